@@ -1,0 +1,62 @@
+"""Cell-type deconvolution, single-cell clustering and small clinical cohorts."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `skcellmix --help` and joblib's workers do not
+# wait for scikit-learn, pandas and igraph.
+_MODULES = {
+    "BayesSVC": "clinical._classifier",
+    "CellFractionTransformer": "deconvolution._transformer",
+    "CibersortRegressor": "deconvolution._regressor",
+    "CohortEncoder": "clinical._encoder",
+    "DiffusionMapEmbedding": "singlecell._embedding",
+    "JaccardLouvainClusterer": "singlecell._clusterer",
+    "NBResidualNormalizer": "singlecell._normalizer",
+    "NCASelector": "clinical._selector",
+    "SignatureBuilder": "deconvolution._signature",
+    "VariableGeneSelector": "singlecell._gene_selector",
+    "compare_feature_subsets": "clinical._subsets",
+    "deconvolve": "_deconvolve",
+    "evaluate_classifier": "clinical._evaluation",
+    "find_contaminants": "singlecell._contaminants",
+    "sensitivity_scorer": "clinical._scorers",
+    "specificity_scorer": "clinical._scorers",
+}
+__all__ = list(_MODULES)
+
+if TYPE_CHECKING:
+    from ._deconvolve import deconvolve as deconvolve
+    from .clinical._classifier import BayesSVC as BayesSVC
+    from .clinical._encoder import CohortEncoder as CohortEncoder
+    from .clinical._evaluation import evaluate_classifier as evaluate_classifier
+    from .clinical._scorers import sensitivity_scorer as sensitivity_scorer
+    from .clinical._scorers import specificity_scorer as specificity_scorer
+    from .clinical._selector import NCASelector as NCASelector
+    from .clinical._subsets import compare_feature_subsets as compare_feature_subsets
+    from .deconvolution._regressor import CibersortRegressor as CibersortRegressor
+    from .deconvolution._signature import SignatureBuilder as SignatureBuilder
+    from .deconvolution._transformer import (
+        CellFractionTransformer as CellFractionTransformer,
+    )
+    from .singlecell._clusterer import (
+        JaccardLouvainClusterer as JaccardLouvainClusterer,
+    )
+    from .singlecell._contaminants import find_contaminants as find_contaminants
+    from .singlecell._embedding import DiffusionMapEmbedding as DiffusionMapEmbedding
+    from .singlecell._gene_selector import VariableGeneSelector as VariableGeneSelector
+    from .singlecell._normalizer import NBResidualNormalizer as NBResidualNormalizer
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("datasets", "io", "plotting"):
+        return import_module(f".{name}", __name__)
+    if name in _MODULES:
+        return getattr(import_module(f".{_MODULES[name]}", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "datasets", "io", "plotting"]
