@@ -1,0 +1,67 @@
+"""Simulated clinical cohorts."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import Bunch, check_random_state
+
+from .._checks import check_number
+
+
+def make_cohort(
+    n_patients: int = 90,
+    n_features: int = 28,
+    n_events: int = 20,
+    *,
+    n_risk_factors: int = 3,
+    effect: float = 1.5,
+    random_state: Any = None,
+) -> Bunch:
+    """Simulate a small cohort with a few risk factors among irrelevant features.
+
+    Features are independent and have their own units. A third of the irrelevant
+    ones are yes-or-no; the rest are normal.
+
+    Parameters
+    ----------
+    n_patients, n_features, n_events : int
+        Sizes. The defaults are those of the HBV reactivation study.
+    n_risk_factors : int, default=3
+        Features that are higher in patients with the event. 0 gives pure noise.
+    effect : float, default=1.5
+        By how many SDs they are higher.
+    random_state : int, RandomState or None, default=None
+        Seed.
+
+    Returns
+    -------
+    Bunch
+        ``data`` (a DataFrame), ``target`` (1 for the event, otherwise 0) and the
+        names of the ``risk_factors``.
+
+    Examples
+    --------
+    >>> cohort = make_cohort(random_state=0)
+    >>> cohort.data.shape, int(cohort.target.sum())
+    ((90, 28), 20)
+    """
+    check_number("n_events", n_events, 0, n_patients, integer=True)
+    check_number("n_risk_factors", n_risk_factors, 0, n_features, integer=True)
+    rng = check_random_state(random_state)
+    risky, others = np.split(rng.permutation(n_features), [n_risk_factors])
+    centre, unit = rng.uniform(5, 10, n_features), rng.lognormal(0, 1.5, n_features)
+    binary = others[: len(others) // 3]
+    prevalence = rng.uniform(0.2, 0.5, len(binary))
+
+    target = rng.permutation(np.arange(n_patients) < n_events).astype(int)
+    values = rng.normal(size=(n_patients, n_features))
+    values[:, risky] += effect * target[:, None]
+    values = (values + centre) * unit
+    values[:, binary] = rng.uniform(size=(n_patients, len(binary))) < prevalence
+    names = pd.Index([f"feature {i}" for i in range(n_features)])
+    return Bunch(
+        data=pd.DataFrame(values, columns=names),
+        target=pd.Series(target, name="event"),
+        risk_factors=names[np.sort(risky)].tolist(),
+    )
