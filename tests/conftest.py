@@ -1,0 +1,36 @@
+import os
+
+import anndata
+import pytest
+from hypothesis import settings
+
+from skcellmix.datasets import make_cohort, make_counts, make_mixtures
+
+os.environ["MPLBACKEND"] = "agg"
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def bulk():
+    return make_mixtures(n_samples=6, n_genes=200, n_types=4, random_state=0)
+
+
+@pytest.fixture(scope="session")
+def cells():
+    return make_counts(600, 800, random_state=0)
+
+
+@pytest.fixture
+def cohort():
+    return make_cohort(n_features=8, random_state=0)
+
+
+@pytest.fixture
+def write_h5ad(tmp_path):
+    def write(data):
+        with anndata.settings.override(allow_write_nullable_strings=True):
+            data.write_h5ad(tmp_path / "cells.h5ad")
+        return tmp_path / "cells.h5ad"
+
+    return write

@@ -1,0 +1,56 @@
+import pytest
+
+from skcellmix.io import read_expression
+
+EXPECTED = {"s1": {"CD19": 1.0, "nan": 3.0}, "s2": {"CD19": 2.0, "nan": 4.5}}
+GCT = "#1.2\n2\t2\nName\tDescription\ts1\ts2\nCD19\tna\t1\t2\nnan\t7\t3\t4.5\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text):
+        (tmp_path / "table.txt").write_text(text)
+        return read_expression(tmp_path / "table.txt")
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"s1"\t"s2"\n"CD19"\t1\t2\n"nan"\t3\t4.5\n',
+        '"s1" "s2"\n"CD19" 1 2\n"nan" 3 4.5\n',
+        ",s1,s2\nCD19,1,2\nnan,3,4.5\n",
+        "#gene\ts1\ts2\nCD19\t1\t2\nnan\t3\t4.5\n",
+        "gene\tDescription\ts1\ts2\nCD19\tB, cell\t1\t2\nnan\t\t3\t4.5\n",
+        "Geneid\tChr\tLength\ts1\ts2\nCD19\t16\t900\t1\t2\nnan\tX\t20\t3\t4.5\n",
+        GCT,
+    ],
+)
+def test_the_fields_formats(read, text):
+    assert read(text).to_dict() == EXPECTED
+
+
+def test_rs_header_above_one_sample(read):
+    assert read('"s1"\n"A"\t1\n"B"\t2\n').to_dict() == {"s1": {"A": 1, "B": 2}}
+
+
+def test_numbers_as_names_and_repeats_are_kept(read):
+    table = read("gene,101,102\n007,1,2\n007,3,4\n")
+    assert (list(table), list(table.index)) == (["101", "102"], ["007", "007"])
+
+
+def test_a_column_of_words_is_reported(read):
+    with pytest.warns(UserWarning, match="'biotype' holds text"):
+        assert list(read("gene,biotype,s\nA,coding,1\nB,other,2\n")) == ["s"]
+
+
+@pytest.mark.parametrize("cell", ["", "-inf", "NA", "high", "1,5"])
+def test_a_bad_value_is_named(read, cell):
+    with pytest.raises(ValueError, match="line 3: gene 'B' in column 's2'"):
+        read(f"gene\ts1\ts2\nA\t1.5\t2\nB\t3\t{cell}\n")
+
+
+def test_a_gct_that_lacks_genes_is_refused(read):
+    with pytest.raises(ValueError, match="announces 5 genes and holds 2"):
+        read(GCT.replace("2\t2\nName", "5\t2\nName"))
