@@ -1,0 +1,165 @@
+"""Check labelled expression tables, and match their genes. Rows are genes."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._checks import listing
+
+_ENSEMBL = r"ENS[A-Z]*G\d+"
+_MONTHS = "jan|feb|mar|apr|sep|sept|oct|nov|dec"
+_DATE = (
+    rf"\d{{1,2}}[-. ]+(?:{_MONTHS})(?:-\d{{2,4}})?|(?:{_MONTHS})-\d\d"
+    r"|\d{4}-\d\d-\d\d(?: 00:00:00)?|\d{1,2}[/.]\d{1,2}[/.]\d{2,4}"
+)
+
+
+def check_table(table: Any, role: str, column: str) -> pd.DataFrame:
+    """Return `table` as floats, or name the first gene and column that is not one."""
+    table = pd.DataFrame(table)
+    if table.empty:
+        raise ValueError(f"The {role} table is empty; got shape {table.shape}.")
+    try:
+        values = table.to_numpy(dtype=float, na_value=np.nan)
+    except (TypeError, ValueError):
+        values = table.apply(pd.to_numeric, errors="coerce").to_numpy(dtype=float)
+    if not np.isfinite(values).all():
+        rows, columns = np.nonzero(~np.isfinite(values))
+        raise ValueError(
+            f"Gene {listing(table.index[rows[:1]])} in {column} "
+            f"{listing(table.columns[columns[:1]])} of the {role} table is "
+            f"{listing([table.iat[rows[0], columns[0]]])} ({len(rows):,} such in all). "
+            "Values must be numbers, not empty, NaN or inf: correct it or remove the "
+            "gene, and keep gene names in the index."
+        )
+    return pd.DataFrame(values, table.index, table.columns, copy=False)
+
+
+def id_type(genes: pd.Index) -> str:
+    """Say what kind of identifier most of `genes` are."""
+    names = genes.astype(str).str.strip()
+    if names.str.match(_ENSEMBL).mean() > 0.5:
+        return "Ensembl ids"
+    return "numbers" if names.str.fullmatch(r"\d+").mean() > 0.5 else "symbols"
+
+
+def date_like(genes: pd.Index) -> np.ndarray:
+    """Flag names such as ``2-Sep``, which a spreadsheet made of a symbol."""
+    return np.asarray(genes.astype(str).str.strip().str.fullmatch(_DATE, case=False))
+
+
+def match_genes(
+    signature: pd.Index, mixtures: pd.Index, gene_map: Any = None
+) -> tuple[pd.Index, pd.Index]:
+    """Give each row of both tables a key: rows with one key are one gene.
+
+    Surrounding spaces and Ensembl versions are ignored, and so is letter case where
+    that leaves one candidate on each side. Rows named like dates get no key.
+    """
+    ours = _keys(signature, gene_map, "signature")
+    return ours, _respell(_keys(mixtures, gene_map, "mixtures"), ours)
+
+
+def keys_among(needed: pd.Index, genes: pd.Index, gene_map: Any) -> pd.Index:
+    """Give `genes` their keys, and require every one of the `needed` keys."""
+    keys = _respell(_keys(genes, gene_map, "mixtures"), needed)
+    missing = needed[~needed.isin(keys)]
+    if len(missing):
+        raise ValueError(
+            f"Gene {listing(missing)} was there in fit and is missing now. Give the "
+            "same genes, with patients in rows, or fit on the genes that both have."
+        )
+    return keys
+
+
+def merge_repeats(values: np.ndarray, keys: pd.Index) -> pd.DataFrame:
+    """Make one row of each key, sorted by key, from the largest value per column.
+
+    Unlike a sum or a mean, the maximum is unharmed by a row that was pasted twice or
+    by an empty twin, and is the same before and after taking logarithms.
+    """
+    return pd.DataFrame(values, keys, copy=False).groupby(level=0).max()
+
+
+def check_overlap(signature: pd.DataFrame, mixtures: pd.DataFrame, n: int) -> None:
+    """Explain why two tables have only `n` genes in common, if that is too few."""
+    if n >= min(len(signature), len(mixtures), max(signature.shape[1], 2)):
+        return
+    for role, table, other in [
+        ("mixtures", mixtures, signature),
+        ("signature", signature, mixtures),
+    ]:
+        if _upper(table.columns).isin(_upper(other.index)).sum() > max(n, 1):
+            raise ValueError(
+                f"The {role} table is the wrong way round: its genes run along the "
+                "other axis. Transpose it."
+            )
+    if _upper(signature.columns).isin(_upper(mixtures.columns)).mean() > 0.5:
+        raise ValueError("Both tables are the wrong way round. Transpose them.")
+    raise ValueError(
+        f"The signature and the mixtures share {n} genes. The signature has "
+        f"{id_type(signature.index)} ({listing(signature.index, 3)}) and the mixtures "
+        f"have {id_type(mixtures.index)} ({listing(mixtures.index, 3)}). Use one kind "
+        "of id in both, or pass a gene_map from one kind to the other."
+    )
+
+
+def align(signature: Any, mixtures: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Reduce two labelled tables to their shared genes, in one order."""
+    signature = check_table(signature, "signature", "cell type")
+    mixtures = check_table(mixtures, "mixtures", "sample")
+    ours, theirs = match_genes(signature.index, mixtures.index)
+    shared = ours.dropna().intersection(theirs.dropna())
+    check_overlap(signature, mixtures, len(shared))
+
+    def reduce(table: pd.DataFrame, keys: pd.Index) -> pd.DataFrame:
+        rows = keys.isin(shared)
+        merged = merge_repeats(table.to_numpy()[rows], keys[rows])
+        return merged.set_axis(table.columns, axis=1)
+
+    return reduce(signature, ours), reduce(mixtures, theirs)
+
+
+def _upper(names: pd.Index) -> pd.Index:
+    return names.astype(str).str.strip().str.upper()
+
+
+def _tidy(names: pd.Index) -> pd.Index:
+    # map(str) keeps a gene called "nan" a string in every version of pandas.
+    text = pd.Index([str(name).strip() for name in names], dtype=object)
+    return text.str.replace(rf"^({_ENSEMBL})\.\d+$", r"\1", regex=True)
+
+
+def _keys(genes: pd.Index, gene_map: Any, role: str) -> pd.Index:
+    keys = _tidy(genes)
+    if gene_map is not None:
+        if not isinstance(gene_map, Mapping | pd.Series):
+            raise ValueError(f"gene_map must be a dict or a Series; got {gene_map!r}.")
+        pairs = pd.Series(gene_map).dropna()
+        renamed = dict(zip(_tidy(pairs.index), _tidy(pd.Index(pairs)), strict=True))
+        keys = pd.Index([renamed.get(key, key) for key in keys], dtype=object)
+    dates = date_like(keys)
+    if dates.any():
+        warnings.warn(
+            f"Gene names in the {role} table look like dates and are left out: "
+            f"{listing(keys[dates])}. A spreadsheet does this to symbols such as SEPT2 "
+            "and MARCH1; restore them from the original file.",
+            stacklevel=2,
+        )
+    return keys.where(~dates, None)
+
+
+def _respell(keys: pd.Index, known: pd.Index) -> pd.Index:
+    spelling = _unambiguous(known.dropna().unique().difference(keys.dropna()))
+    unmatched = _unambiguous(keys.dropna().unique().difference(known.dropna()))
+    respelled = {name: spelling[k] for k, name in unmatched.items() if k in spelling}
+    return pd.Index([respelled.get(key, key) for key in keys], dtype=object)
+
+
+def _unambiguous(names: pd.Index) -> dict[str, str]:
+    upper = _upper(names)
+    alone = ~upper.duplicated(keep=False)
+    return dict(zip(upper[alone], names[alone], strict=True))
