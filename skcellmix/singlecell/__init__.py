@@ -1,0 +1,1 @@
+"""From single-cell counts to clusters."""

@@ -1,0 +1,27 @@
+"""Find identical cells."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._distances import dense, dense_blocks
+
+
+def first_twin(cells: Any) -> NDArray:
+    """Return, for each row, the position of the first row with the same values."""
+    # Hashing in integers is exact. A product of floats rounds by the row's position.
+    size = cells.shape[1] * cells.dtype.itemsize // 4
+    salt = np.random.default_rng(0).integers(2**64, size=size, dtype=np.uint64)
+    hashes = [
+        np.ascontiguousarray(dense(cells[block]) + 0).view(np.uint32) @ salt
+        for block in dense_blocks(cells)
+    ]
+    _, first, group = np.unique(
+        np.concatenate(hashes), return_index=True, return_inverse=True
+    )
+    twin = first[group]
+    for row in np.flatnonzero(twin != np.arange(len(twin))):
+        if not np.array_equal(*dense(cells[[row, twin[row]]]), equal_nan=True):
+            twin[row] = row
+    return twin

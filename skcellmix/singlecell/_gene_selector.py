@@ -1,0 +1,88 @@
+"""Select variable genes from normalised expression."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags
+from sklearn.utils.sparsefuncs import mean_variance_axis
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._checks import check_finite, check_number
+
+
+class VariableGeneSelector(SelectorMixin, BaseEstimator):
+    """Keep the genes that vary most, in data that is already normalised.
+
+    The rule of :class:`NBResidualNormalizer`, with each value's distance from its
+    gene's mean as the residual.
+
+    Parameters
+    ----------
+    z : float, default=1.0
+        Keep genes whose root sum of squared residuals has a z-score above this.
+
+    Attributes
+    ----------
+    residual_rms_ : ndarray of shape (n_genes,)
+        Root mean square of each gene's residuals.
+    support_ : ndarray of shape (n_genes,)
+        Which genes are kept.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skcellmix import VariableGeneSelector
+    >>> X = np.random.default_rng(0).normal(scale=[1, 1, 5, 1, 1, 5, 1], size=(50, 7))
+    >>> VariableGeneSelector().fit(X).get_support(indices=True)
+    array([2, 5])
+    """
+
+    def __init__(self, z: float = 1.0) -> None:
+        self.z = z
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Measure the spread of each gene in `X`, cells × genes, dense or sparse."""
+        check_number("z", self.z)
+        values = validate_data(
+            self,
+            X,
+            accept_sparse=("csr", "csc"),
+            dtype=(np.float64, np.float32),
+            ensure_all_finite=False,
+            ensure_min_samples=2,
+        )
+        check_finite(values, X, "cell", "gene", "Impute it, or remove the gene.")
+        if sparse.issparse(values):
+            self.residual_rms_ = np.sqrt(mean_variance_axis(values, axis=0)[1])
+        else:
+            self.residual_rms_ = values.std(axis=0, dtype=np.float64)
+        self.support_ = is_variable(self.residual_rms_, self.z)
+        return self
+
+    def _get_support_mask(self) -> NDArray:
+        check_is_fitted(self)
+        return self.support_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def is_variable(spread: NDArray, z: float) -> NDArray:
+    """Flag the genes whose spread has a z-score above `z`, or else the widest one."""
+    deviation = spread.std(ddof=1) if len(spread) > 1 else 0.0
+    variable = spread - spread.mean() > z * deviation
+    if not variable.any():
+        warnings.warn(
+            f"No gene has a z-score above {z:g}, so only the most variable is kept. "
+            "Lower the threshold.",
+            stacklevel=3,
+        )
+        variable[spread.argmax()] = True
+    return variable

@@ -1,0 +1,186 @@
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.linalg import subspace_angles
+from scipy.spatial.distance import cdist
+from sklearn.datasets import make_blobs
+from sklearn.metrics import roc_auc_score, silhouette_score
+
+from skcellmix import DiffusionMapEmbedding, NBResidualNormalizer
+from skcellmix.datasets import make_counts
+from skcellmix.singlecell._distances import Distances
+from skcellmix.singlecell._eigen import leading_eigenpairs
+from tests.data import labelled_cells, public, public_table, r_table
+
+
+def assert_close_up_to_sign(ours, theirs, atol):
+    theirs = np.asarray(theirs)
+    assert_allclose(
+        ours * np.sign(np.sum(ours * theirs, axis=0)), theirs, rtol=0, atol=atol
+    )
+
+
+@pytest.fixture
+def X():
+    return make_blobs(150, 30, centers=3, cluster_std=4, random_state=0)[0]
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("name", ["correlation", "gappy", "euclidean"])
+def test_matches_r(name, form):
+    counts = r_table("counts").to_numpy()
+    X = form(np.where((counts == 7) & (name == "gappy"), np.nan, np.log1p(counts)))
+    metric = "euclidean" if name == "euclidean" else "correlation"
+    assert_allclose(
+        Distances(X, metric)(X[:3]).T, r_table(f"{name}_distances"), atol=1e-6
+    )
+    model = DiffusionMapEmbedding(5, metric=metric, scale=False).fit(X)
+    spectrum = r_table(f"{name}_spectrum")
+    assert model.epsilon_ == pytest.approx(spectrum["epsilon"].iloc[0], rel=1e-8)
+    assert_allclose(model.eigenvalues_, spectrum["eigenvalue"], atol=1e-9)
+    assert_close_up_to_sign(model.embedding_, r_table(f"{name}_coordinates"), 1e-8)
+
+
+def test_pbmc3k_matches_r():
+    cells, _ = labelled_cells("pbmc3k")
+    genes = public_table("reference/pbmc3k_genes.tsv.gz").query("variable").index
+    counts = cells.X[:, cells.var_names.get_indexer(genes)].toarray()
+    model = DiffusionMapEmbedding().fit(
+        np.log1p(1e4 * counts / cells.X.sum(axis=1)[:, None])
+    )
+    eigenvalues = pd.read_csv(public("reference/pbmc3k_diffusion_eigenvalues.tsv"))
+    assert model.epsilon_ == pytest.approx(0.34226152446, abs=1e-11)
+    assert_allclose(model.eigenvalues_, eigenvalues["eigenvalue"], rtol=0, atol=1e-6)
+    assert_close_up_to_sign(
+        model.embedding_, public_table("reference/pbmc3k_diffusion.tsv.gz"), 1e-4
+    )
+
+
+@pytest.mark.parametrize("metric", ["correlation", "cosine", "euclidean", "chebyshev"])
+def test_distances_match_scipy(X, metric):
+    for reference in (X, sparse.csr_array(X)):
+        assert_allclose(
+            Distances(reference, metric)(X[:9] + 1),
+            cdist(X[:9] + 1, X, metric),
+            atol=1e-9,
+        )
+
+
+def test_block_lanczos_finds_repeated_eigenvalues_and_survives_low_rank():
+    basis = np.linalg.qr(np.random.default_rng(0).normal(size=(500, 500)))[0]
+    for spectrum in (
+        np.r_[1, 1, 1, np.linspace(0.5, -0.2, 497)],
+        np.r_[1, 0.5, np.zeros(498)],
+    ):
+        values, vectors = leading_eigenpairs(basis * spectrum @ basis.T, 10)
+        assert_allclose(values, spectrum[:10], atol=1e-7)
+        assert_allclose(vectors.T @ vectors, np.eye(10), atol=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("metric", ["correlation", "euclidean", "manhattan"])
+@pytest.mark.parametrize("n_landmarks", [None, 200])
+def test_transform_of_a_training_cell_equals_fit_transform(seed, metric, n_landmarks):
+    X = make_blobs(450, 20, centers=4, cluster_std=5, random_state=seed)[0]
+    model = DiffusionMapEmbedding(
+        metric=metric, n_landmarks=n_landmarks, scale=seed > 0, random_state=0
+    )
+    coordinates = model.fit_transform(X)
+    assert coordinates.std(axis=0).min() > 1e-3
+    assert_allclose(model.transform(X), coordinates, atol=1e-7)
+    assert_allclose(model.transform(X[[7]]), coordinates[[7]], atol=1e-7)
+
+
+def test_coordinates_and_their_signs_ignore_the_order_of_cells(X):
+    forward, backward = (DiffusionMapEmbedding().fit_transform(x) for x in (X, X[::-1]))
+    assert_allclose(backward[::-1], forward, atol=1e-8)
+
+
+def test_holds_one_square_array():
+    X = np.random.default_rng(0).normal(size=(3000, 40))
+    tracemalloc.start()
+    DiffusionMapEmbedding().fit(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.4 * 3000**2 * 8
+
+
+def test_landmarks_agree_with_the_exact_method_on_a_rare_population():
+    data = make_counts(4000, 2000, [50, 30, 17, 3], random_state=0)
+    X = NBResidualNormalizer().fit_transform(data.counts)
+    exact, rough = (
+        DiffusionMapEmbedding(3, n_landmarks=n, random_state=0).fit(X)
+        for n in (None, 800)
+    )
+    assert np.cos(subspace_angles(exact.embedding_, rough.embedding_)).min() >= 0.99
+    assert rough.eigenvalues_.sum() == pytest.approx(exact.eigenvalues_.sum(), rel=0.05)
+
+
+def test_landmarks_switch_on_by_size_and_exact_refuses_what_cannot_fit():
+    X = np.random.default_rng(0).normal(size=(500_000, 4))
+    assert len(DiffusionMapEmbedding(random_state=0).fit(X[:10_001]).landmarks_) == 2000
+    with pytest.raises(MemoryError, match=r"2,000\.0 GB.*n_landmarks='auto'"):
+        DiffusionMapEmbedding(n_landmarks=None).fit(X)
+
+
+@pytest.mark.parametrize("metric", ["correlation", "euclidean"])
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_duplicates_even_most_of_the_data(X, metric, dtype):
+    X = np.r_[X, np.tile(X[3], (400, 1))].astype(dtype)
+    coordinates = DiffusionMapEmbedding(metric=metric).fit_transform(X)
+    assert_array_equal(coordinates[150:], np.tile(coordinates[3], (400, 1)))
+    assert (
+        silhouette_score(
+            coordinates[:150, :2], make_blobs(150, 30, centers=3, random_state=0)[1]
+        )
+        > 0.8
+    )
+
+
+@pytest.mark.parametrize("n_landmarks", [None, 100])
+@pytest.mark.parametrize("scale", [True, False])
+def test_far_apart_groups_separate(X, scale, n_landmarks):
+    model = DiffusionMapEmbedding(
+        metric="euclidean", scale=scale, n_landmarks=n_landmarks, random_state=0
+    )
+    coordinates = model.fit_transform(np.r_[X, X + 1e4])
+    assert np.isfinite(coordinates).all()
+    assert roc_auc_score(np.arange(300) < 150, coordinates[:, 0]) in (0, 1)
+
+
+def test_an_outlier_does_not_flatten_the_rest(X):
+    model = DiffusionMapEmbedding(metric="euclidean", scale=False)
+    beside = model.fit_transform(np.r_[X, X[:1] + 1e4])
+    alone = model.set_params(epsilon=model.epsilon_).fit_transform(X)
+    assert np.abs(beside[-1]).max() <= 2 * np.abs(alone).max()
+    assert_close_up_to_sign(beside[:-1], alone, 1e-6)
+
+
+@pytest.mark.parametrize("n_landmarks", [None, 100])
+def test_a_far_new_cell_is_finite(X, n_landmarks):
+    model = DiffusionMapEmbedding(metric="euclidean", n_landmarks=n_landmarks).fit(X)
+    assert np.abs(model.transform(X[:1] + 1e9)).max() < 100
+
+
+def test_a_constant_cell_is_named_once(X):
+    frame = pd.DataFrame(X).rename("cell {}".format)
+    frame.loc["cell 5"] = 0.1
+    with pytest.warns(UserWarning, match="'cell 5' is constant") as caught:
+        coordinates = DiffusionMapEmbedding().fit_transform(frame)
+    assert len(caught) == 1
+    assert np.abs(coordinates[5]).max() < 1
+
+
+def test_components_shrink_to_fit_few_cells(X):
+    assert len(DiffusionMapEmbedding().fit(X[:12]).eigenvalues_) == 6
+    assert DiffusionMapEmbedding(10).fit_transform(X[:4]).shape == (4, 3)
+
+
+def test_a_gap_needs_the_correlation_metric(X):
+    X[4, 2] = np.nan
+    with pytest.raises(ValueError, match=r"gene 2 of cell 4.*metric='correlation'"):
+        DiffusionMapEmbedding(metric="euclidean").fit(X)

@@ -1,0 +1,166 @@
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.decomposition import PCA
+from sklearn.pipeline import make_pipeline
+
+from skcellmix import NBResidualNormalizer, VariableGeneSelector
+from skcellmix.datasets import make_counts
+from tests.data import labelled_cells, public_table, r_table
+
+
+def test_matches_r():
+    model = NBResidualNormalizer(None).set_output(transform="pandas")
+    residuals = model.fit_transform(r_table("counts"))
+    genes, expected = r_table("genes"), r_table("residuals")
+    assert list(residuals) == list(genes.index)
+    assert_allclose(model.theta_, genes["theta"], rtol=0.05)
+    assert_allclose(model.residual_rms_, genes["rms"], rtol=0.01)
+    # Pooling cells of nearly equal totals moves a residual by under 1%.
+    assert_allclose(residuals[expected.columns], expected, rtol=0.01, atol=0.01)
+
+
+def test_pbmc3k_matches_r():
+    cells, _ = labelled_cells("pbmc3k")
+    genes = public_table("reference/pbmc3k_genes.tsv.gz")
+    model = NBResidualNormalizer(counts_per_gene=True).fit(cells)
+    assert list(cells.var_names[model.genes_]) == list(genes.index)
+    ours, theirs = model.variable_, genes["variable"].to_numpy()
+    assert (ours & theirs).sum() / (ours | theirs).sum() >= 0.93
+
+    expected = public_table("reference/pbmc3k_residuals.tsv.gz")
+    model.variable_ = genes.index.isin(expected.columns)
+    residuals = pd.DataFrame(
+        model.transform(cells), expected.index, model.get_feature_names_out()
+    )
+    assert residuals.corrwith(expected).min() >= 0.999
+
+
+def test_recovers_the_dispersion_from_a_sample_of_many_cells():
+    data = make_counts(12_000, 300, proportions=[1], random_state=0)
+    model = NBResidualNormalizer().fit(data.counts)
+    assert np.median(model.theta_) == pytest.approx(2, rel=0.1)
+
+
+def test_selects_the_planted_markers(cells):
+    kept = NBResidualNormalizer().fit(cells.counts).get_feature_names_out(cells.genes)
+    assert np.isin(kept, list(cells.markers.values())).mean() > 0.95
+
+
+def test_every_form_of_input_gives_the_same_and_is_unchanged(cells):
+    expected = NBResidualNormalizer().fit_transform(cells.counts)
+    dense = cells.counts.toarray()
+    for counts in (
+        dense.astype("float32"),
+        sparse.csc_matrix(dense),
+        anndata.AnnData(cells.counts),
+    ):
+        assert_allclose(
+            NBResidualNormalizer().fit_transform(counts), expected, atol=1e-5
+        )
+    single = dense.astype("float32")
+    NBResidualNormalizer(None).fit_transform(single)
+    assert_array_equal(single, dense)
+
+
+def test_a_new_cell_gets_what_it_gets_in_a_batch(cells):
+    model = NBResidualNormalizer().fit(cells.counts[:500])
+    assert_allclose(
+        model.transform(cells.counts[[550]])[0],
+        model.transform(cells.counts)[550],
+        atol=1e-5,
+    )
+
+
+@pytest.fixture
+def batched():
+    rng = np.random.default_rng(0)
+    covariates = pd.DataFrame(
+        {"batch": rng.choice(list("abc"), 500), "cycle": rng.normal(size=500)}
+    )
+    mean = np.tile(rng.lognormal(1, 0.5, 150), (500, 1))
+    mean[:, 0] *= np.where(covariates["batch"] == "b", 5, 1)
+    mean[:, 1] *= np.exp(covariates["cycle"])
+    mean[:, 2] *= covariates["batch"] != "c"
+    return rng.poisson(mean), covariates
+
+
+def test_covariates_are_regressed_out(batched):
+    counts, covariates = batched
+    effects = [covariates["batch"] == "b", covariates["cycle"]]
+    plain = NBResidualNormalizer(None).fit_transform(counts)
+    adjusted = NBResidualNormalizer(None).fit_transform(counts, covariates=covariates)
+    assert np.isfinite(adjusted).all()
+    for gene, effect in enumerate(effects):
+        assert np.corrcoef(plain[:, gene], effect)[0, 1] > 0.6
+        assert abs(np.corrcoef(adjusted[:, gene], effect)[0, 1]) < 0.05
+
+
+def test_covariates_pass_through_a_pipeline(batched):
+    counts, covariates = batched
+    pipeline = make_pipeline(NBResidualNormalizer(None), PCA(2, svd_solver="full"))
+    expected = pipeline.fit_transform(
+        counts, nbresidualnormalizer__covariates=covariates
+    )
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline.fit(counts, covariates=covariates)
+        assert_allclose(
+            pipeline.transform(counts, covariates=covariates), expected, atol=1e-3
+        )
+
+
+def test_bad_covariates_are_named(batched):
+    counts, covariates = batched
+    model = NBResidualNormalizer(None).fit(counts, covariates=covariates)
+    with pytest.raises(
+        ValueError, match=r"fitted with covariates \['batch', 'cycle'\]"
+    ):
+        model.transform(counts)
+    with pytest.raises(ValueError, match="'batch' has category 'z'"):
+        model.transform(counts, covariates=covariates.assign(batch="z"))
+    with pytest.raises(ValueError, match="'cycle' is missing for row 0"):
+        model.fit(
+            counts, covariates=covariates.assign(cycle=covariates["cycle"].shift())
+        )
+
+
+def test_an_empty_cell_is_named_once_and_an_empty_gene_dropped(cells):
+    frame = pd.DataFrame(cells.counts.toarray(), columns=cells.genes).rename(
+        "cell {}".format
+    )
+    frame.loc["cell 4"] = frame["GENE9"] = 0
+    model = NBResidualNormalizer(None)
+    with pytest.warns(UserWarning, match="'cell 4' has no counts") as caught:
+        residuals = model.fit_transform(frame)
+    assert len(caught) == 1
+    assert "GENE9" not in model.get_feature_names_out()
+    assert_allclose(
+        np.delete(residuals, 4, 0), model.fit_transform(frame.drop("cell 4")), atol=1e-5
+    )
+
+
+def test_values_that_are_not_counts(cells):
+    with pytest.raises(ValueError, match=r"log-normalised.*layers\['counts'\]"):
+        NBResidualNormalizer().fit(cells.counts.log1p())
+    with pytest.raises(ValueError, match=r"Negative values.*layers\['counts'\]"):
+        NBResidualNormalizer().fit(cells.counts.toarray() - 1)
+    with pytest.warns(UserWarning, match="not whole numbers"):
+        NBResidualNormalizer().fit(cells.counts * 1.5)
+
+
+def test_results_do_not_depend_on_n_jobs():
+    counts = make_counts(5000, 3000, depth=800, random_state=0).counts
+    assert_array_equal(
+        *(NBResidualNormalizer(n_jobs=n).fit_transform(counts) for n in (1, 2))
+    )
+
+
+def test_gene_selector_applies_the_same_rule(cells):
+    residuals = NBResidualNormalizer(None).fit_transform(cells.counts)
+    expected = NBResidualNormalizer().fit(cells.counts).variable_
+    for values in (residuals, residuals + 5, sparse.csr_array(residuals)):
+        assert_array_equal(VariableGeneSelector().fit(values).get_support(), expected)
