@@ -1,0 +1,1 @@
+"""Risk factors and outcomes in small cohorts."""

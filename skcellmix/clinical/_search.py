@@ -1,0 +1,110 @@
+"""scikit-optimize's Bayesian search over an SVM's gamma and C, made quick and sure."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from skopt import BayesSearchCV, Optimizer
+from skopt.learning import GaussianProcessRegressor
+from skopt.learning.gaussian_process.kernels import Matern
+from skopt.sampler import InitialPointGenerator
+from skopt.space import Real
+from skopt.utils import dimensions_aslist
+
+# (box, σ over the median distance between patients). Nine tenths of the study's square
+# predict only the majority class, and a search started at random can stay there.
+STARTS = [(1, 1), (1, 0.35), (30, 2), (100, 0.7), (0.3, 0.7), (1000, 10)]
+# The Gaussian process keeps these: fitting them would take most of the search's time.
+DECADES_OF_BOX, DECADES_OF_GAMMA, NOISE = 2.0, 1.5, 0.05
+N_CANDIDATES = 500
+
+
+def gamma_of(sigma: Any) -> Any:
+    """Convert the width of exp(−‖a − b‖² / 2σ²) to scikit-learn's gamma."""
+    return 0.5 / np.square(sigma)
+
+
+def sigma_of(gamma: Any) -> Any:
+    """Invert `gamma_of`."""
+    return np.sqrt(0.5 / gamma)
+
+
+class SVMSearch(BayesSearchCV):
+    """A BayesSearchCV that asks its optimiser for each point directly."""
+
+    def _make_optimizer(self, params_space: dict[str, Real]) -> Optimizer:
+        return _OnePointOptimizer(
+            dimensions_aslist(params_space), **self.optimizer_kwargs_
+        )
+
+
+def search_options(
+    sigma_range: Any, box_range: Any, typical_distance: float, kappa: float
+) -> dict[str, Any]:
+    """Return a new search space, which skopt will mutate, and the optimiser's options."""
+    bounds = np.array(
+        [box_range, gamma_of(np.asarray(sigma_range, float)[::-1])], float
+    )
+    starts = [(box, gamma_of(ratio * typical_distance)) for box, ratio in STARTS]
+    decades = np.ptp(np.log10(bounds), axis=1)
+    kernel = Matern(
+        np.array([DECADES_OF_BOX, DECADES_OF_GAMMA]) / decades, "fixed", nu=2.5
+    )
+    return {
+        "search_spaces": {
+            name: Real(*bound, prior="log-uniform", name=name)
+            for name, bound in zip(["C", "gamma"], bounds.tolist(), strict=True)
+        },
+        "optimizer_kwargs": {
+            "base_estimator": GaussianProcessRegressor(
+                kernel, alpha=NOISE, optimizer=None, normalize_y=True
+            ),
+            "n_initial_points": len(starts),
+            "initial_point_generator": _GivenPoints(np.clip(starts, *bounds.T)),
+            # skopt minimises minus the score, so its lower bound is the study's upper one.
+            "acq_func": "LCB",
+            "acq_func_kwargs": {"kappa": kappa},
+            "acq_optimizer": "sampling",
+            "acq_optimizer_kwargs": {"n_points": N_CANDIDATES},
+            "model_queue_size": 1,
+        },
+    }
+
+
+def best_candidate(scores: NDArray, sigma: NDArray, box: NDArray, margin: float) -> int:
+    """Choose among candidates, given their scores as candidates × folds.
+
+    The best of many noisy scores is mostly luck, so the first candidate stands unless
+    the best leads it by over `margin` standard errors. Of candidates with one mean
+    score, the widest kernel wins, then the least box.
+    """
+    means = scores.mean(axis=1).round(10)
+    if np.isnan(means).all():
+        raise ValueError(
+            "The score is undefined for every candidate. Use another scoring, or folds "
+            "that each hold every class."
+        )
+    best = int(np.lexsort([box, -sigma, -means])[0])
+    error = scores[best].std() / np.sqrt(max(scores.shape[1] - 1, 1))
+    return 0 if means[best] - means[0] < margin * error and np.ptp(means) != 0 else best
+
+
+class _GivenPoints(InitialPointGenerator):
+    def __init__(self, points: NDArray) -> None:
+        self.points = points
+
+    def generate(
+        self, dimensions: Any, n_samples: int, random_state: Any = None
+    ) -> Any:
+        return self.points.tolist()
+
+
+class _OnePointOptimizer(Optimizer):
+    def ask(self, n_points: int | None = None, strategy: str = "cl_min") -> Any:
+        # Asked for a batch, even of one, skopt copies itself and fits twice more.
+        return [super().ask()] if n_points == 1 else super().ask(n_points, strategy)
+
+    def tell(self, x: Any, y: Any, fit: bool = True) -> Any:
+        # A Gaussian process cannot take NaN, so an undefined score is the worst so far.
+        worst = max(self.yi, default=0.0)
+        return super().tell(x, np.nan_to_num(y, nan=worst, posinf=worst).tolist(), fit)

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+
+from skcellmix import BayesSVC, NCASelector, compare_feature_subsets
+
+
+def test_the_studys_tables(cohort, monkeypatch):
+    fitted_on, fit = [], NCASelector.fit
+    monkeypatch.setattr(
+        NCASelector,
+        "fit",
+        lambda self, X, y: fitted_on.append(len(X)) or fit(self, X, y),
+    )
+    X = cohort.data.assign(
+        stage=np.where(cohort.target, "IV", np.tile(["I", "II", None], 30))
+    )
+    X.loc[::9, "feature 0"] = np.nan
+    noise = cohort.data.columns.difference(cohort.risk_factors)[:2]
+    scores, features = compare_feature_subsets(
+        X,
+        cohort.target,
+        sizes=[1, 3, 99],
+        subsets={"noise": noise},
+        selector=NCASelector(0.02, n_resamples=10),
+        classifier=BayesSVC(n_iter=3),
+        folds=[2, 3],
+        n_repeats=1,
+        random_state=0,
+    )
+    assert fitted_on == [45, 45, 60, 60, 60]
+    assert list(scores.index.unique("subset")) == [
+        "all",
+        "selected",
+        "top 1",
+        "top 3",
+        "noise",
+    ]
+    assert len(scores) == 5 * 2 * 2
+    tuned = scores.xs(("tuned", 3), level=["model", "folds"])
+    assert tuned.loc["top 1", "balanced_accuracy"] > 0.95
+    assert tuned.loc["noise", "balanced_accuracy"] < 0.7
+    assert list(tuned.loc[["all", "top 3", "noise"], "n_features"]) == [9, 3, 2]
+    assert (scores[["sigma", "box"]] > 0).all(axis=None)
+    assert features.index[0] == "stage"
+    assert features.loc["stage", "top 1"] == 1
+    assert features["top 3"].sum() == pytest.approx(3)
+
+
+def test_an_unknown_column_is_named(cohort):
+    with pytest.raises(
+        ValueError, match="no column 'featur 1'. Did you mean 'feature 1'"
+    ):
+        compare_feature_subsets(
+            cohort.data, cohort.target, subsets={"mine": ["featur 1"]}
+        )
