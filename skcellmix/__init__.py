@@ -38,12 +38,8 @@ if TYPE_CHECKING:
     from .clinical._subsets import compare_feature_subsets as compare_feature_subsets
     from .deconvolution._regressor import CibersortRegressor as CibersortRegressor
     from .deconvolution._signature import SignatureBuilder as SignatureBuilder
-    from .deconvolution._transformer import (
-        CellFractionTransformer as CellFractionTransformer,
-    )
-    from .singlecell._clusterer import (
-        JaccardLouvainClusterer as JaccardLouvainClusterer,
-    )
+    from .deconvolution._transformer import CellFractionTransformer as CellFractionTransformer
+    from .singlecell._clusterer import JaccardLouvainClusterer as JaccardLouvainClusterer
     from .singlecell._contaminants import find_contaminants as find_contaminants
     from .singlecell._embedding import DiffusionMapEmbedding as DiffusionMapEmbedding
     from .singlecell._gene_selector import VariableGeneSelector as VariableGeneSelector

@@ -90,13 +90,14 @@ def check_labels(labels: Any, n_rows: int, name: str, X: Any = None) -> np.ndarr
     """Return one label for each row of `X`, none of them missing.
 
     A Series that names the rows of a DataFrame in another order is put in theirs.
+    Numbers in an index are not names: they are as often left over from a shuffle.
     """
     if (
         isinstance(labels, pd.Series)
         and isinstance(X, pd.DataFrame)
+        and X.index.inferred_type == "string"
         and labels.index.is_unique
         and X.index.isin(labels.index).all()
-        and not isinstance(X.index, pd.RangeIndex)
     ):
         labels = labels.loc[X.index]
     values = np.asarray(labels)

@@ -4,24 +4,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
 from ._checks import check_finite, listing, row_names
-from ._progress import row_blocks
 
 _WHERE_COUNTS_ARE = "AnnData usually keeps raw counts in .layers['counts'] or .raw.X."
 
 
 def unwrap(counts: Any) -> Any:
-    """Return the matrix in an AnnData or a sparse DataFrame; anything else as it is."""
+    """Return the matrix in an AnnData or a DataFrame, and anything else as it is."""
     if hasattr(counts, "var_names"):
         return counts.X
-    if isinstance(counts, pd.DataFrame) and hasattr(counts, "sparse"):
-        return sparse.csr_array(counts.sparse.to_coo())
-    return counts
+    if not isinstance(counts, pd.DataFrame):
+        return counts
+    return sparse.csr_array(counts.sparse.to_coo()) if hasattr(counts, "sparse") else counts.values
 
 
 def name_genes(counts: Any, genes: Any, n_genes: int) -> pd.Index:
@@ -36,16 +34,16 @@ def name_genes(counts: Any, genes: Any, n_genes: int) -> pd.Index:
     return pd.Index(genes)
 
 
-def check_counts(
-    estimator: BaseEstimator, X: Any, reset: bool = True, **limits: int
-) -> Any:
+def check_counts(estimator: BaseEstimator, X: Any, reset: bool = True, **limits: int) -> Any:
     """Validate raw counts for `estimator`, and return them as CSR or as an array."""
-    named = pd.DataFrame(columns=X.var_names) if hasattr(X, "var_names") else X
-    counts = check_array(
-        unwrap(X), accept_sparse="csr", ensure_all_finite=False, **limits
-    )
+    names = getattr(X, "var_names", getattr(X, "columns", None))
+    named = X if names is None else pd.DataFrame(columns=_made_unique(pd.Index(names)))
+    counts = check_array(unwrap(X), accept_sparse="csr", ensure_all_finite=False, **limits)
     validate_data(estimator, named, reset=reset, skip_check_array=True)
     check_finite(counts, X, "cell", "gene", "Counts cannot be missing; use 0.")
+    if sparse.issparse(counts) and not counts.has_canonical_format:
+        counts = counts.copy()
+        counts.sum_duplicates()
     values = counts.data if sparse.issparse(counts) else counts
     if values.size and values.min() < 0:
         raise ValueError(
@@ -69,8 +67,9 @@ def is_fractional(counts: Any) -> bool:
     return bool(values.dtype.kind == "f" and np.any(values != np.rint(values)))
 
 
-def row_totals(counts: Any) -> NDArray:
-    """Sum each row in double precision, without converting the whole matrix."""
-    ones = np.ones(counts.shape[1])
-    blocks = row_blocks(counts.shape[0], 2048)
-    return np.concatenate([counts[block] @ ones for block in blocks])
+def _made_unique(names: pd.Index) -> pd.Index:
+    """Number repeated symbols, as AnnData does. scikit-learn refuses repeats."""
+    if names.is_unique:
+        return names
+    turns = pd.Series(names).groupby(names, dropna=False).cumcount()
+    return pd.Index([f"{n}-{t}" if t else str(n) for n, t in zip(names, turns, strict=True)])

@@ -69,11 +69,7 @@ def deconvolve(
         check_interval_options(confidence, n_resamples)
     if regressor is None:
         regressor = CibersortRegressor(
-            nu,
-            C=C,
-            n_permutations=n_permutations,
-            random_state=random_state,
-            n_jobs=n_jobs,
+            nu, C=C, n_permutations=n_permutations, random_state=random_state, n_jobs=n_jobs
         )
     transformer = CellFractionTransformer(
         _table(signature),

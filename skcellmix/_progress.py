@@ -16,12 +16,6 @@ QUIET_SECONDS = 3.0
 _thread = threading.local()
 
 
-def row_blocks(n_rows: int, size: int) -> list[slice]:
-    """Cut `n_rows` into consecutive slices of `size` rows, and of at least one."""
-    size = max(1, size)
-    return [slice(i, min(i + size, n_rows)) for i in range(0, n_rows, size)]
-
-
 def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
     """Show a bar on standard error once a loop has proved slow.
 

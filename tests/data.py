@@ -55,9 +55,7 @@ def clinical_cohort(name):
         table = pd.read_csv(public("data/hcc/numeric.csv"), na_values="?")
         return table.iloc[:, :-1], 1 - table.iloc[:, -1]
     names = public("data/hepatitis/columns.txt").read_text().splitlines()
-    table = pd.read_csv(
-        public("data/hepatitis/hepatitis.data"), names=names, na_values="?"
-    )
+    table = pd.read_csv(public("data/hepatitis/hepatitis.data"), names=names, na_values="?")
     return table.iloc[:, 1:], 2 - table.iloc[:, 0]
 
 

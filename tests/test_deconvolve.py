@@ -74,9 +74,7 @@ def test_gene_order_and_extra_genes(bulk, clean):
         more = table[:3].set_axis([f"{extra}{i}" for i in range(3)])
         return pd.concat([table, more]).sample(frac=1, random_state=len(extra))
 
-    assert_same(
-        deconvolve(disturb(bulk.signature, "A"), disturb(bulk.mixtures, "BB")), clean
-    )
+    assert_same(deconvolve(disturb(bulk.signature, "A"), disturb(bulk.mixtures, "BB")), clean)
 
 
 def test_a_table_the_wrong_way_round(bulk):
@@ -88,9 +86,7 @@ def test_a_table_the_wrong_way_round(bulk):
         deconvolve(bulk.signature.T, bulk.mixtures.T)
 
 
-@pytest.mark.parametrize(
-    ("scale", "base"), [("log2", 2), ("log1p", np.e), ("log10", 10)]
-)
+@pytest.mark.parametrize(("scale", "base"), [("log2", 2), ("log1p", np.e), ("log10", 10)])
 def test_logged_mixtures_are_undone_and_reported(bulk, clean, scale, base):
     logged = np.log1p(bulk.mixtures) / np.log(base)
     with pytest.warns(UserWarning, match=f"{scale}-scaled, and that was undone"):
@@ -109,9 +105,7 @@ def test_a_doubtful_base_or_an_impossible_scale_is_an_error(bulk):
 @pytest.mark.parametrize("top", [40, 12, 3, None])
 def test_small_linear_values_are_not_exponentiated(bulk, clean, top):
     Y = bulk.mixtures
-    assert_same(
-        deconvolve(bulk.signature, Y / Y.max() * top if top else Y / Y.sum()), clean
-    )
+    assert_same(deconvolve(bulk.signature, Y / Y.max() * top if top else Y / Y.sum()), clean)
 
 
 @pytest.mark.parametrize("name", ["hoek", "cellbench"])
@@ -133,9 +127,7 @@ def test_a_logged_signature_is_reported(bulk):
 
 def test_negative_values(bulk):
     scored = (bulk.mixtures - bulk.mixtures.mean()) / bulk.mixtures.std()
-    with pytest.raises(
-        ValueError, match=r"gene 'GENE\d+'.*Z-scored or batch-corrected"
-    ):
+    with pytest.raises(ValueError, match=r"gene 'GENE\d+'.*Z-scored or batch-corrected"):
         deconvolve(bulk.signature, scored)
 
 
@@ -154,18 +146,14 @@ def test_case_and_spaces_are_forgiven_where_unambiguous(bulk, clean):
     assert_same(deconvolve(bulk.signature, untidy), clean)
     ambiguous = bulk.mixtures.rename({"GENE0": "Gene0"})
     ambiguous.loc["gene0"] = 1.0
-    assert (
-        deconvolve(bulk.signature, ambiguous).attrs["diagnosis"]["shared_genes"] == 199
-    )
+    assert deconvolve(bulk.signature, ambiguous).attrs["diagnosis"]["shared_genes"] == 199
 
 
 def test_ensembl_versions_and_maps(bulk, clean):
     ids = {gene: f"ENSG{i:011d}" for i, gene in enumerate(bulk.signature.index)}
     versioned = bulk.mixtures.rename(lambda gene: f"{ids[gene]}.13")
     assert_same(deconvolve(bulk.signature.rename(ids), versioned), clean)
-    with pytest.raises(
-        ValueError, match=r"symbols \('GENE0'.*Ensembl ids \('ENSG0.*gene_map"
-    ):
+    with pytest.raises(ValueError, match=r"symbols \('GENE0'.*Ensembl ids \('ENSG0.*gene_map"):
         deconvolve(bulk.signature, versioned)
     for gene_map in (ids, {new: old for old, new in ids.items()}):
         assert_same(deconvolve(bulk.signature, versioned, gene_map=gene_map), clean)
@@ -173,7 +161,7 @@ def test_ensembl_versions_and_maps(bulk, clean):
 
 def test_dates_are_reported_and_never_merged(bulk):
     dates = {"GENE0": "2-Sep", "GENE1": "1-Mar", "GENE2": "1-Mar"}
-    with pytest.warns(UserWarning, match="look like dates.*'2-Sep', '1-Mar', '1-Mar'"):
+    with pytest.warns(UserWarning, match=r"look like dates.*'2-Sep', '1-Mar', '1-Mar'"):
         result = deconvolve(bulk.signature.rename(dates), bulk.mixtures.rename(dates))
     assert_same(result, deconvolve(bulk.signature[3:], bulk.mixtures[3:]))
 

@@ -8,9 +8,10 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import Bunch, check_random_state
 
+from .._blocks import row_blocks
 from .._checks import check_labels
 from .._count_checks import name_genes, unwrap
-from .._progress import progress, row_blocks
+from .._progress import progress
 from ..deconvolution._pseudobulk import draw_cells
 
 
@@ -143,10 +144,7 @@ def make_pseudobulk(
 
 
 def _draw(
-    profiles: np.ndarray,
-    kinds: np.ndarray,
-    totals: np.ndarray,
-    rng: np.random.Generator,
+    profiles: np.ndarray, kinds: np.ndarray, totals: np.ndarray, rng: np.random.Generator
 ) -> sparse.csr_array:
     """Draw counts with θ = 2, as a Poisson number of log-series bursts.
 
@@ -159,9 +157,7 @@ def _draw(
         if not cells.size:
             continue
         # Bursts arrive at the rate θ·log(1 + μ/θ): propose them at μ, then thin.
-        gene = np.repeat(
-            np.arange(len(profile)), rng.poisson(profile * totals[cells].sum())
-        )
+        gene = np.repeat(np.arange(len(profile)), rng.poisson(profile * totals[cells].sum()))
         owners = rng.multinomial(len(gene), totals[cells] / totals[cells].sum())
         cell = rng.permutation(np.repeat(cells, owners))
         ratio = profile[gene] * totals[cell] / theta

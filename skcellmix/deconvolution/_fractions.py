@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._progress import row_blocks, run_tasks
+from .._blocks import row_blocks
+from .._progress import run_tasks
 from ._nusvr import NuSVRSolver
 
 # Values in one of the solver's arrays. Larger batches fall out of the cache.
@@ -78,9 +79,7 @@ def fit_mixtures(
     signature = standardize_signature(signature)
     blocks = _task_blocks(len(mixtures), signature, settings)
     tasks = ((signature, mixtures[block], settings) for block in blocks)
-    return _concatenate(
-        run_tasks(_fit_rows, tasks, len(blocks), label="Samples", n_jobs=n_jobs)
-    )
+    return _concatenate(run_tasks(_fit_rows, tasks, len(blocks), label="Samples", n_jobs=n_jobs))
 
 
 def null_correlations(
@@ -164,7 +163,8 @@ def _fit_rows(
     n_nus = len(settings.nus)
     fits = []
     for batch in row_blocks(len(mixtures), _batch_size(signature, settings)):
-        rows = standardize_rows(mixtures[batch])
+        # Sums round by memory order, and sending a slice to a worker changes that.
+        rows = standardize_rows(np.ascontiguousarray(mixtures[batch]))
         targets = np.repeat(rows, n_nus, axis=0)
         nu = np.tile(settings.nus, len(rows))
         solution = solver.solve(
@@ -185,7 +185,7 @@ def _fit_rows(
                 rmse[best],
                 correlation[best],
                 solution.n_iter.reshape(-1, n_nus).max(axis=1),
-                solution.converged.reshape(-1, n_nus).all(axis=1),
+                solution.converged.reshape(-1, n_nus).min(axis=1),
             )
         )
     return _concatenate(fits)

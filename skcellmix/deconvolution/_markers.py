@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, stats
 
-from .._progress import progress, row_blocks
+from .._blocks import row_blocks, take_rows
+from .._progress import progress
 
 BLOCK_ROWS = 2048
 # Added to both sides of a fold change, in counts per million, so that a gene seen
@@ -32,7 +33,7 @@ def type_profiles(counts: Any, totals: NDArray, codes: NDArray) -> Profiles:
     )
     sums, squares = np.zeros((2, len(n_cells), counts.shape[1]))
     for block in progress(row_blocks(len(codes), BLOCK_ROWS), "Profiles"):
-        values = sparse.csr_array(counts[block], dtype=np.float64)
+        values = sparse.csr_array(take_rows(counts, block), dtype=np.float64)
         weights = members[:, block].tocsr()
         sums += (weights @ values).toarray()
         squares += (weights.power(2) @ values.power(2)).toarray()

@@ -83,9 +83,7 @@ class NuSVRSolver:
             unfinished = ~(gaps.sum(axis=(0, 2)) <= enough[active])
             if not unfinished.all():
                 active = active[unfinished]
-                slack, dual, gaps = (
-                    a.compress(unfinished, axis=1) for a in (slack, dual, gaps)
-                )
+                slack, dual, gaps = (a.compress(unfinished, axis=1) for a in (slack, dual, gaps))
             if not active.size or iteration == max_iter:
                 break
             unknowns[active] += self._step(unknowns[active], slack, dual, gaps)
@@ -95,9 +93,7 @@ class NuSVRSolver:
         intercept = unknowns[:, -1] + centre[:, 0] - coef @ self.mean
         return Solution(coef, intercept, n_iter, ~np.isin(np.arange(len(Y)), active))
 
-    def _step(
-        self, unknowns: NDArray, slack: NDArray, dual: NDArray, gaps: NDArray
-    ) -> NDArray:
+    def _step(self, unknowns: NDArray, slack: NDArray, dual: NDArray, gaps: NDArray) -> NDArray:
         """Advance `slack` and `dual` in place, and return the change in (w, b)."""
         system = _NewtonSystem(self, dual / slack)
         stationarity = (dual[1] - dual[2]) @ self.design - self.penalty * unknowns
@@ -119,9 +115,7 @@ class NuSVRSolver:
         pull = np.subtract(second_order, dual, out=second_order)
         change, d_slack = system.solve(pull, stationarity)
         d_dual = np.subtract(pull, system.ratio * d_slack, out=pull)
-        worst = -np.minimum(
-            (d_slack / slack).min(axis=(0, 2)), (d_dual / dual).min(axis=(0, 2))
-        )
+        worst = -np.minimum((d_slack / slack).min(axis=(0, 2)), (d_dual / dual).min(axis=(0, 2)))
         length = (STEP_TO_BOUNDARY / np.maximum(worst, STEP_TO_BOUNDARY))[:, None]
         slack += np.multiply(d_slack, length, out=d_slack)
         dual += np.multiply(d_dual, length, out=d_dual)

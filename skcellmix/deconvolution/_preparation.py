@@ -36,16 +36,12 @@ def warn_if_logged(signature: NDArray) -> None:
         )
 
 
-def marker_coverage(
-    signature: pd.DataFrame, shared: pd.Index, least: float
-) -> pd.Series:
+def marker_coverage(signature: pd.DataFrame, shared: pd.Index, least: float) -> pd.Series:
     """Return the share of each type's markers, the genes highest in it, in `shared`."""
     present = pd.Series(signature.index.isin(shared))
     coverage = present.groupby(signature.to_numpy().argmax(axis=1)).mean()
     coverage = coverage.reindex(range(signature.shape[1])).set_axis(signature.columns)
-    shares = ", ".join(
-        f"{t} {c:.0%}" for t, c in coverage.dropna().sort_values().items()
-    )
+    shares = ", ".join(f"{t} {c:.0%}" for t, c in coverage.dropna().sort_values().items())
     report = (
         f"The mixtures lack {(~present).sum():,} of the signature's {len(present):,} "
         f"genes, such as {listing(signature.index[~present], 3)}. Marker coverage by "
@@ -82,10 +78,7 @@ def sample_scales(
     if scale != "auto":
         return np.full(values.shape[1], scale)
     scales = np.array(
-        [
-            detect_scale(signature, *pair)
-            for pair in zip(shared.T, values.T, strict=True)
-        ]
+        [detect_scale(signature, *pair) for pair in zip(shared.T, values.T, strict=True)]
     )
     if pd.isna(scales).any():
         raise ValueError(

@@ -19,7 +19,5 @@ def draw_cells(
     cells = np.concatenate(
         [rng.choice(np.flatnonzero(codes == t), n) for t, n in enumerate(sizes.sum(0))]
     )
-    drawn = sparse.coo_array(
-        (np.ones(len(cells)), (rows, cells)), shape=(n_samples, len(codes))
-    )
+    drawn = sparse.coo_array((np.ones(len(cells)), (rows, cells)), shape=(n_samples, len(codes)))
     return drawn.tocsr(), sizes / n_cells

@@ -161,12 +161,7 @@ class CibersortRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if not self.n_permutations:
             return np.empty(0)
         return _fractions.null_correlations(
-            signature,
-            mixtures,
-            settings,
-            self.n_permutations,
-            self._seed(),
-            self.n_jobs,
+            signature, mixtures, settings, self.n_permutations, self._seed(), self.n_jobs
         )
 
 

@@ -46,11 +46,7 @@ def flag_unexplained(signature: NDArray, samples: Samples, fit: Fit) -> NDArray:
 
 
 def result_table(
-    samples: Samples,
-    result: Result,
-    coverage: pd.Series,
-    null: NDArray,
-    absolute: str | None,
+    samples: Samples, result: Result, coverage: pd.Series, null: NDArray, absolute: str | None
 ) -> pd.DataFrame:
     """Lay the result out as CIBERSORT does, with the diagnosis in ``attrs``."""
     statistics = {
@@ -99,9 +95,7 @@ def add_intervals(
     for estimate, resampled in zip(estimates, map(np.nan_to_num, draws), strict=True):
         reach = norm.isf(tail) * np.sqrt(np.mean((resampled - estimate) ** 2, axis=0))
         low, high = np.quantile(resampled, [tail, 1 - tail], axis=0)
-        bounds.append(
-            [np.minimum(low, estimate - reach), np.maximum(high, estimate + reach)]
-        )
+        bounds.append([np.minimum(low, estimate - reach), np.maximum(high, estimate + reach)])
     types = table.columns[: estimates.shape[1]]
     intervals = pd.DataFrame(
         np.clip(bounds, 0, ceiling).transpose(0, 2, 1).reshape(len(table), -1),

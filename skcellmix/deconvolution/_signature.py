@@ -11,8 +11,9 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags, check_random_state
 
+from .._blocks import row_totals
 from .._checks import check_choice, check_labels, check_number, listing, row_names
-from .._count_checks import check_counts, name_genes, row_totals
+from .._count_checks import check_counts, name_genes
 from . import _markers
 from ._pseudobulk import draw_cells
 from ._regressor import CibersortRegressor
@@ -160,9 +161,7 @@ class SignatureBuilder(BaseEstimator):
         codes = np.full(len(labels), -1)
         types, codes[totals > 0] = np.unique(labels[totals > 0], return_inverse=True)
         if len(types) < 2:
-            raise ValueError(
-                f"A signature needs at least two cell types; got {listing(types)}."
-            )
+            raise ValueError(f"A signature needs at least two cell types; got {listing(types)}.")
         return counts, totals, pd.Index(types), codes, names
 
     def _build(
@@ -187,9 +186,7 @@ class SignatureBuilder(BaseEstimator):
             content = stated
         columns = np.concatenate(markers)
         self.rna_content_ = pd.Series(content / content.mean(), types)
-        self.markers_ = {
-            t: names[g].tolist() for t, g in zip(types, markers, strict=True)
-        }
+        self.markers_ = {t: names[g].tolist() for t, g in zip(types, markers, strict=True)}
         self.signature_ = pd.DataFrame(
             profiles.mean[:, columns].T * self.rna_content_.to_numpy(),
             names[columns].rename("gene"),
@@ -197,9 +194,7 @@ class SignatureBuilder(BaseEstimator):
         )
         return columns, totals if stated is None else stated[codes]
 
-    def _stated_content(
-        self, types: pd.Index, totals: NDArray, codes: NDArray
-    ) -> NDArray | None:
+    def _stated_content(self, types: pd.Index, totals: NDArray, codes: NDArray) -> NDArray | None:
         """Return each type's RNA content, or None to read it from the totals."""
         if isinstance(self.rna_content, Mapping | pd.Series):
             content = pd.Series(self.rna_content, dtype=float).reindex(types)

@@ -113,13 +113,12 @@ class CellFractionTransformer(TransformerMixin, BaseEstimator):
         check_choice("scale", self.scale, ["auto", "linear", *TO_LINEAR])
         check_number("min_coverage", self.min_coverage, 0, 1)
         if not isinstance(self.regressor, CibersortRegressor | None):
-            raise ValueError(
-                f"regressor must be a CibersortRegressor; got {self.regressor!r}."
-            )
+            raise ValueError(f"regressor must be a CibersortRegressor; got {self.regressor!r}.")
         self.regressor_ = clone(self.regressor or CibersortRegressor())
         mixtures = self._check(X, reset=True)
         self._match(mixtures, labelled=isinstance(X, pd.DataFrame))
-        self.quantile_target_ = self.median_ = None
+        self.quantile_target_: NDArray | None = None
+        self.median_: float | None = None
         samples = self._to_samples(mixtures, learn=True)
         signature = self.signature_.to_numpy()
         self.null_correlations_ = self.regressor_._null(signature, samples.values)
@@ -149,9 +148,7 @@ class CellFractionTransformer(TransformerMixin, BaseEstimator):
             )
         self._labelled = labelled and isinstance(self.signature, pd.DataFrame)
         if self._labelled:
-            ours, self._keys = _genes.match_genes(
-                signature.index, mixtures.index, self.gene_map
-            )
+            ours, self._keys = _genes.match_genes(signature.index, mixtures.index, self.gene_map)
         elif len(signature) == len(mixtures):
             ours = self._keys = pd.RangeIndex(len(signature))
         else:
@@ -237,9 +234,7 @@ class CellFractionTransformer(TransformerMixin, BaseEstimator):
         )
         draws = map(self._estimates, resampled, samples.values)
         ceiling = np.inf if self.absolute else 1.0
-        return _report.add_intervals(
-            table, result.estimates, draws, confidence, ceiling
-        )
+        return _report.add_intervals(table, result.estimates, draws, confidence, ceiling)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

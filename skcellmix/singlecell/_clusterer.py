@@ -12,8 +12,9 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .._blocks import row_blocks
 from .._checks import check_finite, check_number
-from .._progress import row_blocks, run_tasks
+from .._progress import run_tasks
 from . import _graph
 from ._duplicates import first_twin
 
@@ -110,9 +111,7 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
         voters, labels = members[joined], np.full(n, -1)
         labels[voters] = communities[joined] if graph.nnz else 0
         labels[voters] = labels[voters][first_twin(points[voters])]
-        self._voters = NearestNeighbors(
-            n_neighbors=min(VOTERS, self.n_neighbors_, len(voters))
-        )
+        self._voters = NearestNeighbors(n_neighbors=min(VOTERS, self.n_neighbors_, len(voters)))
         self._voters.fit(points[voters])
         self._votes = labels[voters]
         rest = np.flatnonzero(labels < 0)
@@ -167,11 +166,7 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
             k = self.n_neighbors
         # More copies of a cell than fill one neighbourhood add nothing but edges.
         members = np.flatnonzero(pd.Series(twin).groupby(twin).cumcount() <= k)
-        limit = (
-            max(AUTO_LINKS // k, 10 * k)
-            if isinstance(self.max_cells, str)
-            else self.max_cells
-        )
+        limit = max(AUTO_LINKS // k, 10 * k) if isinstance(self.max_cells, str) else self.max_cells
         if limit is not None and len(members) > limit:
             members = np.sort(rng.choice(members, limit, replace=False))
         self.n_neighbors_ = min(k, len(members) - 1)
@@ -181,31 +176,19 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
         blocks = row_blocks(len(points), 8192)
         tasks = ((self._voters, self._votes, points[block]) for block in blocks)
         parts = run_tasks(
-            _ask,
-            tasks,
-            len(blocks),
-            label="Labels",
-            n_jobs=self.n_jobs,
-            prefer="threads",
+            _ask, tasks, len(blocks), label="Labels", n_jobs=self.n_jobs, prefer="threads"
         )
         return np.concatenate(list(parts))
 
-    def _stability(
-        self, points: NDArray, labels: NDArray, rng: np.random.RandomState
-    ) -> NDArray:
+    def _stability(self, points: NDArray, labels: NDArray, rng: np.random.RandomState) -> NDArray:
         n_clusters = self.labels_.max() + 1
         if not self.n_resamples:
             return np.full(n_clusters, np.nan)
         size = max(round(0.8 * len(points)), 2)
         k = min(max(round(0.8 * self.n_neighbors_), 1), size - 1)
         samples = [rng.permutation(len(points))[:size] for _ in range(self.n_resamples)]
-        tasks = [
-            (points[rows], k, self.resolution, rng.randint(2**31 - 1))
-            for rows in samples
-        ]
-        results = run_tasks(
-            _cluster, tasks, len(tasks), label="Stability", n_jobs=self.n_jobs
-        )
+        tasks = [(points[rows], k, self.resolution, rng.randint(2**31 - 1)) for rows in samples]
+        results = run_tasks(_cluster, tasks, len(tasks), label="Stability", n_jobs=self.n_jobs)
         overlaps = [
             _graph.best_overlaps(labels[rows], again, n_clusters)
             for rows, (_, again) in zip(samples, results, strict=True)
@@ -216,9 +199,7 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
 def _cluster(
     points: NDArray, k: int, resolution: float, seed: int
 ) -> tuple[sparse.csr_array, NDArray]:
-    neighbors = (
-        NearestNeighbors(n_neighbors=k).fit(points).kneighbors(return_distance=False)
-    )
+    neighbors = NearestNeighbors(n_neighbors=k).fit(points).kneighbors(return_distance=False)
     graph = _graph.jaccard_graph(neighbors)
     return graph, _graph.louvain(graph, resolution, seed)
 

@@ -30,9 +30,7 @@ def covariate_table(covariates: Any, X: Any, n_cells: int) -> pd.DataFrame:
 def learn_levels(table: pd.DataFrame) -> Levels:
     """List the categories of each covariate, or None for a numeric one."""
     levels: Levels = {
-        name: None
-        if pd.api.types.is_numeric_dtype(values)
-        else pd.Index(values.unique())
+        name: None if pd.api.types.is_numeric_dtype(values) else pd.Index(values.unique())
         for name, values in table.items()
     }
     for name, categories in levels.items():
@@ -57,9 +55,7 @@ def encode(table: pd.DataFrame, levels: Levels) -> list[NDArray]:
         if categories is None:
             columns.append(table[name].to_numpy(dtype=float))
             if not np.isfinite(columns[-1]).all():
-                raise ValueError(
-                    f"Covariate {name!r} has infinite values. Correct them."
-                )
+                raise ValueError(f"Covariate {name!r} has infinite values. Correct them.")
             continue
         codes = categories.get_indexer(table[name])
         if (codes < 0).any():

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._progress import progress, row_blocks
+from .._blocks import row_blocks
+from .._progress import progress
 from ._distances import Distances
 from ._eigen import leading_eigenpairs
 
@@ -65,9 +66,7 @@ def fit_exact(
     values, vectors = leading_eigenpairs(kernel, min(k, connected.sum() - 1))
 
     to_psi = (inverse_root * np.linalg.norm(root))[:, None]
-    model = DiffusionMap(
-        distances, epsilon, values, connected, vectors * to_psi, connected
-    )
+    model = DiffusionMap(distances, epsilon, values, connected, vectors * to_psi, connected)
     # One more step of the walk is what `project` computes, to the last digits.
     projected = (kernel @ vectors.astype(kernel.dtype)) * to_psi.astype(np.float64)
     if cut_off.size:
@@ -100,9 +99,7 @@ def fit_landmarks(
 
     # The eigenvectors of (D^-½·F)·(D^-½·F)ᵀ come from the small product the other way.
     blocks = row_blocks(n, 8192)
-    degree = np.concatenate(
-        [_degree(np.c_[sums[b, :-1] @ total, sums[b, -1]]) for b in blocks]
-    )
+    degree = np.concatenate([_degree(np.c_[sums[b, :-1] @ total, sums[b, -1]]) for b in blocks])
     gram = np.zeros((len(total), len(total)))
     for block in blocks:
         features = sums[block, :-1] * np.sqrt(scale[block] / degree[block])[:, None]
@@ -153,15 +150,11 @@ def _auto_epsilon(distances: NDArray) -> float:
     n = len(distances)
     k = min(max(2, -(-n // 100)), n - 1)
     blocks = [distances[block] for block in row_blocks(n, CACHE_VALUES // n)]
-    reach = np.concatenate(
-        [np.partition(rows, k, axis=1)[:, k].copy() for rows in blocks]
-    )
+    reach = np.concatenate([np.partition(rows, k, axis=1)[:, k].copy() for rows in blocks])
     rounding = 1e-6 * np.median(blocks[0].max(axis=1))
     if np.median(reach) <= rounding:
         # Most cells have k duplicates, so count only the cells that differ.
-        for rows, out in zip(
-            blocks, np.split(reach, np.cumsum([*map(len, blocks)])), strict=False
-        ):
+        for rows, out in zip(blocks, np.split(reach, np.cumsum([*map(len, blocks)])), strict=False):
             position = np.minimum((rows <= rounding).sum(axis=1) + k - 1, n - 1)
             out[:] = np.sort(rows, axis=1)[np.arange(len(rows)), position]
     return 2 * float(np.median(reach)) ** 2 or 1.0

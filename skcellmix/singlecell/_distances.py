@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from .._progress import row_blocks
+from .._blocks import row_blocks
 
 BLOCK_VALUES = 2**21
 
@@ -21,10 +21,7 @@ class Distances:
     def __init__(self, reference: Any, metric: Any) -> None:
         self.metric, self.n_cells = metric, reference.shape[0]
         self.gappy = has_nan(reference)
-        self.angular, self.centred = (
-            metric in ("correlation", "cosine"),
-            metric != "cosine",
-        )
+        self.angular, self.centred = (metric in ("correlation", "cosine"), metric != "cosine")
         if self.angular and not sparse.issparse(reference):
             self.reference = _unit_rows(reference, self.centred)
             return
@@ -55,9 +52,7 @@ class Distances:
         """Fill `out` with the distances among `cells`, which are the reference."""
         if self.angular and not (self.gappy or sparse.issparse(cells)):
             # NumPy computes only half of a product with its own transpose.
-            np.subtract(
-                1, np.matmul(self.reference, self.reference.T, out=out), out=out
-            )
+            np.subtract(1, np.matmul(self.reference, self.reference.T, out=out), out=out)
         else:
             for block in self.blocks(cells):
                 out[block] = self(cells[block])
@@ -141,6 +136,4 @@ def _pairwise_complete(a: NDArray, b: NDArray) -> NDArray:
     spread_a, spread_b = square_a - sum_a**2 / n, square_b - sum_b**2 / n
     defined = (spread_a > 1e-12 * square_a) & (spread_b > 1e-12 * square_b)
     covariance = a @ b.T - sum_a * sum_b / n
-    return np.where(defined, covariance, 0) / np.sqrt(
-        np.where(defined, spread_a * spread_b, 1)
-    )
+    return np.where(defined, covariance, 0) / np.sqrt(np.where(defined, spread_a * spread_b, 1))

@@ -17,11 +17,10 @@ def first_twin(cells: Any) -> NDArray:
         np.ascontiguousarray(dense(cells[block]) + 0).view(np.uint32) @ salt
         for block in dense_blocks(cells)
     ]
-    _, first, group = np.unique(
-        np.concatenate(hashes), return_index=True, return_inverse=True
-    )
+    _, first, group = np.unique(np.concatenate(hashes), return_index=True, return_inverse=True)
     twin = first[group]
     for row in np.flatnonzero(twin != np.arange(len(twin))):
-        if not np.array_equal(*dense(cells[[row, twin[row]]]), equal_nan=True):
+        pair = dense(cells[[row, twin[row]]])
+        if not np.array_equal(pair[0], pair[1], equal_nan=True):
             twin[row] = row
     return twin

@@ -7,13 +7,13 @@ repeated eigenvalue. Block Lanczos reads the matrix once for many vectors.
 import numpy as np
 from numpy.typing import NDArray
 
+from .._progress import progress
+
 BLOCK = 16
 DENSE_SIZE = 400
 
 
-def leading_eigenpairs(
-    matrix: NDArray, k: int, rough: bool = False
-) -> tuple[NDArray, NDArray]:
+def leading_eigenpairs(matrix: NDArray, k: int, rough: bool = False) -> tuple[NDArray, NDArray]:
     """Return the `k` largest eigenvalues, falling, and their vectors as columns.
 
     With `rough`, the search ends at a subspace of 2k dimensions, converged or not.
@@ -28,7 +28,7 @@ def leading_eigenpairs(
     basis = np.empty((min(n, 12 * k + 4 * BLOCK), n))
     basis[:BLOCK] = np.linalg.qr(start)[0].T
     projected = np.zeros((0, 0))
-    for size in range(BLOCK, n + 1, BLOCK):
+    for size in progress(iter(range(BLOCK, n + 1, BLOCK)), "Eigenvectors"):
         known = basis[:size]
         image = (known[-BLOCK:].astype(matrix.dtype) @ matrix).astype(np.float64)
         projected = np.pad(projected, (0, BLOCK))

@@ -7,11 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.base import (
-    BaseEstimator,
-    ClassNamePrefixFeaturesOutMixin,
-    TransformerMixin,
-)
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -38,9 +34,7 @@ METRICS = (
 )
 
 
-class DiffusionMapEmbedding(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
-):
+class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Diffusion coordinates of cells, as R's diffusionMap computes them.
 
     The kernel is exp(−d²/ε) over all pairs of cells. The exact method holds one
@@ -122,9 +116,9 @@ class DiffusionMapEmbedding(
                 f"Only {len(usable)} of the cells vary across genes, so there are no "
                 "correlations to map. Check the input, or use metric='euclidean'."
             )
-        model, projected = self._fit_map(cells[usable] if constant.any() else cells)
-        if self.landmarks_ is not None:
-            self.landmarks_ = usable[self.landmarks_]
+        landmarks = self._choose_landmarks(len(usable), cells.dtype)
+        self.landmarks_ = None if landmarks is None else usable[landmarks]
+        model, projected = self._fit_map(cells[usable] if constant.any() else cells, landmarks)
         self.epsilon_, self.eigenvalues_ = model.epsilon, model.eigenvalues
         self.n_components_ = self._n_features_out = k = self._count_components()
         self._map = model._replace(numerator=model.numerator[:, :k])
@@ -134,7 +128,7 @@ class DiffusionMapEmbedding(
         if constant.any():
             raw[constant] = self._map.project(cells[constant])
         raw = raw[first_twin(cells)]
-        self._learn_scaling(raw, np.finfo(cells.dtype).eps)
+        self._shift, self._factor = self._scaling(raw, np.finfo(cells.dtype).eps)
         self.embedding_ = ((raw - self._shift) * self._factor).astype(cells.dtype)
         return self
 
@@ -154,9 +148,7 @@ class DiffusionMapEmbedding(
         check_number("max_components", self.max_components, 2, integer=True)
         check_number("eigenvalue_cutoff", self.eigenvalue_cutoff, 0, 1)
         check_number("epsilon", self.epsilon, 0, above=True, also=("auto",))
-        check_number(
-            "n_landmarks", self.n_landmarks, 10, integer=True, also=("auto", None)
-        )
+        check_number("n_landmarks", self.n_landmarks, 10, integer=True, also=("auto", None))
         if not callable(self.metric):
             check_choice("metric", self.metric, METRICS)
 
@@ -188,22 +180,26 @@ class DiffusionMapEmbedding(
             )
         return cells, constant
 
-    def _fit_map(self, cells: Any) -> tuple[_diffusion.DiffusionMap, NDArray]:
-        n = cells.shape[0]
-        asked = 2 if isinstance(self.n_components, str) else self.n_components
-        k = max(min(self.max_components, n // 2), asked)
-        epsilon = None if isinstance(self.epsilon, str) else float(self.epsilon)
+    def _choose_landmarks(self, n_cells: int, dtype: np.dtype) -> NDArray | None:
         if isinstance(self.n_landmarks, str):
-            size = n if n <= EXACT_CELLS else LANDMARKS
+            size = n_cells if n_cells <= EXACT_CELLS else LANDMARKS
         else:
-            size = min(self.n_landmarks or n, n)
-        _check_memory(size, cells.dtype)
-        self.landmarks_: NDArray | None = None
-        if size == n:
-            return _diffusion.fit_exact(cells, self.metric, epsilon, k)
+            size = min(self.n_landmarks or n_cells, n_cells)
+        _check_memory(size, dtype)
+        if size == n_cells:
+            return None
         rng = check_random_state(self.random_state)
-        self.landmarks_ = np.sort(rng.choice(n, size, replace=False))
-        return _diffusion.fit_landmarks(cells, self.landmarks_, self.metric, epsilon, k)
+        return np.sort(rng.choice(n_cells, size, replace=False))
+
+    def _fit_map(
+        self, cells: Any, landmarks: NDArray | None
+    ) -> tuple[_diffusion.DiffusionMap, NDArray]:
+        asked = 2 if isinstance(self.n_components, str) else self.n_components
+        k = max(min(self.max_components, cells.shape[0] // 2), asked)
+        epsilon = None if isinstance(self.epsilon, str) else float(self.epsilon)
+        if landmarks is None:
+            return _diffusion.fit_exact(cells, self.metric, epsilon, k)
+        return _diffusion.fit_landmarks(cells, landmarks, self.metric, epsilon, k)
 
     def _count_components(self) -> int:
         values = self.eigenvalues_
@@ -212,15 +208,16 @@ class DiffusionMapEmbedding(
         bar = max(self.eigenvalue_cutoff * values.sum(), 1e-6 * values[0])
         return min(max(int(np.sum(values > bar)), 2), len(values))
 
-    def _learn_scaling(self, raw: NDArray, precision: float) -> None:
+    def _scaling(self, raw: NDArray, precision: float) -> tuple[NDArray, NDArray]:
+        """Return the shift and the factor, with its sign, of each coordinate."""
         values, spread = self.eigenvalues_[: raw.shape[1]], raw.std(axis=0, ddof=1)
-        self._shift = raw.mean(axis=0) if self.scale else np.zeros(len(values))
+        shift = raw.mean(axis=0) if self.scale else np.zeros(len(values))
         divisor = spread if self.scale else np.maximum(1 - values, 1e-6)
         # Past the rank of the kernel there is only rounding, which must not be scaled up.
         real = np.minimum(np.abs(values), spread) > 100 * precision
-        centred = raw - self._shift
+        centred = raw - shift
         signs = np.sign(centred[np.abs(centred).argmax(axis=0), np.arange(len(values))])
-        self._factor = np.divide(signs, divisor, out=np.zeros(len(values)), where=real)
+        return shift, np.divide(signs, divisor, out=np.zeros(len(values)), where=real)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

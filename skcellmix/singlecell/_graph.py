@@ -70,6 +70,4 @@ def best_overlaps(labels: NDArray, other: NDArray, n_clusters: int) -> NDArray:
     shape = (n_clusters, other.max() + 1)
     both = sparse.coo_array((np.ones(len(labels)), (labels, other)), shape).toarray()
     either = both.sum(axis=1, keepdims=True) + both.sum(axis=0) - both
-    return np.where(
-        both.any(axis=1), (both / np.maximum(either, 1)).max(axis=1), np.nan
-    )
+    return np.where(both.any(axis=1), (both / np.maximum(either, 1)).max(axis=1), np.nan)

@@ -5,6 +5,7 @@ pooled: a fit needs only each pool's size and summed counts. With the cell's tot
 as the one covariate, some sixty pools stand for any number of cells.
 """
 
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import digamma
 
-from .._progress import row_blocks, run_tasks
+from .._blocks import row_blocks, take_rows
+from .._progress import run_tasks
 
 CLIP = 30.0
 THETA_RANGE = (0.01, 1e5)
@@ -35,20 +37,42 @@ class Pools(NamedTuple):
 
 def fit_genes(
     counts: Any, design: NDArray, cells: NDArray, genes: NDArray, n_jobs: int | None
-) -> tuple[NDArray, NDArray]:
-    """Return the coefficients and the regularised θ of `genes`, fitted on `cells`.
+) -> tuple[NDArray, NDArray, NDArray]:
+    """Return the coefficients, the regularised θ and the residuals' RMS of `genes`.
 
-    The first column of `design` is ones, and the others have SD 1 or 0.
+    The model is fitted on `cells`. The first column of `design` is ones, and the
+    others have SD 1 or 0.
     """
     pools = _pool(counts, design, cells, genes)
     sample = cells[:: -(-len(cells) // THETA_CELLS)]
-    sampled = (
-        pools if len(sample) == len(cells) else _pool(counts, design, sample, genes)
-    )
+    sampled = pools if len(sample) == len(cells) else _pool(counts, design, sample, genes)
     histogram, values = _histogram(sparse.csr_array(counts[sample]), genes)
-    raw_theta = _by_gene(_own_theta, sampled, values, histogram, "θ", n_jobs)
-    theta = regularize_theta(pools.counts.sum(axis=1) / len(cells), raw_theta)
-    return _by_gene(_regress, pools, None, theta, "Regression", n_jobs), theta
+    own_theta = _by_gene(_own_theta, sampled, histogram, n_jobs, values)
+    theta = regularize_theta(pools.counts.sum(axis=1) / len(cells), own_theta)
+    coef = _by_gene(_regress, pools, theta, n_jobs)
+
+    # Most counts are zero, so take them all as zero, by pools, and correct the rest.
+    squares = _by_gene(_zero_squares, pools, np.c_[coef, theta], n_jobs)
+    all_coef, all_theta = (np.zeros((counts.shape[1], coef.shape[1])), np.ones(counts.shape[1]))
+    all_coef[genes], all_theta[genes] = coef, theta
+    for excess in by_cell(_excess_squares, counts, design, (all_coef, all_theta), n_jobs):
+        squares += excess[genes]
+    return coef, theta, np.sqrt(np.maximum(squares, 0) / len(cells))
+
+
+def by_cell(
+    function: Callable[..., NDArray],
+    counts: Any,
+    design: NDArray,
+    model: tuple[NDArray, ...],
+    n_jobs: int | None,
+) -> Iterator[NDArray]:
+    """Yield ``function(counts, design, *model)`` for consecutive blocks of cells."""
+    blocks = row_blocks(len(design), TASK_VALUES // counts.shape[1])
+    tasks = ((take_rows(counts, block), design[block], *model) for block in blocks)
+    return run_tasks(
+        function, tasks, len(blocks), label="Residuals", n_jobs=n_jobs, prefer="threads"
+    )
 
 
 def regularize_theta(mean: NDArray, theta: NDArray) -> NDArray:
@@ -98,13 +122,29 @@ def residuals(
     return values
 
 
-def squared_residuals(counts: Any, design: NDArray, *model: NDArray) -> NDArray:
-    """Return each gene's sum of squared residuals over these cells."""
-    total = np.zeros(len(model[0]))
-    for block in row_blocks(len(design), 16 * CACHE_VALUES // len(total)):
-        values = residuals(counts[block], design[block], *model)
-        total += np.einsum("ij,ij->j", values, values)
+def _excess_squares(counts: Any, design: NDArray, coef: NDArray, theta: NDArray) -> NDArray:
+    """Sum, by gene, what each non-zero count adds to the squared residual of a zero."""
+    counts = sparse.csr_array(counts)
+    total, inverse_theta = np.zeros(len(theta)), (1 / theta).astype(np.float32)
+    design, coef = design.T.astype(np.float32), coef.T.astype(np.float32)
+    for block in row_blocks(counts.shape[0], CACHE_VALUES * counts.shape[0] // (counts.nnz + 1)):
+        ends = counts.indptr[block.start : block.stop + 1]
+        genes = counts.indices[ends[0] : ends[-1]].astype(np.intp)
+        exponent = coef[0][genes]
+        for slopes, values in zip(coef[1:], design[1:, block], strict=True):
+            exponent += slopes[genes] * values.repeat(np.diff(ends))
+        mean = np.exp(exponent.clip(-40, 40))
+        variance = mean * (1 + mean * inverse_theta[genes])
+        errors = counts.data[ends[0] : ends[-1]].astype(np.float32) - mean
+        excess = np.minimum(errors**2 / variance, CLIP**2) - np.minimum(mean**2 / variance, CLIP**2)
+        total += np.bincount(genes, excess, len(total))
     return total
+
+
+def _zero_squares(design: NDArray, sizes: NDArray, _: Any, model: NDArray) -> NDArray:
+    """Sum, by gene, the squared residuals that counts of zero would have."""
+    mean = np.exp(np.minimum(model[:, :-1] @ design.T, 40))
+    return np.minimum(mean / (1 + mean / model[:, -1:]), CLIP**2) @ sizes
 
 
 def _pool(counts: Any, design: NDArray, cells: NDArray, genes: NDArray) -> Pools:
@@ -120,9 +160,7 @@ def _pool(counts: Any, design: NDArray, cells: NDArray, genes: NDArray) -> Pools
     for block in blocks:
         size = block.stop - block.start
         starts = np.r_[np.flatnonzero(first[block]), size].astype(np.int32)
-        members = sparse.csr_array(
-            (np.ones(size), np.arange(size, dtype=np.int32), starts)
-        )
+        members = sparse.csr_array((np.ones(size), np.arange(size, dtype=np.int32), starts))
         sums.append(sparse.csr_array(members @ counts[cells[block]]))
     starts = np.flatnonzero(first)
     sizes = np.diff(np.r_[starts, len(cells)])
@@ -140,32 +178,25 @@ def _histogram(counts: sparse.csr_array, genes: NDArray) -> tuple[Any, NDArray]:
     large = rounded >= n_small
     values, columns = np.unique(rounded[large], return_inverse=True)
     rest = sparse.coo_array(
-        (np.ones(len(columns)), (counts.indices[large], columns)),
-        shape=(n_genes, len(values)),
+        (np.ones(len(columns)), (counts.indices[large], columns)), shape=(n_genes, len(values))
     )
     histogram = sparse.hstack([sparse.coo_array(small[:, :-1]), rest], format="csr")
     return histogram[genes], np.r_[np.arange(n_small), values]
 
 
 def _by_gene(
-    function: Any,
+    function: Callable[..., NDArray],
     pools: Pools,
-    shared: Any,
     per_gene: Any,
-    label: str,
     n_jobs: int | None,
+    *shared: NDArray,
 ) -> NDArray:
-    blocks = row_blocks(
-        pools.counts.shape[0], max(32, CACHE_VALUES // len(pools.sizes))
-    )
+    blocks = row_blocks(pools.counts.shape[0], max(32, CACHE_VALUES // len(pools.sizes)))
     tasks = (
-        (pools.design, pools.sizes, pools.counts[block], per_gene[block])
-        + (() if shared is None else (shared,))
+        (pools.design, pools.sizes, pools.counts[block], per_gene[block], *shared)
         for block in blocks
     )
-    parts = run_tasks(
-        function, tasks, len(blocks), label=label, n_jobs=n_jobs, prefer="threads"
-    )
+    parts = run_tasks(function, tasks, len(blocks), label="Genes", n_jobs=n_jobs, prefer="threads")
     return np.concatenate(list(parts))
 
 

@@ -1,7 +1,6 @@
 """Normalise counts and select variable genes in one step."""
 
 import warnings
-from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,9 +10,9 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._blocks import row_blocks, row_totals, take_rows
 from .._checks import check_input_features, check_number, listing, row_names
-from .._count_checks import check_counts, is_fractional, row_totals
-from .._progress import row_blocks, run_tasks
+from .._count_checks import check_counts, is_fractional
 from . import _covariates
 from . import _negative_binomial as nb
 from ._gene_selector import is_variable
@@ -133,13 +132,10 @@ class NBResidualNormalizer(TransformerMixin, BaseEstimator):
         self._centre, spread = terms[cells].mean(axis=0), terms[cells].std(axis=0)
         self._spread = np.where(spread > 1e-9 * np.abs(self._centre), spread, np.inf)
         design = self._design(terms)
-        self.coef_, self.theta_ = nb.fit_genes(
+        self.coef_, self.theta_, self.residual_rms_ = nb.fit_genes(
             counts, design, cells, self.genes_, self.n_jobs
         )
-        everything = np.ones(len(self.genes_), dtype=bool)
-        parts = self._by_cell(nb.squared_residuals, counts, design, cells, everything)
-        self.residual_rms_ = np.sqrt(sum(part for _, part in parts) / len(cells))
-        self.variable_ = everything
+        self.variable_ = np.ones(len(self.genes_), dtype=bool)
         if self.variable_z is not None:
             self.variable_ = is_variable(self.residual_rms_, self.variable_z)
         return counts, design, filled
@@ -157,44 +153,20 @@ class NBResidualNormalizer(TransformerMixin, BaseEstimator):
         columns = [np.log(np.where(filled, totals, 1))]
         if self.counts_per_gene:
             columns.append(totals / np.maximum(_detections(counts, axis=1), 1))
-        return np.column_stack(
-            columns + _covariates.encode(table, self._levels)
-        ), filled
+        return np.column_stack(columns + _covariates.encode(table, self._levels)), filled
 
     def _design(self, terms: NDArray) -> NDArray:
         return np.c_[np.ones(len(terms)), (terms - self._centre) / self._spread]
 
     def _residuals(self, counts: Any, design: NDArray, filled: NDArray) -> NDArray:
-        result = np.zeros((len(design), self.variable_.sum()), dtype=np.float32)
-        cells = np.flatnonzero(filled)
-        for rows, part in self._by_cell(
-            nb.residuals, counts, design, cells, self.variable_
-        ):
-            result[rows] = part
+        kept = self.variable_
+        model = self.genes_[kept], self.coef_[kept], self.theta_[kept]
+        result, start = np.empty((len(design), kept.sum()), dtype=np.float32), 0
+        for part in nb.by_cell(nb.residuals, counts, design, model, self.n_jobs):
+            result[start : start + len(part)] = part
+            start += len(part)
+        result[~filled] = 0
         return result
-
-    def _by_cell(
-        self,
-        function: Callable[..., NDArray],
-        counts: Any,
-        design: NDArray,
-        cells: NDArray,
-        kept: NDArray,
-    ) -> Iterator[tuple[NDArray, NDArray]]:
-        """Apply the model of the `kept` genes to blocks of cells."""
-        model = (self.genes_[kept], self.coef_[kept], self.theta_[kept])
-        size = nb.TASK_VALUES // len(self.genes_)
-        blocks = [cells[block] for block in row_blocks(len(cells), size)]
-        tasks = ((counts[rows], design[rows], *model) for rows in blocks)
-        parts = run_tasks(
-            function,
-            tasks,
-            len(blocks),
-            label="Residuals",
-            n_jobs=self.n_jobs,
-            prefer="threads",
-        )
-        return zip(blocks, parts, strict=True)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -208,9 +180,7 @@ def _detections(counts: Any, axis: int) -> NDArray:
     """Count the positive values along an axis, a block of cells at a time."""
     parts = []
     for block in row_blocks(counts.shape[0], 2048):
-        found = sparse.csr_array(counts[block] > 0)
+        found = sparse.csr_array(take_rows(counts, block) > 0)
         by_cell = np.diff(found.indptr)
-        parts.append(
-            by_cell if axis else np.bincount(found.indices, minlength=found.shape[1])
-        )
+        parts.append(by_cell if axis else np.bincount(found.indices, minlength=found.shape[1]))
     return np.concatenate(parts) if axis else np.sum(parts, axis=0)

@@ -35,9 +35,7 @@ def test_a_row_weight_acts_as_repeating_the_row():
     X, y, times = rng.normal(size=(40, 3)), rng.normal(size=40), rng.integers(1, 4, 40)
     nu, options = np.array([0.5]), {"tol": 1e-11, "max_iter": 100}
     weighted = NuSVRSolver(X, 1).solve(y[None], nu, times[None], **options)
-    repeated = NuSVRSolver(X.repeat(times, 0), 1).solve(
-        y.repeat(times)[None], nu, **options
-    )
+    repeated = NuSVRSolver(X.repeat(times, 0), 1).solve(y.repeat(times)[None], nu, **options)
     assert_allclose(weighted.coef, repeated.coef, atol=1e-6)
 
 
@@ -48,8 +46,6 @@ def test_single_precision_converges_on_heavy_tails_and_twin_columns(spread):
     X[:, 1] = X[:, 0]
     Y = rng.lognormal(0, spread, (60, 400)) * (rng.random((60, 400)) < 0.4)
     solver = NuSVRSolver(X / X.std(), 1, np.float32)
-    solution = solver.solve(
-        Y / Y.std(), np.tile([0.25, 0.5, 0.75], 20), tol=1e-2, max_iter=100
-    )
+    solution = solver.solve(Y / Y.std(), np.tile([0.25, 0.5, 0.75], 20), tol=1e-2, max_iter=100)
     assert solution.converged.all()
     assert np.isfinite(solution.coef).all()

@@ -33,13 +33,9 @@ def test_fractions_match_e1071():
 
 
 def test_abis_matches_the_optimum_e1071_and_flow_cytometry():
-    signature, bulk = (
-        public_table(f"data/abis/{n}.tsv") for n in ("signature", "bulk")
-    )
+    signature, bulk = (public_table(f"data/abis/{n}.tsv") for n in ("signature", "bulk"))
     model = CibersortRegressor().fit(signature, bulk)
-    assert_allclose(
-        as_table(model), public_table("reference/abis_optimum.tsv"), rtol=0, atol=1e-4
-    )
+    assert_allclose(as_table(model), public_table("reference/abis_optimum.tsv"), rtol=0, atol=1e-4)
     gaps = np.abs(as_table(model) - public_table("reference/abis_e1071.tsv"))
     assert (gaps.max(axis=1) < 1e-3).sum() == 11
     truth = public_table("data/abis/truth.tsv").loc[bulk.columns, signature.columns]
@@ -53,9 +49,7 @@ def test_fractions_ignore_gene_order_and_scale(seed):
     rng = np.random.default_rng(seed)
     order, scale = rng.permutation(150), 10 ** rng.uniform(-6, 6, 4)
     moved = CibersortRegressor().fit(S[order], Y[order] * scale)
-    assert_allclose(
-        moved.fractions_, CibersortRegressor().fit(S, Y).fractions_, atol=1e-7
-    )
+    assert_allclose(moved.fractions_, CibersortRegressor().fit(S, Y).fractions_, atol=1e-7)
 
 
 def test_labelled_inputs_align_by_gene(bulk):
@@ -63,9 +57,7 @@ def test_labelled_inputs_align_by_gene(bulk):
     plain = CibersortRegressor().fit(bulk.signature, bulk.mixtures)
     model = CibersortRegressor().fit(bulk.signature, shuffled)
     assert_array_equal(model.fractions_, plain.fractions_)
-    assert model.score(bulk.signature, shuffled) == plain.score(
-        bulk.signature, bulk.mixtures
-    )
+    assert model.score(bulk.signature, shuffled) == plain.score(bulk.signature, bulk.mixtures)
 
 
 def test_coefficients_are_on_the_scale_of_y(bulk):
@@ -93,9 +85,7 @@ def test_warns_when_it_does_not_converge(bulk):
 def test_p_values_are_never_zero_and_nan_when_not_computed(bulk):
     model = CibersortRegressor(n_permutations=49, random_state=0)
     assert_allclose(model.fit(bulk.signature, bulk.mixtures).p_value_, 1 / 50)
-    assert np.isnan(
-        CibersortRegressor().fit(bulk.signature, bulk.mixtures).p_value_
-    ).all()
+    assert np.isnan(CibersortRegressor().fit(bulk.signature, bulk.mixtures).p_value_).all()
 
 
 def test_one_in_twenty_shuffled_samples_is_significant():
@@ -108,13 +98,10 @@ def test_one_in_twenty_shuffled_samples_is_significant():
 
 def test_rough_fits_rank_like_exact_ones(bulk):
     signature = _fractions.standardize_signature(bulk.signature.to_numpy())
-    draws = np.random.default_rng(0).choice(
-        bulk.mixtures.to_numpy().ravel(), (200, 200)
-    )
+    draws = np.random.default_rng(0).choice(bulk.mixtures.to_numpy().ravel(), (200, 200))
     settings = CibersortRegressor()._settings()
     exact, rough = (
-        _fractions._fit_rows(signature, draws, settings, r).correlation
-        for r in (False, True)
+        _fractions._fit_rows(signature, draws, settings, r).correlation for r in (False, True)
     )
     assert np.nanmean(np.abs(exact - rough)) < 0.03 * np.nanstd(exact)
 
@@ -132,8 +119,7 @@ def test_results_do_not_depend_on_n_jobs():
 
 
 @pytest.mark.parametrize(
-    "options",
-    [{"nu": 0}, {"nu": (0.5, 2)}, {"nu": ()}, {"C": -1}, {"n_permutations": 1.5}],
+    "options", [{"nu": 0}, {"nu": (0.5, 2)}, {"nu": ()}, {"C": -1}, {"n_permutations": 1.5}]
 )
 def test_bad_parameters_are_named(bulk, options):
     with pytest.raises(ValueError, match=f"{next(iter(options))} must be"):

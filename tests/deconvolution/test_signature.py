@@ -41,13 +41,9 @@ def test_fractions_are_of_cells_unless_rna_is_asked_for(cells):
 
 def test_dense_sparse_and_named_input_agree(cells):
     expected = SignatureBuilder().fit(cells.counts, cells.labels, genes=cells.genes)
-    frame = pd.DataFrame(
-        cells.counts.toarray(), [f"c{i}" for i in range(600)], cells.genes
-    )
+    frame = pd.DataFrame(cells.counts.toarray(), [f"c{i}" for i in range(600)], cells.genes)
     reordered = pd.Series(cells.labels, frame.index)[::-1]
-    assert_frame_equal(
-        SignatureBuilder().fit(frame, reordered).signature_, expected.signature_
-    )
+    assert_frame_equal(SignatureBuilder().fit(frame, reordered).signature_, expected.signature_)
 
 
 def test_depth_of_sorted_bulk_is_not_taken_for_rna_content(bulk):
@@ -59,9 +55,7 @@ def test_depth_of_sorted_bulk_is_not_taken_for_rna_content(bulk):
     shares = bulk.fractions * bulk.signature.sum()
     truth = shares.div(shares.sum(axis=1), axis=0)
     assert (
-        fraction_error(
-            deconvolve(builder.signature_, bulk.signature @ bulk.fractions.T), truth
-        )
+        fraction_error(deconvolve(builder.signature_, bulk.signature @ bulk.fractions.T), truth)
         < 1e-4
     )
 
@@ -88,9 +82,7 @@ def test_sparse_counts_are_never_made_dense():
 
 def test_bad_input_is_named(cells):
     with pytest.raises(ValueError, match="missing for row 3"):
-        SignatureBuilder().fit(
-            cells.counts, np.where(np.arange(600) == 3, None, cells.labels)
-        )
+        SignatureBuilder().fit(cells.counts, np.where(np.arange(600) == 3, None, cells.labels))
     with pytest.raises(ValueError, match="log-normalised"):
         SignatureBuilder().fit(cells.counts.log1p(), cells.labels)
     with pytest.raises(ValueError, match="at least two cell types"):

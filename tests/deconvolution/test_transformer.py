@@ -57,12 +57,9 @@ def test_feeds_a_clinical_model_with_named_fractions():
     data = make_mixtures(40, 150, 3, random_state=0)
     outcome = data.fractions["type 0"] > data.fractions["type 0"].median()
     pipeline = make_pipeline(
-        CellFractionTransformer(data.signature, CibersortRegressor()),
-        LogisticRegression(C=100),
+        CellFractionTransformer(data.signature, CibersortRegressor()), LogisticRegression(C=100)
     ).set_output(transform="pandas")
     grid = {"cellfractiontransformer__regressor__nu": [0.25, 0.75]}
-    search = GridSearchCV(pipeline, grid, cv=3, error_score="raise").fit(
-        data.mixtures.T, outcome
-    )
+    search = GridSearchCV(pipeline, grid, cv=3, error_score="raise").fit(data.mixtures.T, outcome)
     assert search.best_score_ > 0.85
     assert list(search.best_estimator_[-1].feature_names_in_) == list(data.signature)

@@ -11,11 +11,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import scale
 
-from skcellmix import (
-    DiffusionMapEmbedding,
-    JaccardLouvainClusterer,
-    NBResidualNormalizer,
-)
+from skcellmix import DiffusionMapEmbedding, JaccardLouvainClusterer, NBResidualNormalizer
 from tests.data import labelled_cells, public_table, r_table
 
 
@@ -28,27 +24,18 @@ def test_graph_and_modularity_match_r():
     points = scale(r_table("correlation_coordinates"))
     model = JaccardLouvainClusterer(9, 1.0, random_state=0).fit(points)
     edges = r_table("edges")
-    upper = sparse.coo_array(
-        (edges["weight"], (edges["a"] - 1, edges["b"] - 1)), (120, 120)
-    )
+    upper = sparse.coo_array((edges["weight"], (edges["a"] - 1, edges["b"] - 1)), (120, 120))
     assert_allclose(model.graph_.toarray(), (upper + upper.T).toarray(), atol=1e-9)
     assert model.modularity_ == pytest.approx(
         r_table("modularity")["modularity"].median(), abs=0.005
     )
-    network = igraph.Graph(
-        120, list(zip(upper.row.tolist(), upper.col.tolist(), strict=True))
-    )
-    assert model.modularity_ == pytest.approx(
-        network.modularity(model.labels_, upper.data)
-    )
+    network = igraph.Graph(120, list(zip(upper.row.tolist(), upper.col.tolist(), strict=True)))
+    assert model.modularity_ == pytest.approx(network.modularity(model.labels_, upper.data))
 
 
 def test_pbmc3k_matches_r():
     points = public_table("reference/pbmc3k_diffusion.tsv.gz")
-    models = [
-        JaccardLouvainClusterer(9, 1.0, random_state=seed).fit(points)
-        for seed in range(5)
-    ]
+    models = [JaccardLouvainClusterer(9, 1.0, random_state=seed).fit(points) for seed in range(5)]
     assert models[0].graph_.nnz == 2 * 63_275
     assert models[0].graph_.sum() / 2 == pytest.approx(8206.999246, abs=1e-6)
     assert 0.821 <= np.median([model.modularity_ for model in models]) <= 0.828
@@ -75,12 +62,8 @@ def test_labels_run_from_the_largest_and_predict_agrees(blobs, max_cells):
 
 @pytest.mark.parametrize("labelled", [True, False])
 def test_a_search_tunes_it_with_or_without_labels(blobs, labelled):
-    search = GridSearchCV(
-        JaccardLouvainClusterer(random_state=0), {"resolution": [5.0, 0.2]}, cv=3
-    )
-    assert search.fit(blobs[0], blobs[1] if labelled else None).best_params_ == {
-        "resolution": 0.2
-    }
+    search = GridSearchCV(JaccardLouvainClusterer(random_state=0), {"resolution": [5.0, 0.2]}, cv=3)
+    assert search.fit(blobs[0], blobs[1] if labelled else None).best_params_ == {"resolution": 0.2}
 
 
 @pytest.mark.parametrize("k", [3, 5])
@@ -112,9 +95,7 @@ def test_seed_decides_and_global_generators_are_untouched():
     X = np.random.default_rng(0).normal(size=(9000, 3))
     states = random.getstate(), np.random.get_state()[1].tolist()  # noqa: NPY002
     one, two, other = (
-        JaccardLouvainClusterer(
-            9, max_cells=500, n_resamples=2, random_state=seed, n_jobs=n
-        ).fit(X)
+        JaccardLouvainClusterer(9, max_cells=500, n_resamples=2, random_state=seed, n_jobs=n).fit(X)
         for seed, n in [(0, 1), (0, 2), (1, 1)]
     )
     assert states == (random.getstate(), np.random.get_state()[1].tolist())  # noqa: NPY002

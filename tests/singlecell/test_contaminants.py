@@ -16,9 +16,9 @@ from skcellmix.datasets import make_counts
 def test_planted_contaminants_are_found(setting):
     data = make_counts(3000, 2000, [50, 30, 16.4, 2.6, 1], random_state=0)
     clusterer = JaccardLouvainClusterer(random_state=0, **setting)
-    labels = make_pipeline(
-        NBResidualNormalizer(), DiffusionMapEmbedding(), clusterer
-    ).fit_predict(data.counts)
+    labels = make_pipeline(NBResidualNormalizer(), DiffusionMapEmbedding(), clusterer).fit_predict(
+        data.counts
+    )
     markers = [data.markers[name][0] for name in ("type 3", "type 4")]
     table = find_contaminants(data.counts, labels, markers, genes=data.genes)
     assert list(table) == ["size", *markers, "contaminant"]
@@ -27,20 +27,14 @@ def test_planted_contaminants_are_found(setting):
 
 
 def test_exactly_a_third_is_not_over_a_third():
-    table = find_contaminants(
-        np.array([[1], [0], [0], [1], [1], [0]]), list("aaabbb"), [0]
-    )
+    table = find_contaminants(np.array([[1], [0], [0], [1], [1], [0]]), list("aaabbb"), [0])
     assert table["contaminant"].to_dict() == {"a": False, "b": True}
 
 
 def test_bad_input_is_named(cells):
-    with pytest.raises(
-        ValueError, match="no marker gene 'GEN12'. Did you mean 'GENE12'"
-    ):
+    with pytest.raises(ValueError, match=r"no marker gene 'GEN12'. Did you mean 'GENE12'"):
         find_contaminants(cells.counts, cells.labels, ["GEN12"], genes=cells.genes)
     with pytest.raises(ValueError, match="no gene names"):
         find_contaminants(cells.counts, cells.labels, ["GENE12"])
     with pytest.raises(ValueError, match="negative values"):
-        find_contaminants(
-            cells.counts.toarray() - 1, cells.labels, "gene12", genes=cells.genes
-        )
+        find_contaminants(cells.counts.toarray() - 1, cells.labels, "gene12", genes=cells.genes)

@@ -19,9 +19,7 @@ from tests.data import labelled_cells, public, public_table, r_table
 
 def assert_close_up_to_sign(ours, theirs, atol):
     theirs = np.asarray(theirs)
-    assert_allclose(
-        ours * np.sign(np.sum(ours * theirs, axis=0)), theirs, rtol=0, atol=atol
-    )
+    assert_allclose(ours * np.sign(np.sum(ours * theirs, axis=0)), theirs, rtol=0, atol=atol)
 
 
 @pytest.fixture
@@ -35,9 +33,7 @@ def test_matches_r(name, form):
     counts = r_table("counts").to_numpy()
     X = form(np.where((counts == 7) & (name == "gappy"), np.nan, np.log1p(counts)))
     metric = "euclidean" if name == "euclidean" else "correlation"
-    assert_allclose(
-        Distances(X, metric)(X[:3]).T, r_table(f"{name}_distances"), atol=1e-6
-    )
+    assert_allclose(Distances(X, metric)(X[:3]).T, r_table(f"{name}_distances"), atol=1e-6)
     model = DiffusionMapEmbedding(5, metric=metric, scale=False).fit(X)
     spectrum = r_table(f"{name}_spectrum")
     assert model.epsilon_ == pytest.approx(spectrum["epsilon"].iloc[0], rel=1e-8)
@@ -49,9 +45,7 @@ def test_pbmc3k_matches_r():
     cells, _ = labelled_cells("pbmc3k")
     genes = public_table("reference/pbmc3k_genes.tsv.gz").query("variable").index
     counts = cells.X[:, cells.var_names.get_indexer(genes)].toarray()
-    model = DiffusionMapEmbedding().fit(
-        np.log1p(1e4 * counts / cells.X.sum(axis=1)[:, None])
-    )
+    model = DiffusionMapEmbedding().fit(np.log1p(1e4 * counts / cells.X.sum(axis=1)[:, None]))
     eigenvalues = pd.read_csv(public("reference/pbmc3k_diffusion_eigenvalues.tsv"))
     assert model.epsilon_ == pytest.approx(0.34226152446, abs=1e-11)
     assert_allclose(model.eigenvalues_, eigenvalues["eigenvalue"], rtol=0, atol=1e-6)
@@ -64,18 +58,13 @@ def test_pbmc3k_matches_r():
 def test_distances_match_scipy(X, metric):
     for reference in (X, sparse.csr_array(X)):
         assert_allclose(
-            Distances(reference, metric)(X[:9] + 1),
-            cdist(X[:9] + 1, X, metric),
-            atol=1e-9,
+            Distances(reference, metric)(X[:9] + 1), cdist(X[:9] + 1, X, metric), atol=1e-9
         )
 
 
 def test_block_lanczos_finds_repeated_eigenvalues_and_survives_low_rank():
     basis = np.linalg.qr(np.random.default_rng(0).normal(size=(500, 500)))[0]
-    for spectrum in (
-        np.r_[1, 1, 1, np.linspace(0.5, -0.2, 497)],
-        np.r_[1, 0.5, np.zeros(498)],
-    ):
+    for spectrum in (np.r_[1, 1, 1, np.linspace(0.5, -0.2, 497)], np.r_[1, 0.5, np.zeros(498)]):
         values, vectors = leading_eigenpairs(basis * spectrum @ basis.T, 10)
         assert_allclose(values, spectrum[:10], atol=1e-7)
         assert_allclose(vectors.T @ vectors, np.eye(10), atol=1e-7)
@@ -113,8 +102,7 @@ def test_landmarks_agree_with_the_exact_method_on_a_rare_population():
     data = make_counts(4000, 2000, [50, 30, 17, 3], random_state=0)
     X = NBResidualNormalizer().fit_transform(data.counts)
     exact, rough = (
-        DiffusionMapEmbedding(3, n_landmarks=n, random_state=0).fit(X)
-        for n in (None, 800)
+        DiffusionMapEmbedding(3, n_landmarks=n, random_state=0).fit(X) for n in (None, 800)
     )
     assert np.cos(subspace_angles(exact.embedding_, rough.embedding_)).min() >= 0.99
     assert rough.eigenvalues_.sum() == pytest.approx(exact.eigenvalues_.sum(), rel=0.05)
@@ -134,9 +122,7 @@ def test_duplicates_even_most_of_the_data(X, metric, dtype):
     coordinates = DiffusionMapEmbedding(metric=metric).fit_transform(X)
     assert_array_equal(coordinates[150:], np.tile(coordinates[3], (400, 1)))
     assert (
-        silhouette_score(
-            coordinates[:150, :2], make_blobs(150, 30, centers=3, random_state=0)[1]
-        )
+        silhouette_score(coordinates[:150, :2], make_blobs(150, 30, centers=3, random_state=0)[1])
         > 0.8
     )
 

@@ -10,6 +10,7 @@ from sklearn.pipeline import make_pipeline
 
 from skcellmix import NBResidualNormalizer, VariableGeneSelector
 from skcellmix.datasets import make_counts
+from skcellmix.io import Counts
 from tests.data import labelled_cells, public_table, r_table
 
 
@@ -34,9 +35,7 @@ def test_pbmc3k_matches_r():
 
     expected = public_table("reference/pbmc3k_residuals.tsv.gz")
     model.variable_ = genes.index.isin(expected.columns)
-    residuals = pd.DataFrame(
-        model.transform(cells), expected.index, model.get_feature_names_out()
-    )
+    residuals = pd.DataFrame(model.transform(cells), expected.index, model.get_feature_names_out())
     assert residuals.corrwith(expected).min() >= 0.999
 
 
@@ -59,9 +58,7 @@ def test_every_form_of_input_gives_the_same_and_is_unchanged(cells):
         sparse.csc_matrix(dense),
         anndata.AnnData(cells.counts),
     ):
-        assert_allclose(
-            NBResidualNormalizer().fit_transform(counts), expected, atol=1e-5
-        )
+        assert_allclose(NBResidualNormalizer().fit_transform(counts), expected, atol=1e-5)
     single = dense.astype("float32")
     NBResidualNormalizer(None).fit_transform(single)
     assert_array_equal(single, dense)
@@ -70,9 +67,7 @@ def test_every_form_of_input_gives_the_same_and_is_unchanged(cells):
 def test_a_new_cell_gets_what_it_gets_in_a_batch(cells):
     model = NBResidualNormalizer().fit(cells.counts[:500])
     assert_allclose(
-        model.transform(cells.counts[[550]])[0],
-        model.transform(cells.counts)[550],
-        atol=1e-5,
+        model.transform(cells.counts[[550]])[0], model.transform(cells.counts)[550], atol=1e-5
     )
 
 
@@ -103,35 +98,25 @@ def test_covariates_are_regressed_out(batched):
 def test_covariates_pass_through_a_pipeline(batched):
     counts, covariates = batched
     pipeline = make_pipeline(NBResidualNormalizer(None), PCA(2, svd_solver="full"))
-    expected = pipeline.fit_transform(
-        counts, nbresidualnormalizer__covariates=covariates
-    )
+    expected = pipeline.fit_transform(counts, nbresidualnormalizer__covariates=covariates)
     with sklearn.config_context(enable_metadata_routing=True):
         pipeline.fit(counts, covariates=covariates)
-        assert_allclose(
-            pipeline.transform(counts, covariates=covariates), expected, atol=1e-3
-        )
+        assert_allclose(pipeline.transform(counts, covariates=covariates), expected, atol=1e-3)
 
 
 def test_bad_covariates_are_named(batched):
     counts, covariates = batched
     model = NBResidualNormalizer(None).fit(counts, covariates=covariates)
-    with pytest.raises(
-        ValueError, match=r"fitted with covariates \['batch', 'cycle'\]"
-    ):
+    with pytest.raises(ValueError, match=r"fitted with covariates \['batch', 'cycle'\]"):
         model.transform(counts)
     with pytest.raises(ValueError, match="'batch' has category 'z'"):
         model.transform(counts, covariates=covariates.assign(batch="z"))
     with pytest.raises(ValueError, match="'cycle' is missing for row 0"):
-        model.fit(
-            counts, covariates=covariates.assign(cycle=covariates["cycle"].shift())
-        )
+        model.fit(counts, covariates=covariates.assign(cycle=covariates["cycle"].shift()))
 
 
 def test_an_empty_cell_is_named_once_and_an_empty_gene_dropped(cells):
-    frame = pd.DataFrame(cells.counts.toarray(), columns=cells.genes).rename(
-        "cell {}".format
-    )
+    frame = pd.DataFrame(cells.counts.toarray(), columns=cells.genes).rename("cell {}".format)
     frame.loc["cell 4"] = frame["GENE9"] = 0
     model = NBResidualNormalizer(None)
     with pytest.warns(UserWarning, match="'cell 4' has no counts") as caught:
@@ -154,9 +139,7 @@ def test_values_that_are_not_counts(cells):
 
 def test_results_do_not_depend_on_n_jobs():
     counts = make_counts(5000, 3000, depth=800, random_state=0).counts
-    assert_array_equal(
-        *(NBResidualNormalizer(n_jobs=n).fit_transform(counts) for n in (1, 2))
-    )
+    assert_array_equal(*(NBResidualNormalizer(n_jobs=n).fit_transform(counts) for n in (1, 2)))
 
 
 def test_gene_selector_applies_the_same_rule(cells):
@@ -164,3 +147,23 @@ def test_gene_selector_applies_the_same_rule(cells):
     expected = NBResidualNormalizer().fit(cells.counts).variable_
     for values in (residuals, residuals + 5, sparse.csr_array(residuals)):
         assert_array_equal(VariableGeneSelector().fit(values).get_support(), expected)
+
+
+def test_repeated_symbols_stay_separate_genes(cells):
+    first, second = cells.markers["type 0"][:2]
+    names = pd.Index(cells.genes).where(cells.genes != second, first)
+    for counts in (
+        Counts(cells.counts, pd.DataFrame(), names),
+        pd.DataFrame(cells.counts.toarray(), columns=names),
+    ):
+        assert {first, f"{first}-1"} < set(
+            NBResidualNormalizer().fit(counts).get_feature_names_out()
+        )
+
+
+def test_split_entries_of_a_sparse_matrix_are_added_up(cells):
+    whole = cells.counts
+    halves = np.c_[whole.data // 2, whole.data - whole.data // 2].ravel()
+    split = sparse.csr_array((halves, whole.indices.repeat(2), 2 * whole.indptr), whole.shape)
+    assert_array_equal(*(NBResidualNormalizer().fit(X).residual_rms_ for X in (split, whole)))
+    assert split.nnz == 2 * whole.nnz

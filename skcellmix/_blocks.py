@@ -1,0 +1,30 @@
+"""Go through a large matrix a block of rows at a time."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+
+def row_blocks(n_rows: int, size: int) -> list[slice]:
+    """Cut `n_rows` into consecutive slices of `size` rows, and of at least one."""
+    size = max(1, size)
+    return [slice(i, min(i + size, n_rows)) for i in range(0, n_rows, size)]
+
+
+def take_rows(counts: Any, block: slice) -> Any:
+    """Return ``counts[block]``, for CSR without the scan of columns that SciPy makes."""
+    if not sparse.issparse(counts):
+        return counts[block]
+    ends = counts.indptr[block.start : block.stop + 1]
+    entries = slice(ends[0], ends[-1])
+    parts = counts.data[entries], counts.indices[entries], ends - ends[0]
+    return sparse.csr_array(parts, shape=(len(ends) - 1, counts.shape[1]))
+
+
+def row_totals(counts: Any) -> NDArray:
+    """Sum each row in double precision, without converting the whole matrix."""
+    ones = np.ones(counts.shape[1])
+    blocks = row_blocks(counts.shape[0], 2048)
+    return np.concatenate([take_rows(counts, block) @ ones for block in blocks])

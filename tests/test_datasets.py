@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from skcellmix.datasets import make_cohort, make_counts, make_mixtures, make_pseudobulk
+
+
+@pytest.mark.parametrize(
+    "simulate",
+    [
+        lambda seed: make_mixtures(random_state=seed).mixtures,
+        lambda seed: make_counts(50, 300, random_state=seed).counts.toarray(),
+        lambda seed: make_cohort(random_state=seed).data,
+    ],
+)
+def test_the_seed_decides(simulate):
+    assert_array_equal(simulate(0), simulate(0))
+    assert not np.array_equal(simulate(0), simulate(1))
+
+
+def test_counts_have_the_stated_proportions_and_markers(cells):
+    assert list(np.unique(cells.labels, return_counts=True)[1]) == [240, 180, 120, 60]
+    marker = list(cells.genes).index(cells.markers["type 2"][0])
+    detected = cells.counts[:, [marker]].toarray()[:, 0] > 0
+    assert detected[cells.labels == "type 2"].mean() > 0.7
+    assert detected[cells.labels != "type 2"].mean() < 0.03
+
+
+def test_pseudobulk_holds_the_cells_that_its_fractions_state():
+    types = np.arange(30) % 3
+    bulk = make_pseudobulk(np.eye(3)[types], types, 5, n_cells=40, random_state=0)
+    assert_allclose(bulk.mixtures.T / 40, bulk.fractions)
+
+
+def test_only_risk_factors_differ_between_outcomes():
+    cohort = make_cohort(4000, 10, 1000, effect=0.8, random_state=0)
+    groups = cohort.data.groupby(cohort.target)
+    shift = groups.mean().diff().iloc[1] / groups.std().iloc[0]
+    assert_allclose(shift, 0.8 * shift.index.isin(cohort.risk_factors), atol=0.12)
