@@ -1,5 +1,6 @@
 """Clinical tables, with a row for each patient."""
 
+import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Sequence
@@ -71,9 +72,7 @@ def read_cohort(
     if id_column == "auto":
         ids = id_columns(text)
     else:
-        ids = (
-            [] if id_column is None else [find_name(id_column, text.columns, "column")]
-        )
+        ids = [] if id_column is None else [find_name(id_column, text.columns, "column")]
     if ids and id_column == "auto":
         warnings.warn(
             f"{table.path}: column {listing(ids)} identifies patients, so it is not a "
@@ -101,7 +100,9 @@ def _parse(cells: pd.Series, table: Table) -> pd.Series:
         whole = np.all(numbers % 1 == 0) and numbers.abs().max() < 2**53
         return numbers.astype("int64") if whole else numbers
     # Grades such as 1, 2, 3a are categories. A measurement with a "<5" in it is not.
-    if numbers.notna().mean() > 0.5 and numbers.nunique() > 5:
+    if numbers.notna().mean() > 0.5 and (
+        numbers.nunique() > 5 or not numbers.dropna().isin(range(11)).all()
+    ):
         line = numbers.index[numbers.isna()][0]
         raise ValueError(
             f"{table.path}, line {line}: column {cells.name!r} holds numbers, but here "
@@ -115,5 +116,9 @@ def _categories(cells: pd.Series) -> pd.Series:
     """Make categories, each under the commonest of its spellings."""
     counts = Counter(cells.dropna())
     ordered = sorted(counts, key=lambda cell: (counts[cell], cell.istitle(), cell))
-    spelling = {cell.casefold(): cell for cell in ordered}
-    return cells.map({c: spelling[c.casefold()] for c in counts}).astype("category")
+    spelling = {_folded(cell): cell for cell in ordered}
+    return cells.map({c: spelling[_folded(c)] for c in counts}).astype("category")
+
+
+def _folded(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).casefold().removesuffix(".")

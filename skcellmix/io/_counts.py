@@ -76,11 +76,7 @@ def read_counts(
         cells.append(np.flatnonzero(row).astype(np.int32))
         values.append(row[cells[-1]])
     matrix = sparse.csc_array(
-        (
-            np.concatenate(values),
-            np.concatenate(cells),
-            np.cumsum([0, *map(len, cells)]),
-        ),
+        (np.concatenate(values), np.concatenate(cells), np.cumsum([0, *map(len, cells)])),
         shape=(len(table.columns), len(genes)),
     )
     return Counts(matrix.tocsr(), pd.DataFrame(index=table.columns), pd.Index(genes))
@@ -97,9 +93,7 @@ def _read_h5ad(path: Path, layer: str | None) -> Counts:
         ) from error
     matrices = {"X": data.X, **data.layers, "raw": data.raw and data.raw.X}
     matrices = {name: m for name, m in matrices.items() if name and m is not None}
-    layer = find_name(
-        layer or ("counts" if "counts" in matrices else "X"), matrices, "layer"
-    )
+    layer = find_name(layer or ("counts" if "counts" in matrices else "X"), matrices, "layer")
     genes = data.raw.var_names if layer == "raw" else data.var_names
     return Counts(sparse.csr_array(matrices[layer]), data.obs, genes)
 
@@ -114,12 +108,7 @@ def _read_10x(folder: Path) -> Counts:
         matrix = sparse.csr_array(mmread(files[0]).T)
         cells, genes = (
             pd.read_csv(
-                file,
-                sep="\t",
-                header=None,
-                dtype=str,
-                na_filter=False,
-                quoting=csv.QUOTE_NONE,
+                file, sep="\t", header=None, dtype=str, na_filter=False, quoting=csv.QUOTE_NONE
             )
             for file in files[1:]
         )
@@ -143,9 +132,7 @@ def _read_10x(folder: Path) -> Counts:
         )
         matrix, genes = matrix[:, expressed], genes.iloc[expressed]
     names = genes[min(1, genes.shape[1] - 1)]
-    return Counts(
-        matrix, pd.DataFrame(index=cells[0].tolist()), pd.Index(names.tolist())
-    )
+    return Counts(matrix, pd.DataFrame(index=cells[0].tolist()), pd.Index(names.tolist()))
 
 
 def _only_file(folder: Path, *names: str) -> Path:

@@ -1,5 +1,6 @@
 """Tables with genes in rows: signatures, bulk samples and counts."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
@@ -20,6 +21,7 @@ from ._table import Table, clean_name
 _ANNOTATIONS = frozenset(
     ["description", "chr", "start", "end", "length", "entrez_gene_id", "entrezid"]
 )
+_GENE_HEADER = re.compile(r"gene|entrez|probe|id$|^id", re.IGNORECASE)
 
 
 def read_expression(
@@ -60,17 +62,16 @@ class GeneRows:
 
     def __init__(self, table: Table) -> None:
         self.table = table
-        self.positions = _value_columns(table)
+        self.gene_column, self.positions = _columns(table)
         self.columns = [table.header[i] for i in self.positions]
 
     def __iter__(self) -> Iterator[tuple[str, NDArray]]:
         table, n_genes = self.table, 0
         for line, cells in progress(table.rows(), f"Reading {table.path.name}"):
-            gene = clean_name(cells[0])
+            gene = clean_name(cells[self.gene_column])
             if not gene:
                 raise ValueError(
-                    f"{table.path}, line {line}: the gene has no name. Name it, or "
-                    "remove the row."
+                    f"{table.path}, line {line}: the gene has no name. Name it, or remove the row."
                 )
             n_genes += 1
             yield gene, self._values(line, gene, [cells[i] for i in self.positions])
@@ -86,9 +87,7 @@ class GeneRows:
                 values = np.array(cells, dtype=float)
                 if np.isfinite(values).all():
                     return values
-        values = np.array(
-            [to_number(c, self.table.decimal) for c in cells], dtype=float
-        )
+        values = np.array([to_number(c, self.table.decimal) for c in cells], dtype=float)
         if not np.isfinite(values).all():
             column = np.isfinite(values).argmin()
             raise ValueError(
@@ -104,22 +103,31 @@ def _is_gct(table: Table) -> bool:
     return len(table.preamble) == 2 and table.preamble[0][0].strip() == "#1.2"
 
 
-def _value_columns(table: Table) -> list[int]:
-    """Return the positions of the columns that hold expression."""
+def _columns(table: Table) -> tuple[int, list[int]]:
+    """Return the position of the genes' names, and of the columns of expression."""
     sample = [cells for _, cells in islice(table.rows(), SAMPLE_ROWS)]
+    columns = [[cell.strip() for cell in column] for column in zip(*sample, strict=True)]
+    worded = [
+        position
+        for position, cells in enumerate(columns)
+        if table.header[position].lower() not in _ANNOTATIONS
+        and not any(map(is_number, cells))
+        and not all(cell.lower() in MISSING for cell in cells)
+    ]
+    # Numbers come before the names where rows were counted, or columns moved.
+    displaced = all(map(is_number, columns[0])) and not _GENE_HEADER.search(table.header[0])
+    genes = worded[0] if worded and displaced else 0
     positions, words = [], []
-    for position, name in enumerate(table.header[1:], 1):
-        cells = [cells[position].strip() for cells in sample]
-        if name.lower() in _ANNOTATIONS or not (name or any(cells)):
+    for position, (name, cells) in enumerate(zip(table.header, columns, strict=True)):
+        unused = not name and (position == 0 or not any(cells))
+        if position == genes or unused or name.lower() in _ANNOTATIONS:
             continue
         if not name:
-            raise ValueError(
-                f"{table.path}: column {position + 1} has no name. Add one."
-            )
-        if any(map(is_number, cells)) or all(c.lower() in MISSING for c in cells):
-            positions.append(position)
-        else:
+            raise ValueError(f"{table.path}: column {position + 1} has no name. Add one.")
+        if position in worded:
             words.append(name)
+        else:
+            positions.append(position)
     if not positions:
         raise ValueError(
             f"{table.path} has no column of numbers, only {listing(table.header)}. It "
@@ -127,7 +135,6 @@ def _value_columns(table: Table) -> list[int]:
         )
     if words:
         warnings.warn(
-            f"{table.path}: column {listing(words)} holds text and is left out.",
-            stacklevel=4,
+            f"{table.path}: column {listing(words)} holds text and is left out.", stacklevel=4
         )
-    return positions
+    return genes, positions

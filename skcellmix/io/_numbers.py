@@ -5,11 +5,12 @@ from collections.abc import Iterable
 
 from ._rows import Row
 
-MISSING = frozenset(["", "?", "na", "n/a", "#n/a", "nan", "null", "<na>"])
-
-_PLAIN = str.maketrans(
-    {"−": "-", " ": "", "\xa0": "", "\u202f": "", "'": "", "\u2019": ""}
+MISSING = frozenset(
+    ["", "?", "na", "n/a", "#n/a", "nan", "null", "<na>", "#div/0!", "#value!", "#num!"]
 )
+
+# Full-width and non-breaking forms. Unicode's own folding would make 10² into 102.
+_WIDE = str.maketrans("\uff0e\uff0d\xa0\u202f", ".-  ")
 _NUMBER = {
     mark: re.compile(
         rf"[-+]?(?:[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+(?:[{mark}]\d*)?"
@@ -18,13 +19,14 @@ _NUMBER = {
     )
     for mark, group in [(".", ","), (",", ".")]
 }
-_SPACED = re.compile(r"[-+−]?\d{1,3}(?:[ \xa0\u202f'\u2019]\d{3})+(?:[.,]\d*)?")
+_SPACED = re.compile(r"[-+]?\d{1,3}(?:[ '\u2019]\d{3})+(?:[.,]\d*)?")
 
 
 def to_number(cell: str, mark: str) -> float | None:
     """Return the value of `cell`, given the decimal mark, or None if it is text."""
-    cell = cell.strip()
-    cell = cell.translate(_PLAIN) if _SPACED.fullmatch(cell) else cell.replace("−", "-")
+    cell = cell.strip().replace("−", "-").translate(_WIDE)
+    if _SPACED.fullmatch(cell):
+        cell = re.sub(r"[ '\u2019]", "", cell)
     if not _NUMBER[mark].fullmatch(cell):
         return None
     return float(cell.replace("," if mark == "." else ".", "").replace(mark, "."))

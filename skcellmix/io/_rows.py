@@ -63,9 +63,7 @@ def _read_text(path: Path, encoding: str | None) -> str:
             f"{path} is cut short or is not gzip ({error}). Download it again."
         ) from error
     try:
-        text = data.decode(encoding or json.detect_encoding(data)).removeprefix(
-            "\ufeff"
-        )
+        text = data.decode(encoding or json.detect_encoding(data)).removeprefix("\ufeff")
     except UnicodeError as error:
         raise ValueError(
             f"{path} is not text in {encoding or 'UTF-8 or UTF-16'}. Save it as CSV UTF-8 "
@@ -97,9 +95,7 @@ def _separator(text: str, path: Path) -> str:
     def support(separator: str) -> int:
         rows = csv.reader(sample, delimiter=separator, skipinitialspace=True)
         try:
-            widths = Counter(
-                len(row) for row in rows if len(row) > 1 and "".join(row).strip()
-            )
+            widths = Counter(len(row) for row in rows if len(row) > 1 and "".join(row).strip())
         except csv.Error:
             return 0
         return max(widths.values(), default=0)

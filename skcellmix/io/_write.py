@@ -16,17 +16,13 @@ _SUFFIXES = (".tsv", ".txt", ".csv")
 def check_output(path: Path, inputs: Iterable[Path]) -> None:
     """Refuse a path that cannot be written, or that would overwrite an input."""
     if path.is_dir():
-        raise ValueError(
-            f"{path} is a folder. Name a file, such as {path / 'out.tsv'}."
-        )
+        raise ValueError(f"{path} is a folder. Name a file, such as {path / 'out.tsv'}.")
     for source in filter(Path.exists, inputs):
         members = source.iterdir() if source.is_dir() else [source]
         if path.exists() and any(m.exists() and path.samefile(m) for m in members):
             raise ValueError(f"{path} is one of the inputs. Choose another output.")
     if _format(path) not in _SUFFIXES:
-        raise ValueError(
-            f"{path} must end in .tsv, .txt or .csv, or one of those and .gz."
-        )
+        raise ValueError(f"{path} must end in .tsv, .txt or .csv, or one of those and .gz.")
     if path.exists() and not path.is_file():
         raise ValueError(f"{path} is not an ordinary file. Choose another output.")
     if not path.parent.is_dir():
@@ -68,7 +64,5 @@ def _as_text(table: pd.DataFrame) -> pd.DataFrame:
     table.index.names = [protect(name) for name in table.index.names]
     for position, dtype in enumerate(table.dtypes):
         if not pd.api.types.is_numeric_dtype(dtype):
-            table.isetitem(
-                position, table.iloc[:, position].astype(object).map(protect)
-            )
+            table.isetitem(position, table.iloc[:, position].astype(object).map(protect))
     return table

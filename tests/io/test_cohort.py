@@ -39,11 +39,7 @@ def test_missing_stays_missing_and_none_is_a_category(read):
     ],
 )
 def test_an_id_column_becomes_the_index(read, name, values):
-    columns = {
-        name: values,
-        "age": [40 + i * i % 17 for i in range(30)],
-        "site id": [1, 2, 3] * 10,
-    }
+    columns = {name: values, "age": [40 + i * i % 17 for i in range(30)], "site id": [1, 2, 3] * 10}
     with pytest.warns(UserWarning, match=f"'{name}' identifies patients"):
         cohort = read(columns)
     assert list(cohort) == ["age", "site id"]
@@ -54,7 +50,7 @@ def test_an_id_column_becomes_the_index(read, name, values):
 
 def test_a_word_among_measurements_is_named(read):
     columns = {"AFP": [1.5, 2, 3, "<5", 9, 12, 70], "y": [0, 1] * 3 + [0]}
-    with pytest.raises(ValueError, match="line 5: column 'AFP'.*'<5'"):
+    with pytest.raises(ValueError, match=r"line 5: column 'AFP'.*'<5'"):
         read(columns)
     assert read(columns, categorical=["afp"])["AFP"].dtype == "category"
     assert list(read(columns, drop=["AFP"])) == ["y"]
@@ -72,3 +68,8 @@ def test_hcc_is_read_unedited():
     assert cohort.shape == (165, 50)
     assert "None" in cohort["Ascites"].cat.categories
     assert cohort["Albumin"].dtype == float
+
+
+def test_ids_that_begin_with_a_hash_are_not_comments(read):
+    cohort = read({"#": ["#1", "#2", "#3"], "age": [50, 60, 70]}, id_column="#")
+    assert cohort["age"].to_dict() == {"#1": 50, "#2": 60, "#3": 70}

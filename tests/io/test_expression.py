@@ -24,6 +24,8 @@ def read(tmp_path):
         "#gene\ts1\ts2\nCD19\t1\t2\nnan\t3\t4.5\n",
         "gene\tDescription\ts1\ts2\nCD19\tB, cell\t1\t2\nnan\t\t3\t4.5\n",
         "Geneid\tChr\tLength\ts1\ts2\nCD19\t16\t900\t1\t2\nnan\tX\t20\t3\t4.5\n",
+        '"","gene","s1","s2"\n"1","CD19",1,2\n"2","nan",3,4.5\n',
+        "s1,s2,gene\n1,2,CD19\n3,4.5,nan\n",
         GCT,
     ],
 )

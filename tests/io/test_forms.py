@@ -30,9 +30,7 @@ READERS = {
 
 
 def each_cell(text, change):
-    return "".join(
-        ",".join(map(change, line.split(","))) + "\n" for line in text.splitlines()
-    )
+    return "".join(",".join(map(change, line.split(","))) + "\n" for line in text.splitlines())
 
 
 FORMS = {
@@ -40,9 +38,7 @@ FORMS = {
     "semicolons": lambda t: t.replace(",", ";"),
     "decimal commas": lambda t: t.replace(",", ";").replace(".", ","),
     "tabs and decimal commas": lambda t: t.replace(",", "\t").replace(".", ","),
-    "quoted decimal commas": lambda t: each_cell(
-        t, lambda c: f'"{c.replace(".", ",")}"'
-    ),
+    "quoted decimal commas": lambda t: each_cell(t, lambda c: f'"{c.replace(".", ",")}"'),
     "spaces and quotes": lambda t: each_cell(t, '"{}"'.format).replace(",", " "),
     "thousands": lambda t: t.replace("1234.5", '"1,234.5"'),
     "padding": lambda t: each_cell(t, " {} ".format),
@@ -79,18 +75,27 @@ def test_form_gives_the_clean_result(kind, form, tmp_path):
 def test_gzip_and_workbook(kind, tmp_path):
     reader, text = READERS[kind]
     clean = read(reader, tmp_path / "clean.csv", text)
-    assert_frame_equal(
-        read(reader, tmp_path / "a.csv.gz", gzip.compress(text.encode())), clean
-    )
+    assert_frame_equal(read(reader, tmp_path / "a.csv.gz", gzip.compress(text.encode())), clean)
     book = openpyxl.Workbook()
     for line in ["A title", "", *text.splitlines()]:
         cells = line.split(",")
-        book.active.append(
-            [float(c) if re.fullmatch(r"[\d.]+", c) else c for c in cells]
-        )
+        book.active.append([float(c) if re.fullmatch(r"[\d.]+", c) else c for c in cells])
     book.create_sheet("empty")
     book.save(tmp_path / "a.xlsx")
     assert_frame_equal(reader(tmp_path / "a.xlsx"), clean)
+
+
+@pytest.mark.parametrize("kind", ["expression", "counts", "cohort"])
+@pytest.mark.parametrize("aside", ["units", "totals"])
+def test_a_row_of_units_or_totals_is_reported_and_left_out(kind, aside, tmp_path):
+    reader, text = READERS[kind]
+    header, *body = text.splitlines(keepends=True)
+    units, totals = ",mg" * header.count(",") + "\n", "Total" + ",9" * header.count(",")
+    lines = [header, units, *body] if aside == "units" else [header, *body, totals]
+    with pytest.warns(UserWarning, match=f"holds {aside}") as caught:
+        table = read(reader, tmp_path / "form.csv", "".join(lines))
+    assert len(caught) == 1
+    assert_frame_equal(table, read(reader, tmp_path / "clean.csv", text))
 
 
 def test_the_clean_result_is_right(tmp_path):
@@ -106,14 +111,10 @@ def test_the_clean_result_is_right(tmp_path):
     assert list(cohort["ascites"]) == ["None", "Mild", "None"]
 
 
-@pytest.mark.parametrize(
-    ("name", "encoding"), [("Müller", "cp1252"), ("样本", "gb18030")]
-)
+@pytest.mark.parametrize(("name", "encoding"), [("Müller", "cp1252"), ("样本", "gb18030")])
 def test_a_code_page_is_stated_and_never_guessed(name, encoding, tmp_path):
     with pytest.raises(ValueError, match=f"state its encoding.*{encoding}"):
-        read(
-            read_expression, tmp_path / "a.csv", f"gene,{name}\nA,1\n".encode(encoding)
-        )
+        read(read_expression, tmp_path / "a.csv", f"gene,{name}\nA,1\n".encode(encoding))
     assert list(read_expression(tmp_path / "a.csv", encoding=encoding)) == [name]
 
 
@@ -128,9 +129,7 @@ def test_a_workbook_with_two_tables_needs_a_sheet(tmp_path):
     with pd.ExcelWriter(tmp_path / "a.xlsx") as writer:
         for value, name in enumerate(["first", "second"]):
             pd.DataFrame({"s": [value]}, ["A"]).to_excel(writer, sheet_name=name)
-    with pytest.raises(
-        ValueError, match="Name the sheet to read, from 'first', 'second'"
-    ):
+    with pytest.raises(ValueError, match="Name the sheet to read, from 'first', 'second'"):
         read_expression(tmp_path / "a.xlsx")
     assert read_expression(tmp_path / "a.xlsx", sheet="second").iat[0, 0] == 1
 
@@ -143,17 +142,9 @@ def test_a_workbook_with_two_tables_needs_a_sheet(tmp_path):
         ("a.csv", "\n\n", "holds no table"),
         ("a.csv", "gene,a,b\n", "no rows under its header"),
         ("a.csv", "gene,a,b\nA,1,2\nB,1,2\nC,1", "line 4.*cut short"),
-        (
-            "a.csv",
-            "gene,a,b\nA,1,2\nB,1,2,3\nC,1,2\nD,1,2\n",
-            "line 3.*stray separator",
-        ),
+        ("a.csv", "gene,a,b\nA,1,2\nB,1,2,3\nC,1,2\nD,1,2\n", "line 3.*stray separator"),
         ("a.csv", "A,1.5,2\nB,1,2\n", "Add a header row"),
-        (
-            "a.csv",
-            b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR\x00\x00\x00\x00\x00",
-            "is not text",
-        ),
+        ("a.csv", b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR\x00\x00\x00\x00\x00", "is not text"),
         ("a.csv.gz", gzip.compress(EXPRESSION.encode())[:-12], "cut short"),
         ("a.xlsx", EXPRESSION, "not a workbook"),
     ],

@@ -13,9 +13,7 @@ from numpy.testing import assert_allclose
 from skcellmix.io import read_cohort, read_counts, read_expression
 from skcellmix.io._write import write_tables
 
-names = st.from_regex(
-    r"[=+@-]?[A-DÉü样][A-D0-9 ,;\"'=éβ本.-]{0,6}[A-D]", fullmatch=True
-)
+names = st.from_regex(r"[=+@-]?[A-DÉü样][A-D0-9 ,;\"'=éβ本.-]{0,6}[A-D]", fullmatch=True)
 
 
 @st.composite
@@ -25,9 +23,7 @@ def tables(draw):
         draw(st.lists(names, min_size=1, max_size=4)),
     )
     row = st.lists(st.floats(-1e12, 1e12), min_size=len(samples), max_size=len(samples))
-    return pd.DataFrame(
-        [draw(row) for _ in genes], pd.Index(genes, name="gene"), samples
-    )
+    return pd.DataFrame([draw(row) for _ in genes], pd.Index(genes, name="gene"), samples)
 
 
 @given(tables(), st.sampled_from([".tsv", ".csv", ".tsv.gz"]))
@@ -58,9 +54,7 @@ def test_any_file_is_read_or_refused_by_name(reader, content):
 def test_formulas_stay_text_and_negative_numbers_stay_numbers(tmp_path):
     table = pd.DataFrame({"@a": [-1.5], "b": ["-x"]}, pd.Index(["=1+1"], name="+n"))
     write_tables({tmp_path / "a.csv": table})
-    assert (tmp_path / "a.csv").read_text(
-        encoding="utf-8"
-    ) == "'+n,'@a,b\n'=1+1,-1.5,'-x\n"
+    assert (tmp_path / "a.csv").read_text(encoding="utf-8") == "'+n,'@a,b\n'=1+1,-1.5,'-x\n"
     assert table.iat[0, 1] == "-x"
 
 
@@ -77,6 +71,4 @@ def test_an_interrupted_write_changes_nothing(tmp_path):
                 tmp_path / "b.tsv": pd.DataFrame([Interrupting()]),
             }
         )
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {
-        "a.tsv": "old"
-    }
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a.tsv": "old"}
