@@ -38,9 +38,7 @@ ESTIMATORS = [
     for name in skcellmix.__all__
     if name[0].isupper() and name != "CellFractionTransformer"
 ] + [AnyWidthTransformer(None, scale="linear")]
-TRANSFORMERS = [
-    estimator for estimator in ESTIMATORS if hasattr(estimator, "transform")
-]
+TRANSFORMERS = [estimator for estimator in ESTIMATORS if hasattr(estimator, "transform")]
 
 
 def class_name(estimator):
@@ -54,9 +52,7 @@ def test_estimator_checks(estimator, check):
 
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=class_name)
 def test_column_names(estimator):
-    estimator_checks.check_dataframe_column_names_consistency(
-        class_name(estimator), estimator
-    )
+    estimator_checks.check_dataframe_column_names_consistency(class_name(estimator), estimator)
 
 
 @pytest.mark.parametrize("estimator", TRANSFORMERS, ids=class_name)
@@ -97,12 +93,7 @@ def single_cells():
         skcellmix.JaccardLouvainClusterer(random_state=0),
     )
     grid = {"diffusionmapembedding__n_components": [2, 3]}
-    return (
-        steps,
-        grid,
-        pd.DataFrame(data.counts.toarray(), columns=data.genes),
-        data.labels,
-    )
+    return (steps, grid, pd.DataFrame(data.counts.toarray(), columns=data.genes), data.labels)
 
 
 def clinical():
@@ -120,13 +111,9 @@ def clinical():
 def test_pipeline_in_a_parallel_search_then_cloned_and_pickled(job, routing):
     steps, grid, X, y = job()
     output = "pandas" if routing else "default"
-    with sklearn.config_context(
-        enable_metadata_routing=routing, transform_output=output
-    ):
+    with sklearn.config_context(enable_metadata_routing=routing, transform_output=output):
         folds = KFold(2, shuffle=True, random_state=0)
-        search = GridSearchCV(
-            make_pipeline(*steps), grid, cv=folds, n_jobs=2, error_score="raise"
-        )
+        search = GridSearchCV(make_pipeline(*steps), grid, cv=folds, n_jobs=2, error_score="raise")
         best = search.fit(X, y).best_estimator_
         assert search.best_score_ > 0.5
         for copy in (clone(best).fit(X, y), pickle.loads(pickle.dumps(best))):

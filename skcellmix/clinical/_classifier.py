@@ -45,7 +45,7 @@ class BayesSVC(ClassifierMixin, BaseEstimator):
         Give each feature mean 0 and SD 1 first.
     kappa : float, default=1.96
         The √β of the upper confidence bound.
-    margin : float, default=1.5
+    margin : float, default=2.0
         The first candidate, box 1 and σ the median distance, is kept unless the best
         leads it by this many standard errors, since in a small cohort a narrower lead
         is mostly luck. 0 always takes the best, as the study does.
@@ -85,7 +85,7 @@ class BayesSVC(ClassifierMixin, BaseEstimator):
         class_weight: Any = "balanced",
         standardize: bool = True,
         kappa: float = 1.96,
-        margin: float = 1.5,
+        margin: float = 2.0,
         random_state: Any = None,
     ) -> None:
         self.sigma_range = sigma_range
@@ -105,18 +105,12 @@ class BayesSVC(ClassifierMixin, BaseEstimator):
         features, outcome = check_cohort(self, X, y)
         self.classes_, codes = encode_outcome(outcome)
         patients = encode_groups(groups, len(codes), X)
-        fold_seed, search_seed = check_random_state(self.random_state).randint(
-            2**31 - 1, size=2
-        )
+        fold_seed, search_seed = check_random_state(self.random_state).randint(2**31 - 1, size=2)
         folds = inner_folds(self.cv, self.classes_, codes, patients, fold_seed)
-        self.scaler_ = StandardScaler(
-            with_mean=self.standardize, with_std=self.standardize
-        )
+        self.scaler_ = StandardScaler(with_mean=self.standardize, with_std=self.standardize)
         features = self.scaler_.set_output(transform="default").fit_transform(features)
 
-        weights = compute_class_weight(
-            self.class_weight, classes=self.classes_, y=outcome
-        )
+        weights = compute_class_weight(self.class_weight, classes=self.classes_, y=outcome)
         svc = SVC(class_weight=dict(zip(self.classes_.tolist(), weights, strict=True)))
         self.search_ = search = _search.SVMSearch(
             svc,
@@ -126,10 +120,7 @@ class BayesSVC(ClassifierMixin, BaseEstimator):
             refit=False,
             random_state=int(search_seed),
             **_search.search_options(
-                self.sigma_range,
-                self.box_range,
-                _typical_distance(features),
-                self.kappa,
+                self.sigma_range, self.box_range, _typical_distance(features), self.kappa
             ),
         )
         # BayesSearchCV cannot route metadata, and everything has been checked already.
@@ -140,16 +131,12 @@ class BayesSVC(ClassifierMixin, BaseEstimator):
         results = search.cv_results_
         sigma = _search.sigma_of(np.asarray(results["param_gamma"], dtype=float))
         box = np.asarray(results["param_C"], dtype=float)
-        scores = np.transpose(
-            [results[f"split{i}_test_score"] for i in range(len(folds))]
-        )
+        scores = np.transpose([results[f"split{i}_test_score"] for i in range(len(folds))])
         best = _search.best_candidate(scores, sigma, box, self.margin)
         self.sigma_, self.box_ = float(sigma[best]), float(box[best])
         search.best_index_, search.best_params_ = best, results["params"][best]
         search.best_score_ = results["mean_test_score"][best]
-        self.estimator_ = (
-            clone(svc).set_params(**search.best_params_).fit(features, outcome)
-        )
+        self.estimator_ = clone(svc).set_params(**search.best_params_).fit(features, outcome)
         return self
 
     def predict(self, X: ArrayLike) -> NDArray:
@@ -170,28 +157,20 @@ class BayesSVC(ClassifierMixin, BaseEstimator):
         for name in ("sigma_range", "box_range"):
             bounds = getattr(self, name)
             if np.shape(bounds) != (2,) or not 0 < bounds[0] < bounds[1] < np.inf:
-                raise ValueError(
-                    f"{name} must be (low, high) with 0 < low < high; got {bounds!r}."
-                )
+                raise ValueError(f"{name} must be (low, high) with 0 < low < high; got {bounds!r}.")
         check_number("n_iter", self.n_iter, 1, integer=True)
         check_number("kappa", self.kappa, 0)
         check_number("margin", self.margin, 0)
 
 
 def _scorer(scoring: Any, svc: SVC) -> Any:
-    return (
-        _balanced_accuracy
-        if scoring == "balanced_accuracy"
-        else check_scoring(svc, scoring)
-    )
+    return _balanced_accuracy if scoring == "balanced_accuracy" else check_scoring(svc, scoring)
 
 
 def _balanced_accuracy(estimator: SVC, X: NDArray, y: NDArray) -> float:
     # scikit-learn's own spends longer checking its input than the SVM does fitting.
     codes = np.unique(y, return_inverse=True)[1]
-    return float(
-        np.mean(np.bincount(codes, estimator.predict(X) == y) / np.bincount(codes))
-    )
+    return float(np.mean(np.bincount(codes, estimator.predict(X) == y) / np.bincount(codes)))
 
 
 def _typical_distance(features: NDArray) -> float:

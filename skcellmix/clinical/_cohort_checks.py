@@ -10,9 +10,7 @@ from sklearn.utils.validation import column_or_1d, validate_data
 
 from .._checks import check_finite, check_labels, find_name, listing
 
-_REMEDY = (
-    "Put CohortEncoder() first in the Pipeline, so that it is fitted in each fold."
-)
+_REMEDY = "Put CohortEncoder() first in the Pipeline, so that it is fitted in each fold."
 
 
 def check_cohort(estimator: BaseEstimator, X: Any, y: Any) -> tuple[NDArray, NDArray]:
@@ -28,17 +26,10 @@ def check_patients(estimator: BaseEstimator, X: Any, reset: bool = False) -> NDA
     """Return the features as floats, or name a column of text or a missing value."""
     if isinstance(X, pd.DataFrame):
         text = X.select_dtypes(exclude=["number", "bool"])
-        words = (
-            text.notna()
-            & text.astype(object).apply(pd.to_numeric, errors="coerce").isna()
-        )
+        words = text.notna() & text.astype(object).apply(pd.to_numeric, errors="coerce").isna()
         if words.any(axis=None):
-            raise ValueError(
-                f"Column {listing(text.columns[words.any()])} holds text. {_REMEDY}"
-            )
-    features = validate_data(
-        estimator, X, reset=reset, dtype=np.float64, ensure_all_finite=False
-    )
+            raise ValueError(f"Column {listing(text.columns[words.any()])} holds text. {_REMEDY}")
+    features = validate_data(estimator, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
     check_finite(features, X, "patient", "column", _REMEDY)
     return features
 
@@ -51,6 +42,4 @@ def find_event(classes: NDArray, pos_label: Any) -> int:
             f"The outcome is coded {listing(labels)}, so it is unclear which is the "
             "event. Name it as pos_label; sensitivity is for that class."
         )
-    return labels.index(
-        find_name(1 if pos_label is None else pos_label, labels, "outcome")
-    )
+    return labels.index(find_name(1 if pos_label is None else pos_label, labels, "outcome"))

@@ -1,5 +1,6 @@
 """Impute and encode a clinical table, inside a Pipeline."""
 
+import re
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._checks import check_input_features, listing
 
 MAX_CATEGORIES = 100
+_DATE = re.compile(r"\d{1,4}[-/. ](?:\d\d?|[A-Za-z]{3})[-/. ]\d{2,4}(?!\d)")
 
 
 class CohortEncoder(TransformerMixin, BaseEstimator):
@@ -75,28 +77,18 @@ class CohortEncoder(TransformerMixin, BaseEstimator):
 
     def _check(self, X: Any, reset: bool) -> pd.DataFrame:
         if isinstance(X, pd.DataFrame):
-            return validate_data(
-                self, X, reset=reset, skip_check_array=True
-            ).infer_objects()
-        return pd.DataFrame(
-            validate_data(self, X, reset=reset, ensure_all_finite="allow-nan")
-        )
+            return validate_data(self, X, reset=reset, skip_check_array=True).infer_objects()
+        return pd.DataFrame(validate_data(self, X, reset=reset, ensure_all_finite="allow-nan"))
 
     def _encode(self, table: pd.DataFrame) -> NDArray:
         columns = []
-        for (name, column), categories in zip(
-            table.items(), self.categories_, strict=True
-        ):
+        for (name, column), categories in zip(table.items(), self.categories_, strict=True):
             if categories is None:
                 columns.append(_numbers(name, column))
                 continue
-            text = (
-                column.astype(object).map(str, na_action="ignore").to_numpy(na_value="")
-            )
+            text = column.astype(object).map(str, na_action="ignore").to_numpy(na_value="")
             known = np.isin(text, categories)
-            columns += [
-                np.where(known, text == c, np.nan) for c in _indicated(categories)
-            ]
+            columns += [np.where(known, text == c, np.nan) for c in _indicated(categories)]
         return np.column_stack(columns)
 
     def __sklearn_tags__(self) -> Tags:
@@ -106,9 +98,7 @@ class CohortEncoder(TransformerMixin, BaseEstimator):
 
 
 def _categories(column: pd.Series) -> list[str] | None:
-    if pd.api.types.is_numeric_dtype(column) or (
-        column.dtype == object and column.isna().all()
-    ):
+    if pd.api.types.is_numeric_dtype(column) or (column.dtype == object and column.isna().all()):
         return None
     categories = sorted(set(map(str, column.dropna())))
     if isinstance(column.dtype, pd.CategoricalDtype):
@@ -121,7 +111,8 @@ def _categories(column: pd.Series) -> list[str] | None:
             f"{listing(np.array(categories)[np.argsort(numbers.notna())], 3)}. Convert it, "
             "or read the file with skcellmix.io.read_cohort."
         )
-    if len(categories) > MAX_CATEGORIES or column.dtype.kind in "mM":
+    dates = column.dtype.kind in "mM" or (categories and all(map(_DATE.match, categories)))
+    if dates or len(categories) > MAX_CATEGORIES:
         raise ValueError(
             f"Column {column.name!r} holds dates, or free text with over {MAX_CATEGORIES} "
             "categories. Drop it, or turn it into a number."
@@ -140,9 +131,7 @@ def _numbers(name: Any, column: pd.Series) -> NDArray:
     try:
         values = column.to_numpy(dtype=float, na_value=np.nan)
     except ValueError as error:
-        raise ValueError(
-            f"Column {name!r} held numbers in fit, but now: {error}."
-        ) from error
+        raise ValueError(f"Column {name!r} held numbers in fit, but now: {error}.") from error
     if np.isinf(values).any():
         raise ValueError(f"Column {name!r} has infinite values. Make them missing.")
     return values

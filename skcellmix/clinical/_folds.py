@@ -39,16 +39,10 @@ def patients_per_class(codes: NDArray, patients: NDArray) -> NDArray:
     return np.bincount(np.unique(np.c_[codes, patients], axis=0)[:, 0])
 
 
-def stratified_folds(
-    codes: NDArray, patients: NDArray, n_folds: int, seed: int
-) -> list[Split]:
+def stratified_folds(codes: NDArray, patients: NDArray, n_folds: int, seed: int) -> list[Split]:
     """Shuffle into folds that share the classes evenly and keep each patient whole."""
     if len(np.unique(patients)) == len(patients):
-        return list(
-            StratifiedKFold(n_folds, shuffle=True, random_state=seed).split(
-                codes, codes
-            )
-        )
+        return list(StratifiedKFold(n_folds, shuffle=True, random_state=seed).split(codes, codes))
     # Shuffled by renumbering: in older releases shuffle=True spoils the stratification.
     shuffled = np.random.default_rng(seed).permutation(patients.max() + 1)[patients]
     return list(StratifiedGroupKFold(n_folds).split(codes, codes, shuffled))
@@ -79,8 +73,5 @@ def inner_folds(
         )
     rows = np.flatnonzero(~np.isin(patients, patients[sizes[codes] < 2]))
     n_folds = min(int(cv), sizes[sizes > 1].min())
-    tests = [
-        rows[test]
-        for _, test in stratified_folds(codes[rows], patients[rows], n_folds, seed)
-    ]
+    tests = [rows[test] for _, test in stratified_folds(codes[rows], patients[rows], n_folds, seed)]
     return [(np.setdiff1d(np.arange(len(codes)), test), test) for test in tests]

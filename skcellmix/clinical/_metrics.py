@@ -27,11 +27,7 @@ class FoldResult(NamedTuple):
 
 
 def summarize(
-    folds: list[FoldResult],
-    codes: NDArray,
-    event: int,
-    patients: NDArray,
-    confidence: float,
+    folds: list[FoldResult], codes: NDArray, event: int, patients: NDArray, confidence: float
 ) -> dict[str, float]:
     """Return every metric with its ``_low`` and ``_high``, over all these folds."""
     rows = np.concatenate([fold.rows for fold in folds])
@@ -45,9 +41,7 @@ def summarize(
     right, is_event = predicted == codes[rows], codes == event
     recalls = np.array([proportion(right, codes == code) for code in np.unique(codes)])
     centre = recalls[:, 0].mean()
-    below, above = np.linalg.norm(recalls[:, 1:] - recalls[:, :1], axis=0) / len(
-        recalls
-    )
+    below, above = np.linalg.norm(recalls[:, 1:] - recalls[:, :1], axis=0) / len(recalls)
     sizes = _effective_size(patients[is_event]), _effective_size(patients[~is_event])
     estimates = {
         "accuracy": proportion(right, np.ones(len(codes), dtype=bool)),
@@ -70,13 +64,9 @@ def _effective_size(patients: NDArray) -> float:
     return rows.sum() ** 2 / np.sum(rows**2)
 
 
-def _interval(
-    estimate: float, variance: Callable[[NDArray], NDArray], z: float
-) -> Estimate:
+def _interval(estimate: float, variance: Callable[[NDArray], NDArray], z: float) -> Estimate:
     """Return the true values that lie within `z` of their own SDs of the estimate."""
-    plausible = np.append(
-        _GRID[(_GRID - estimate) ** 2 <= z**2 * variance(_GRID)], estimate
-    )
+    plausible = np.append(_GRID[(_GRID - estimate) ** 2 <= z**2 * variance(_GRID)], estimate)
     return estimate, plausible.min(), plausible.max()
 
 
@@ -86,9 +76,7 @@ def _auc(folds: list[FoldResult], is_event: NDArray) -> float:
     for fold in folds:
         events = is_event[fold.rows]
         n_events = events.sum()
-        concordant += (
-            rankdata(fold.scores)[events].sum() - n_events * (n_events + 1) / 2
-        )
+        concordant += rankdata(fold.scores)[events].sum() - n_events * (n_events + 1) / 2
         pairs += n_events * (len(events) - n_events)
     return concordant / pairs if pairs else np.nan
 

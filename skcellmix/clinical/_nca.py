@@ -9,13 +9,15 @@ where the shares sᵢ of the patients add up to 1.
 """
 
 from collections.abc import Iterator
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from .._progress import row_blocks
+from .._blocks import row_blocks
+from .._progress import progress
 
 # The differences |xᵢᵣ − xⱼᵣ| are kept if they are this few, and otherwise remade a
 # block at a time, so memory never grows as patients² × features.
@@ -75,12 +77,14 @@ class Neighborhoods:
         self, alpha: float, tol: float, max_iter: int, start: NDArray | None = None
     ) -> tuple[NDArray, int]:
         """Return the weights that L-BFGS reaches, by default from 1, and its steps."""
+        steps = iter(progress(count(), "Weights"))
         result = minimize(
             self.loss,
             np.ones(self.X.shape[1]) if start is None else start,
             args=(alpha,),
             jac=True,
             method="L-BFGS-B",
+            callback=lambda _: next(steps),
             options={"gtol": tol, "ftol": tol**2, "maxiter": max_iter},
         )
         return np.abs(result.x), result.nit
@@ -113,10 +117,7 @@ def held_out_losses(
 
     The plain mean of 1 − pᵢ rewards confidence, and so favours no penalty at all.
     """
-    fitting, testing = (
-        Neighborhoods(cohort, train, train),
-        Neighborhoods(cohort, test, train),
-    )
+    fitting, testing = (Neighborhoods(cohort, train, train), Neighborhoods(cohort, test, train))
     losses, w = [], None
     for alpha in alphas:
         w = fitting.fit(alpha, ROUGH_TOL, max_iter, w)[0]

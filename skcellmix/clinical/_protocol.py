@@ -35,13 +35,7 @@ class Fold:
     """One split of a cohort, with the means to fit and test models on it."""
 
     def __init__(
-        self,
-        X: Any,
-        y: NDArray,
-        groups: NDArray | None,
-        event: int,
-        test: NDArray,
-        seed: int,
+        self, X: Any, y: NDArray, groups: NDArray | None, event: int, test: NDArray, seed: int
     ) -> None:
         train = np.setdiff1d(np.arange(len(y)), test)
         rows = X.iloc if isinstance(X, pd.DataFrame) else X
@@ -61,9 +55,7 @@ class Fold:
         if self.groups is None:
             return model.fit(X, self.y_train)
         with config_context(enable_metadata_routing=False):
-            return model.fit(
-                X, self.y_train, **dict.fromkeys(_takers(model), self.groups)
-            )
+            return model.fit(X, self.y_train, **dict.fromkeys(_takers(model), self.groups))
 
     def answers(self, model: Any, X: Any) -> FoldResult:
         """Return what a fitted model says of the held-out patients."""
@@ -115,11 +107,7 @@ class Protocol:
             )
 
     def run(
-        self,
-        function: Callable[..., T],
-        argument: Any,
-        random_state: Any,
-        n_jobs: int | None,
+        self, function: Callable[..., T], argument: Any, random_state: Any, n_jobs: int | None
     ) -> dict[int, list[T]]:
         """Return ``function(fold, argument)`` for every fold, by fold count."""
         rng = check_random_state(random_state)
@@ -130,15 +118,7 @@ class Protocol:
             for _, test in stratified_folds(self.codes, self.patients, count, seed)
             if test.size
         ]
-        shared = (
-            function,
-            argument,
-            get_config(),
-            self.X,
-            self.y,
-            self.groups,
-            self.event,
-        )
+        shared = (function, argument, get_config(), self.X, self.y, self.groups, self.event)
         tasks = ((*shared, test, seed) for _, test, seed in plan)
         results: dict[int, list[T]] = {count: [] for count in self.fold_counts}
         warned: Counter[tuple[type[Warning], str]] = Counter()
@@ -147,9 +127,7 @@ class Protocol:
             results[count].append(result)
             warned.update(caught)
         for (category, message), times in warned.items():
-            warnings.warn(
-                f"In {times} of {len(plan)} folds: {message}", category, stacklevel=3
-            )
+            warnings.warn(f"In {times} of {len(plan)} folds: {message}", category, stacklevel=3)
         return results
 
     def summarize(self, folds: list[FoldResult]) -> dict[str, float]:
@@ -168,12 +146,8 @@ def _run_fold(function: Any, argument: Any, config: dict[str, Any], *fold: Any) 
 def _takers(model: Any) -> list[str]:
     """Name the fit parameters through which a model, or its steps, take groups."""
     if isinstance(model, Pipeline):
-        return [
-            f"{name}__{taker}" for name, step in model.steps for taker in _takers(step)
-        ]
-    takes = has_fit_parameter(model, "groups") or needs_groups(
-        getattr(model, "cv", None)
-    )
+        return [f"{name}__{taker}" for name, step in model.steps for taker in _takers(step)]
+    takes = has_fit_parameter(model, "groups") or needs_groups(getattr(model, "cv", None))
     return ["groups"] if takes else []
 
 

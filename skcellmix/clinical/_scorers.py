@@ -39,9 +39,7 @@ def specificity_scorer(pos_label: Any = None) -> Any:
     return make_scorer(_rate, event=pos_label, among_events=False)
 
 
-def _rate(
-    y_true: ArrayLike, y_pred: ArrayLike, event: Any, among_events: bool
-) -> float:
+def _rate(y_true: ArrayLike, y_pred: ArrayLike, event: Any, among_events: bool) -> float:
     truth, predicted = np.ravel(y_true), np.ravel(y_pred)
     classes = np.union1d(truth, predicted)
     # A fold may hold one class only, and then proves nothing about a named event.

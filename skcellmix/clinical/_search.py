@@ -1,6 +1,6 @@
 """scikit-optimize's Bayesian search over an SVM's gamma and C, made quick and sure."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,8 @@ from skopt.learning.gaussian_process.kernels import Matern
 from skopt.sampler import InitialPointGenerator
 from skopt.space import Real
 from skopt.utils import dimensions_aslist
+
+from .._progress import progress
 
 # (box, σ over the median distance between patients). Nine tenths of the study's square
 # predict only the majority class, and a search started at random can stay there.
@@ -32,24 +34,26 @@ def sigma_of(gamma: Any) -> Any:
 class SVMSearch(BayesSearchCV):
     """A BayesSearchCV that asks its optimiser for each point directly."""
 
+    def fit(self, X: NDArray, y: NDArray) -> Self:
+        """Search, with a progress bar."""
+        steps = iter(progress(range(self.n_iter), "Tuning"))
+        super().fit(X, y, callback=lambda _: next(steps) is None)
+        # skopt keeps its callbacks, which cannot be pickled.
+        self._callbacks: list[Any] = []
+        return self
+
     def _make_optimizer(self, params_space: dict[str, Real]) -> Optimizer:
-        return _OnePointOptimizer(
-            dimensions_aslist(params_space), **self.optimizer_kwargs_
-        )
+        return _OnePointOptimizer(dimensions_aslist(params_space), **self.optimizer_kwargs_)
 
 
 def search_options(
     sigma_range: Any, box_range: Any, typical_distance: float, kappa: float
 ) -> dict[str, Any]:
     """Return a new search space, which skopt will mutate, and the optimiser's options."""
-    bounds = np.array(
-        [box_range, gamma_of(np.asarray(sigma_range, float)[::-1])], float
-    )
+    bounds = np.array([box_range, gamma_of(np.asarray(sigma_range, float)[::-1])], float)
     starts = [(box, gamma_of(ratio * typical_distance)) for box, ratio in STARTS]
     decades = np.ptp(np.log10(bounds), axis=1)
-    kernel = Matern(
-        np.array([DECADES_OF_BOX, DECADES_OF_GAMMA]) / decades, "fixed", nu=2.5
-    )
+    kernel = Matern(np.array([DECADES_OF_BOX, DECADES_OF_GAMMA]) / decades, "fixed", nu=2.5)
     return {
         "search_spaces": {
             name: Real(*bound, prior="log-uniform", name=name)
@@ -93,9 +97,7 @@ class _GivenPoints(InitialPointGenerator):
     def __init__(self, points: NDArray) -> None:
         self.points = points
 
-    def generate(
-        self, dimensions: Any, n_samples: int, random_state: Any = None
-    ) -> Any:
+    def generate(self, dimensions: Any, n_samples: int, random_state: Any = None) -> Any:
         return self.points.tolist()
 
 

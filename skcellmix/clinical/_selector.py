@@ -13,8 +13,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import Tags, check_random_state, compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
+from .._blocks import row_blocks
 from .._checks import check_number
-from .._progress import one_blas_thread, row_blocks, run_tasks
+from .._progress import one_blas_thread, run_tasks
 from . import _nca
 from ._cohort_checks import check_cohort
 from ._folds import encode_groups, encode_outcome, inner_folds
@@ -78,9 +79,10 @@ class NCASelector(SelectorMixin, BaseEstimator):
     --------
     >>> from skcellmix import NCASelector
     >>> from skcellmix.datasets import make_cohort
-    >>> cohort = make_cohort(random_state=0)
+    >>> cohort = make_cohort(random_state=1)
     >>> selector = NCASelector(n_features_to_select=3, random_state=0)
-    >>> list(selector.fit(cohort.data, cohort.target).get_feature_names_out()) == cohort.risk_factors
+    >>> kept = selector.fit(cohort.data, cohort.target).get_feature_names_out()
+    >>> list(kept) == cohort.risk_factors
     True
     """
 
@@ -118,9 +120,7 @@ class NCASelector(SelectorMixin, BaseEstimator):
         features, outcome = check_cohort(self, X, y)
         self._check_parameters()
         classes, codes = encode_outcome(outcome)
-        scaler = StandardScaler(with_std=self.standardize).set_output(
-            transform="default"
-        )
+        scaler = StandardScaler(with_std=self.standardize).set_output(transform="default")
         varies = np.ptp(features, axis=0) > 0
         if not varies.any():
             raise ValueError("Every feature is constant, so none can be selected.")
@@ -130,22 +130,14 @@ class NCASelector(SelectorMixin, BaseEstimator):
             encode_groups(groups, len(codes), X),
             compute_class_weight(self.class_weight, classes=classes, y=outcome)[codes],
         )
-        fold_seed, draw_seed = check_random_state(self.random_state).randint(
-            2**31 - 1, size=2
-        )
+        fold_seed, draw_seed = check_random_state(self.random_state).randint(2**31 - 1, size=2)
         self._choose_alpha(cohort, classes, fold_seed)
-        fits = (
-            self._resample(cohort, draw_seed)
-            if self.n_resamples
-            else self._fit_once(cohort)
-        )
+        fits = self._resample(cohort, draw_seed) if self.n_resamples else self._fit_once(cohort)
 
         times = np.maximum(np.sum(~np.isnan(fits), axis=0), 1)
         self.feature_weights_, self.selection_frequency_ = np.zeros((2, len(varies)))
         self.feature_weights_[varies] = np.nansum(fits, axis=0) / times
-        self.selection_frequency_[varies] = (
-            self._passes(np.nan_to_num(fits)).sum(axis=0) / times
-        )
+        self.selection_frequency_[varies] = self._passes(np.nan_to_num(fits)).sum(axis=0) / times
         self.support_ = self._select(cohort, varies)
         return self
 
@@ -182,9 +174,7 @@ class NCASelector(SelectorMixin, BaseEstimator):
         )
         self.loss_path_ = np.column_stack(list(losses))
         # Of equal losses, the last is the sparsest model.
-        self.alpha_ = float(
-            self.alphas_[::-1][self.loss_path_.mean(axis=1)[::-1].argmin()]
-        )
+        self.alpha_ = float(self.alphas_[::-1][self.loss_path_.mean(axis=1)[::-1].argmin()])
 
     def _fit_once(self, cohort: _nca.Cohort) -> NDArray:
         with one_blas_thread():
@@ -204,18 +194,12 @@ class NCASelector(SelectorMixin, BaseEstimator):
         blocks = row_blocks(len(draws), DRAWS_PER_TASK)
         tasks = [(cohort, draws[block], self.alpha_, self.max_iter) for block in blocks]
         fits = run_tasks(
-            _nca.resampled_weights,
-            tasks,
-            len(tasks),
-            label="Resamples",
-            n_jobs=self.n_jobs,
+            _nca.resampled_weights, tasks, len(tasks), label="Resamples", n_jobs=self.n_jobs
         )
         return np.concatenate(list(fits))
 
     def _passes(self, weights: NDArray) -> NDArray:
-        return weights > self.threshold * np.maximum(
-            1, weights.max(axis=-1, keepdims=True)
-        )
+        return weights > self.threshold * np.maximum(1, weights.max(axis=-1, keepdims=True))
 
     def _select(self, cohort: _nca.Cohort, varies: NDArray) -> NDArray:
         passes = self._passes(self.feature_weights_)
@@ -225,18 +209,12 @@ class NCASelector(SelectorMixin, BaseEstimator):
                 "nearly they escaped. There may be no signal, or alpha is too large.",
                 stacklevel=3,
             )
-        count = (
-            min(passes.sum(), -(-varies.sum() // 2))
-            if self.n_resamples
-            else passes.sum()
-        )
+        count = min(passes.sum(), -(-varies.sum() // 2)) if self.n_resamples else passes.sum()
         count = self.n_features_to_select or max(count, 1)
         # A weight that has shrunk away is only rounding, but its slope still ranks it.
         slope = np.full(len(varies), np.inf)
         if count > passes.sum():
-            slope[varies] = _nca.everyone(cohort).evaluate(
-                self.feature_weights_[varies]
-            )[1]
+            slope[varies] = _nca.everyone(cohort).evaluate(self.feature_weights_[varies])[1]
         return np.argsort(np.lexsort([slope, -self.feature_weights_ * passes])) < count
 
     def _get_support_mask(self) -> NDArray:

@@ -111,7 +111,7 @@ def compare_feature_subsets(
     protocol = Protocol(table, y, folds, n_repeats, pos_label, groups, confidence)
     for size in sizes:
         check_number("sizes", size, 1, integer=True)
-    for model in models or [None]:
+    for model in models or [""]:
         check_choice("models", model, ["untuned", "tuned"])
     sizes = [size for size in sizes if size <= table.shape[1]]
     plan = _Plan(
@@ -129,17 +129,14 @@ def compare_feature_subsets(
         for count, group in results.items():
             answers, parameters = zip(*(o.fits[key] for o in group), strict=True)
             medians = zip(
-                ("n_features", "sigma", "box"),
-                np.median(parameters, axis=0),
-                strict=True,
+                ("n_features", "sigma", "box"), np.median(parameters, axis=0), strict=True
             )
             rows[*key, count] = protocol.summarize(list(answers)) | dict(medians)
     index = pd.MultiIndex.from_tuples(rows, names=["subset", "model", "folds"])
     features = pd.DataFrame(
         {"weight": np.mean([o.weights for o in outcomes], axis=0)}
         | {
-            name: np.mean([o.chosen[name] for o in outcomes], axis=0)
-            for name in outcomes[0].chosen
+            name: np.mean([o.chosen[name] for o in outcomes], axis=0) for name in outcomes[0].chosen
         },
         table.columns.rename("feature"),
     )
@@ -157,12 +154,8 @@ def _fixed_subsets(
         if name in ("all", "selected", *(f"top {size}" for size in sizes)):
             raise ValueError(f"The subset name {name!r} is taken. Choose another.")
         if isinstance(wanted, str) or not len(wanted):
-            raise ValueError(
-                f"Subset {name!r} must be a list of columns; got {wanted!r}."
-            )
-        fixed[name] = columns.isin(
-            [find_name(column, columns, "column") for column in wanted]
-        )
+            raise ValueError(f"Subset {name!r} must be a list of columns; got {wanted!r}.")
+        fixed[name] = columns.isin([find_name(column, columns, "column") for column in wanted])
     return fixed
 
 
@@ -182,19 +175,14 @@ def _compare(fold: Fold, plan: _Plan) -> _Outcome:
         kept = selector.get_support() if subset == "selected" else mask[sources]
         for model in plan.models:
             fitted, sigma, box = _fit_svm(fold, plan.classifier, model, train[:, kept])
-            fits[subset, model] = (
-                fold.answers(fitted, test[:, kept]),
-                (mask.sum(), sigma, box),
-            )
+            fits[subset, model] = (fold.answers(fitted, test[:, kept]), (mask.sum(), sigma, box))
     return _Outcome(weights, chosen, fits)
 
 
-def _fit_svm(
-    fold: Fold, classifier: BayesSVC, model: str, X: NDArray
-) -> tuple[Any, float, float]:
+def _fit_svm(fold: Fold, classifier: BayesSVC, model: str, X: NDArray) -> tuple[Any, float, float]:
     if model == "tuned":
         tuned = fold.fit(classifier, X)
         return tuned, tuned.sigma_, tuned.box_
-    gamma = 1 / max(np.count_nonzero(np.ptp(X, axis=0)), 1)
+    gamma = 1 / max(np.sum(np.ptp(X, axis=0) > 0), 1)
     svc = SVC(gamma=gamma, class_weight=classifier.class_weight)
     return fold.fit(make_pipeline(StandardScaler(), svc), X), sigma_of(gamma), svc.C

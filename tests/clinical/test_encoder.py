@@ -14,9 +14,7 @@ def test_learns_from_the_training_rows_only():
             "empty": np.nan,
         }
     )
-    test = pd.DataFrame(
-        {"age": [None, 100], "grade": ["unseen", "None"], "empty": [None, 3]}
-    )
+    test = pd.DataFrame({"age": [None, 100], "grade": ["unseen", "None"], "empty": [None, 3]})
     encoder = CohortEncoder().set_output(transform="pandas").fit(train)
     assert encoder.transform(test).to_dict("list") == {
         "age": [2, 100],
@@ -34,6 +32,7 @@ def test_learns_from_the_training_rows_only():
         (["?", *map(str, range(20))], r"numbers as text, such as '\?'"),
         ([f"note {i}" for i in range(200)], "free text"),
         (pd.date_range("2020-01-01", periods=5), "dates"),
+        (["31/01/2020", "2020-02-01 00:00:00"], "dates"),
         ([1, np.inf], "infinite"),
     ],
 )

@@ -51,31 +51,20 @@ def test_scores_are_for_the_named_event_with_wilsons_intervals(coded):
     table = evaluate_classifier(FirstColumn(), *coded, n_repeats=2, pos_label=1)
     assert list(table.index) == [3, 5, 10]
     row = table.loc[10]
-    names = [
-        "sensitivity",
-        "specificity",
-        "balanced_accuracy",
-        "accuracy",
-        "majority_accuracy",
-    ]
+    names = ["sensitivity", "specificity", "balanced_accuracy", "accuracy", "majority_accuracy"]
     assert list(row[names]) == pytest.approx([0.75, 0.9, 0.825, 78 / 90, 70 / 90])
     wilson = binomtest(15, 20).proportion_ci(method="wilson")
-    assert list(row[["sensitivity_low", "sensitivity_high"]]) == pytest.approx(
-        wilson, abs=2e-4
-    )
+    assert list(row[["sensitivity_low", "sensitivity_high"]]) == pytest.approx(wilson, abs=2e-4)
     swapped = evaluate_classifier(FirstColumn(), *coded, pos_label=2, **QUICK)
     assert swapped.loc[5, "sensitivity"] == pytest.approx(0.9)
 
 
 def test_the_event_is_never_guessed(coded):
-    with pytest.raises(ValueError, match="coded 1, 2.*pos_label"):
+    with pytest.raises(ValueError, match=r"coded 1, 2.*pos_label"):
         evaluate_classifier(FirstColumn(), *coded)
-    with pytest.raises(ValueError, match="no outcome 'dead'. Did you mean 'died'"):
+    with pytest.raises(ValueError, match=r"no outcome 'dead'. Did you mean 'died'"):
         evaluate_classifier(
-            GaussianNB(),
-            coded[0],
-            np.where(coded[1] == 1, "died", "lived"),
-            pos_label="dead",
+            GaussianNB(), coded[0], np.where(coded[1] == 1, "died", "lived"), pos_label="dead"
         )
     booleans = evaluate_classifier(FirstColumn(), coded[0] == 1, coded[1] == 1, **QUICK)
     assert booleans.loc[5, "sensitivity"] == 0.75
@@ -88,9 +77,7 @@ def test_scorers(coded):
     with pytest.raises(ValueError, match="pos_label"):
         sensitivity_scorer()(model, *coded)
     grid = {"priors": [[0.99, 0.01], [0.001, 0.999]]}
-    search = GridSearchCV(
-        GaussianNB(), grid, scoring=specificity_scorer(1), error_score="raise"
-    )
+    search = GridSearchCV(GaussianNB(), grid, scoring=specificity_scorer(1), error_score="raise")
     assert search.fit(*coded).best_params_ == {"priors": [0.001, 0.999]}
 
 
@@ -103,20 +90,14 @@ def test_auc_matches_scikit_learn_on_ties():
 
 @pytest.mark.parametrize("model", [GaussianNB(), RidgeClassifier()])
 def test_auc_points_at_the_event_whichever_label_it_has(cohort, model):
-    first = evaluate_classifier(
-        model, cohort.data, 2 - cohort.target, pos_label=1, **QUICK
-    )
+    first = evaluate_classifier(model, cohort.data, 2 - cohort.target, pos_label=1, **QUICK)
     assert first.loc[5, "auc"] > 0.9
 
 
 def test_selection_inside_the_folds_finds_nothing_in_noise():
     pipeline = make_pipeline(SelectKBest(k=5), GaussianNB())
-    cohorts = [
-        make_cohort(90, 200, n_risk_factors=0, random_state=seed) for seed in range(12)
-    ]
-    table = pd.concat(
-        evaluate_classifier(pipeline, c.data, c.target, **QUICK) for c in cohorts
-    )
+    cohorts = [make_cohort(90, 200, n_risk_factors=0, random_state=seed) for seed in range(12)]
+    table = pd.concat(evaluate_classifier(pipeline, c.data, c.target, **QUICK) for c in cohorts)
     assert table["balanced_accuracy"].mean() == pytest.approx(0.5, abs=0.04)
     assert ((table["auc_low"] < 0.5) & (table["auc_high"] > 0.5)).mean() > 0.8
 
@@ -126,9 +107,7 @@ def test_groups_stop_a_patient_leaking_between_folds(routing):
     noise = make_cohort(60, 5, 30, n_risk_factors=0, random_state=0)
     X = pd.concat([noise.data] * 3).rename_axis("patient")
     y, nearest = np.tile(noise.target, 3), KNeighborsClassifier(1)
-    assert (
-        evaluate_classifier(nearest, X.to_numpy(), y, **QUICK).loc[5, "accuracy"] > 0.9
-    )
+    assert evaluate_classifier(nearest, X.to_numpy(), y, **QUICK).loc[5, "accuracy"] > 0.9
     with pytest.raises(ValueError, match=r"several rows.*groups=X\.index"):
         evaluate_classifier(nearest, X, y)
     with sklearn.config_context(enable_metadata_routing=routing):
@@ -139,17 +118,15 @@ def test_groups_stop_a_patient_leaking_between_folds(routing):
 
 
 def test_three_classes():
-    row = evaluate_classifier(
-        GaussianNB(), *load_iris(return_X_y=True), pos_label=0, **QUICK
-    ).loc[5]
+    row = evaluate_classifier(GaussianNB(), *load_iris(return_X_y=True), pos_label=0, **QUICK).loc[
+        5
+    ]
     assert row["sensitivity"] == row["auc"] == 1 > row["balanced_accuracy"] > 0.9
 
 
 def test_one_seed_decides_even_unseeded_steps_for_any_n_jobs(cohort):
     one, two = (
-        evaluate_classifier(
-            ExtraTreesClassifier(3), cohort.data, cohort.target, n_jobs=n, **QUICK
-        )
+        evaluate_classifier(ExtraTreesClassifier(3), cohort.data, cohort.target, n_jobs=n, **QUICK)
         for n in (1, 2)
     )
     assert_frame_equal(one, two, check_exact=True)
@@ -165,20 +142,13 @@ def test_a_warning_from_the_folds_is_shown_once(cohort):
 def test_an_id_column_and_a_small_class_are_named(cohort):
     with pytest.warns(UserWarning, match="'patient_id' looks like a patient id"):
         evaluate_classifier(
-            GaussianNB(),
-            cohort.data.assign(patient_id=range(90)),
-            cohort.target,
-            **QUICK,
+            GaussianNB(), cohort.data.assign(patient_id=range(90)), cohort.target, **QUICK
         )
-    with pytest.raises(
-        ValueError, match="Class 1 has 20 patients, too few for 25 folds"
-    ):
+    with pytest.raises(ValueError, match="Class 1 has 20 patients, too few for 25 folds"):
         evaluate_classifier(GaussianNB(), cohort.data, cohort.target, folds=25)
 
 
 def test_hepatitis_from_gaps_to_scores():
     pipeline = make_pipeline(CohortEncoder(), NCASelector(), BayesSVC())
-    table = evaluate_classifier(
-        pipeline, *clinical_cohort("hepatitis"), 10, 1, random_state=0
-    )
+    table = evaluate_classifier(pipeline, *clinical_cohort("hepatitis"), 10, 1, random_state=0)
     assert table.loc[10, "balanced_accuracy_low"] > 0.5

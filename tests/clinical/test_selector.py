@@ -21,16 +21,12 @@ def everyone(X, y, weights=None):
 def test_matlabs_documented_example():
     X = np.random.RandomState(5489).rand(20, 100).T
     y = X[:, 2] * X[:, 8] / X[:, 14] < 0.4
-    model = NCASelector(0.01, standardize=False, class_weight=None, n_resamples=0).fit(
-        X, y
-    )
+    model = NCASelector(0.01, standardize=False, class_weight=None, n_resamples=0).fit(X, y)
     loss = everyone(X, y).loss
     assert loss(np.ones(20), 0.01)[0] == pytest.approx(-0.35503206, abs=1e-8)
     assert loss(model.feature_weights_, 0.01)[0] == pytest.approx(-0.62934019, abs=1e-8)
     assert list(model.get_support(indices=True)) == [2, 8, 14]
-    assert_allclose(
-        model.feature_weights_[[2, 8, 14]], [2.4516, 2.2842, 2.4707], atol=1e-4
-    )
+    assert_allclose(model.feature_weights_[[2, 8, 14]], [2.4516, 2.2842, 2.4707], atol=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -39,9 +35,7 @@ def test_gradient_matches_finite_differences(seed, kept, monkeypatch):
     monkeypatch.setattr(_nca, "KEPT_VALUES", 10**9 * kept)
     monkeypatch.setattr(_nca, "BLOCK_VALUES", 1000)
     rng = np.random.default_rng(seed)
-    loss = everyone(
-        rng.normal(size=(30, 6)), rng.integers(3, size=30), rng.random(30)
-    ).loss
+    loss = everyone(rng.normal(size=(30, 6)), rng.integers(3, size=30), rng.random(30)).loss
     w = rng.normal(size=6)
     numeric = approx_fprime(w, lambda w: loss(w, 0.01)[0])
     assert np.abs(numeric).max() > 1e-3
@@ -56,17 +50,13 @@ def test_three_clear_risk_factors_rank_first():
         top = np.argsort(-model.feature_weights_)[:3]
         found += set(cohort.data.columns[top]) == set(cohort.risk_factors)
         assert model.get_support().sum() <= 14
-        assert model.selection_frequency_[top].mean() > np.median(
-            model.selection_frequency_
-        )
+        assert model.selection_frequency_[top].mean() > np.median(model.selection_frequency_)
     assert found >= 9
 
 
 def test_finds_an_interaction_with_no_main_effect():
     X = np.random.default_rng(0).normal(size=(150, 10))
-    model = NCASelector(n_features_to_select=2, random_state=0).fit(
-        X, X[:, 3] * X[:, 7] > 0
-    )
+    model = NCASelector(n_features_to_select=2, random_state=0).fit(X, X[:, 3] * X[:, 7] > 0)
     assert list(model.get_support(indices=True)) == [3, 7]
 
 
@@ -103,9 +93,7 @@ def test_keeps_one_feature_when_every_weight_vanishes(cohort, n_resamples):
         model = NCASelector(100, n_resamples=n_resamples, random_state=0).fit(
             cohort.data, cohort.target
         )
-    assert list(model.get_feature_names_out()) in [
-        [name] for name in cohort.risk_factors
-    ]
+    assert list(model.get_feature_names_out()) in [[name] for name in cohort.risk_factors]
 
 
 def test_a_patients_own_rows_are_not_neighbours():
@@ -133,8 +121,7 @@ def test_memory_does_not_grow_with_pairs_times_features():
 
 def test_results_do_not_depend_on_n_jobs(cohort):
     one, two = (
-        NCASelector(random_state=0, n_jobs=n).fit(cohort.data, cohort.target)
-        for n in (1, 2)
+        NCASelector(random_state=0, n_jobs=n).fit(cohort.data, cohort.target) for n in (1, 2)
     )
     assert_array_equal(one.feature_weights_, two.feature_weights_)
 
@@ -145,3 +132,12 @@ def test_gaps_and_words_are_named_with_the_remedy(cohort):
     cohort.data.loc[4, "feature 2"] = np.nan
     with pytest.raises(ValueError, match=r"'feature 2' of patient 4.*CohortEncoder"):
         NCASelector().fit(cohort.data, cohort.target)
+
+
+def test_numbers_in_an_index_do_not_reorder_the_outcome(cohort):
+    X = cohort.data.sample(frac=1, random_state=0)
+    y = cohort.target[X.index].reset_index(drop=True)
+    model = NCASelector(0.02, n_resamples=0)
+    assert_array_equal(
+        model.fit(X, y).feature_weights_, model.fit(X, y.to_numpy()).feature_weights_
+    )

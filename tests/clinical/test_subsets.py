@@ -7,13 +7,9 @@ from skcellmix import BayesSVC, NCASelector, compare_feature_subsets
 def test_the_studys_tables(cohort, monkeypatch):
     fitted_on, fit = [], NCASelector.fit
     monkeypatch.setattr(
-        NCASelector,
-        "fit",
-        lambda self, X, y: fitted_on.append(len(X)) or fit(self, X, y),
+        NCASelector, "fit", lambda self, X, y: fitted_on.append(len(X)) or fit(self, X, y)
     )
-    X = cohort.data.assign(
-        stage=np.where(cohort.target, "IV", np.tile(["I", "II", None], 30))
-    )
+    X = cohort.data.assign(stage=np.where(cohort.target, "IV", np.tile(["I", "II", None], 30)))
     X.loc[::9, "feature 0"] = np.nan
     noise = cohort.data.columns.difference(cohort.risk_factors)[:2]
     scores, features = compare_feature_subsets(
@@ -28,13 +24,7 @@ def test_the_studys_tables(cohort, monkeypatch):
         random_state=0,
     )
     assert fitted_on == [45, 45, 60, 60, 60]
-    assert list(scores.index.unique("subset")) == [
-        "all",
-        "selected",
-        "top 1",
-        "top 3",
-        "noise",
-    ]
+    assert list(scores.index.unique("subset")) == ["all", "selected", "top 1", "top 3", "noise"]
     assert len(scores) == 5 * 2 * 2
     tuned = scores.xs(("tuned", 3), level=["model", "folds"])
     assert tuned.loc["top 1", "balanced_accuracy"] > 0.95
@@ -47,9 +37,5 @@ def test_the_studys_tables(cohort, monkeypatch):
 
 
 def test_an_unknown_column_is_named(cohort):
-    with pytest.raises(
-        ValueError, match="no column 'featur 1'. Did you mean 'feature 1'"
-    ):
-        compare_feature_subsets(
-            cohort.data, cohort.target, subsets={"mine": ["featur 1"]}
-        )
+    with pytest.raises(ValueError, match=r"no column 'featur 1'. Did you mean 'feature 1'"):
+        compare_feature_subsets(cohort.data, cohort.target, subsets={"mine": ["featur 1"]})
