@@ -1,0 +1,59 @@
+"""``skcellmix evaluate``"""
+
+from argparse import Namespace
+from pathlib import Path
+
+from .._checks import find_name
+from ..clinical._subsets import compare_feature_subsets
+from ..io import read_cohort
+from ..io._write import check_output, write_tables
+from ._messages import say
+from ._parser import reading_options
+
+
+def run(options: Namespace) -> None:
+    """Write the cross-validated scores and the ranked risk factors."""
+    ranking = options.features or _beside(options.output)
+    for path in (options.output, ranking):
+        check_output(path, [options.cohort])
+    if ranking.resolve() == options.output.resolve():
+        raise ValueError("--features and --output are the same file. Name two.")
+    cohort = read_cohort(
+        options.cohort,
+        id_column=None if options.id.lower() == "none" else options.id,
+        categorical=options.categorical,
+        drop=options.drop,
+        names=options.names,
+        **reading_options(options),
+    )
+    outcome = cohort.pop(find_name(options.target, cohort.columns, "column"))
+    if cohort.empty:
+        raise ValueError(f"{options.cohort} has no features beside the outcome. Add some.")
+    patients = cohort.index.get_level_values(0)
+    say(f"{len(cohort):,} rows, {patients.nunique():,} patients, {cohort.shape[1]:,} features")
+    scores, features = compare_feature_subsets(
+        cohort,
+        outcome,
+        sizes=options.sizes,
+        folds=options.folds,
+        n_repeats=options.repeats,
+        pos_label=options.positive,
+        groups=patients if patients.has_duplicates else None,
+        random_state=options.seed,
+        n_jobs=options.jobs,
+    )
+    write_tables({options.output: scores, ranking: features})
+    headline = ["balanced_accuracy", "balanced_accuracy_low", "balanced_accuracy_high"]
+    shown = scores[[*headline, "sensitivity", "specificity", "auc"]]
+    print(
+        shown.rename(columns=lambda name: name.removeprefix("balanced_accuracy_"))
+        .round(2)
+        .to_string()
+    )
+    print(features.head(10).round(2).to_string())
+    say(f"Wrote the scores to {options.output} and the risk factors to {ranking}")
+
+
+def _beside(output: Path) -> Path:
+    suffix = "".join(output.suffixes[-2 if output.suffix == ".gz" else -1 :])
+    return output.parent / f"{output.name.removesuffix(suffix)}_features{suffix}"
