@@ -1,0 +1,21 @@
+"""Plain functions that draw on a matplotlib ``Axes`` and return it.
+
+Each takes an optional ``ax``, and otherwise makes a figure of a fitting size.
+"""
+
+from ._clinical import plot_alpha_path, plot_feature_weights, plot_scores, plot_search
+from ._deconvolution import plot_agreement, plot_fractions, plot_signature
+from ._singlecell import plot_embedding, plot_marker_detection, plot_spectrum
+
+__all__ = [
+    "plot_agreement",
+    "plot_alpha_path",
+    "plot_embedding",
+    "plot_feature_weights",
+    "plot_fractions",
+    "plot_marker_detection",
+    "plot_scores",
+    "plot_search",
+    "plot_signature",
+    "plot_spectrum",
+]

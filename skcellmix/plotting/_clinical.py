@@ -1,0 +1,104 @@
+"""Plots of feature selection, tuning and scores."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from .._checks import check_input_features, find_name
+from ..clinical._search import sigma_of
+from . import _style
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def plot_alpha_path(selector: Any, ax: Axes | None = None) -> Axes:
+    """Plot a fitted ``NCASelector``'s cross-validated loss against λ."""
+    check_is_fitted(selector)
+    if not len(selector.alphas_):
+        raise ValueError("The selector was given one λ, so it has no path. Use alpha='cv'.")
+    ax = _style.axes(ax)
+    losses = selector.loss_path_
+    mean, error = (losses.mean(axis=1), losses.std(axis=1) / np.sqrt(max(losses.shape[1] - 1, 1)))
+    ax.plot(selector.alphas_, mean, "o-", color=_style.STRONG, label="Mean and standard error")
+    ax.fill_between(selector.alphas_, mean - error, mean + error, alpha=0.2, linewidth=0)
+    ax.axvline(selector.alpha_, color="0.3", linestyle="--", label=f"λ = {selector.alpha_:.3g}")
+    ax.set(xlabel="λ", ylabel="Held-out loss")
+    ax.legend(frameon=False)
+    return ax
+
+
+def plot_feature_weights(
+    selector: Any, names: Sequence[str] | None = None, n_features: int = 30, ax: Axes | None = None
+) -> Axes:
+    """Draw a fitted ``NCASelector``'s largest weights, the selected ones in colour.
+
+    `names` labels the features where the selector was fitted on an array.
+    """
+    check_is_fitted(selector)
+    order = np.argsort(-selector.feature_weights_, kind="stable")[:n_features][::-1]
+    shown = check_input_features(selector, names)[order]
+    ax = _style.axes(ax, 5 + _style.room(shown), 1 + 0.22 * len(order))
+    colors = np.where(selector.get_support()[order], _style.STRONG, _style.FAINT)
+    bars = ax.barh(range(len(order)), selector.feature_weights_[order], color=colors)
+    ax.set_yticks(range(len(order)), _style.labels(shown))
+    ax.margins(x=0.1, y=0.01)
+    ax.set_xlabel("Weight")
+    if selector.n_resamples:
+        shares = [f"{share:.0%}" for share in selector.selection_frequency_[order]]
+        ax.bar_label(bars, shares, padding=3, size="small")
+        ax.set_xlabel("Weight (labels: how often selected)")
+    return ax
+
+
+def plot_search(classifier: Any, ax: Axes | None = None) -> Axes:
+    """Plot each σ and box that a fitted ``BayesSVC`` tried, coloured by its score."""
+    check_is_fitted(classifier)
+    ax = _style.axes(ax)
+    results = classifier.search_.cv_results_
+    sigma, box = (sigma_of(results["param_gamma"].astype(float)), results["param_C"].astype(float))
+    points = ax.scatter(sigma, box, c=results["mean_test_score"], s=45)
+    ax.plot(
+        classifier.sigma_, classifier.box_, "o", color="tab:red", fillstyle="none", markersize=14
+    )
+    ax.set(xscale="log", yscale="log", xlabel="σ", ylabel="Box constraint")
+    ax.set_title(f"Chosen: σ = {classifier.sigma_:.3g}, box = {classifier.box_:.3g}")
+    ax.figure.colorbar(points, ax=ax, label="Inner cross-validated score")
+    return ax
+
+
+def plot_scores(
+    scores: pd.DataFrame, metric: str = "balanced_accuracy", ax: Axes | None = None
+) -> Axes:
+    """Plot one metric with its interval for each row of a table of scores.
+
+    The table comes from ``evaluate_classifier`` or ``compare_feature_subsets``.
+    """
+    metric = find_name(metric, [name for name in scores if f"{name}_low" in scores], "metric")
+    keys = scores.index.to_frame().astype(str)
+    if "folds" in keys:
+        keys["folds"] += " folds"
+    names = keys.agg(", ".join, axis=1)
+    ax = _style.axes(ax, 5 + _style.room(names), 1.4 + 0.22 * len(scores))
+    rows = np.arange(len(scores))[::-1]
+    ax.hlines(rows, scores[f"{metric}_low"], scores[f"{metric}_high"], color=_style.STRONG)
+    ax.plot(scores[metric], rows, "o", color=_style.STRONG)
+    if metric not in ("sensitivity", "specificity"):
+        majority = metric == "accuracy"
+        baseline = scores["majority_accuracy"].iloc[0] if majority else 0.5
+        ax.axvline(
+            baseline,
+            color="0.3",
+            linestyle="--",
+            label="Always the majority" if majority else "Chance, for two classes",
+        )
+        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), frameon=False)
+    ax.set_yticks(rows, _style.labels(names))
+    label = "AUC" if metric == "auc" else metric.replace("_", " ").capitalize()
+    ax.set(xlim=(0, 1), ylim=(-0.7, len(rows) - 0.3), xlabel=label)
+    return ax
