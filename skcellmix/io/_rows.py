@@ -89,8 +89,9 @@ def _lines(text: str) -> Iterator[str]:
 
 def _separator(text: str, path: Path) -> str:
     """Pick the separator that splits the most lines into the same number of cells."""
-    lines = (line for line in _lines(text) if line.strip() and line[0] != "#")
-    sample = list(islice(lines, SAMPLE_ROWS))
+    lines = list(islice(filter(str.strip, _lines(text)), SAMPLE_ROWS))
+    # Names may begin with #, so such lines are comments only if others remain.
+    sample = [line for line in lines if line[0] != "#"] or lines
 
     def support(separator: str) -> int:
         rows = csv.reader(sample, delimiter=separator, skipinitialspace=True)

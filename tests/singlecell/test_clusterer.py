@@ -66,7 +66,7 @@ def test_a_search_tunes_it_with_or_without_labels(blobs, labelled):
     assert search.fit(blobs[0], blobs[1] if labelled else None).best_params_ == {"resolution": 0.2}
 
 
-@pytest.mark.parametrize("k", [3, 5])
+@pytest.mark.parametrize("k", [2, 5])
 def test_a_cell_without_an_edge_joins_its_neighbours(k):
     X = load_iris().data
     model = JaccardLouvainClusterer(k, 1.0, random_state=0).fit(X)

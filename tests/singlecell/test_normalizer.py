@@ -156,9 +156,8 @@ def test_repeated_symbols_stay_separate_genes(cells):
         Counts(cells.counts, pd.DataFrame(), names),
         pd.DataFrame(cells.counts.toarray(), columns=names),
     ):
-        assert {first, f"{first}-1"} < set(
-            NBResidualNormalizer().fit(counts).get_feature_names_out()
-        )
+        kept = NBResidualNormalizer(variable_z=None).fit(counts).get_feature_names_out()
+        assert {first, f"{first}-1"} < set(kept)
 
 
 def test_split_entries_of_a_sparse_matrix_are_added_up(cells):
