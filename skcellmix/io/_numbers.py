@@ -3,8 +3,6 @@
 import re
 from collections.abc import Iterable
 
-from ._rows import Row
-
 MISSING = frozenset(
     ["", "?", "na", "n/a", "#n/a", "nan", "null", "<na>", "#div/0!", "#value!", "#num!"]
 )
@@ -37,7 +35,7 @@ def is_number(cell: str) -> bool:
     return any(to_number(cell, mark) is not None for mark in ".,")
 
 
-def decimal_mark(rows: Iterable[Row], separator: str | None, source: str) -> str:
+def decimal_mark(rows: Iterable[tuple[int, list[str]]], separator: str | None, source: str) -> str:
     """Find the mark from the first number that can be read only one way."""
     doubtful = None
     for line, cells in rows:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from zipfile import BadZipFile, ZipFile
 
 from .._checks import import_extra, listing
+from ._numbers import is_number
 
 MAX_TEXT_BYTES = 2**30
 MAX_SHEET_BYTES = 2**28
@@ -93,15 +94,19 @@ def _separator(text: str, path: Path) -> str:
     # Names may begin with #, so such lines are comments only if others remain.
     sample = [line for line in lines if line[0] != "#"] or lines
 
-    def support(separator: str) -> int:
+    def split(separator: str) -> list[list[str]]:
         rows = csv.reader(sample, delimiter=separator, skipinitialspace=True)
         try:
-            widths = Counter(len(row) for row in rows if len(row) > 1 and "".join(row).strip())
+            return [row for row in rows if len(row) > 1 and "".join(row).strip()]
         except csv.Error:
-            return 0
-        return max(widths.values(), default=0)
+            return []
 
-    supports = {separator: support(separator) for separator in "\t;,| "}
+    tables = {separator: split(separator) for separator in "\t;,| "}
+    # Semicolons also join names, as in P1;P2. Then only commas set numbers apart.
+    numeric = {s: any(is_number(cell) for row in tables[s] for cell in row[1:]) for s in ";,"}
+    if numeric[","] and not numeric[";"] and len(tables[","]) >= len(tables[";"]):
+        del tables[";"]
+    supports = {s: max(Counter(map(len, rows)).values(), default=0) for s, rows in tables.items()}
     if not any(supports.values()):
         raise ValueError(
             f"{path} holds no table: no line has columns separated by tabs, commas, "

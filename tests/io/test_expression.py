@@ -56,3 +56,8 @@ def test_a_bad_value_is_named(read, cell):
 def test_a_gct_that_lacks_genes_is_refused(read):
     with pytest.raises(ValueError, match="announces 5 genes and holds 2"):
         read(GCT.replace("2\t2\nName", "5\t2\nName"))
+
+
+def test_semicolons_that_join_names_do_not_separate_columns(tmp_path):
+    (tmp_path / "a.csv").write_text("gene,a;b\nP1;P2,1.5\nP3;P4,2\n")
+    assert read_expression(tmp_path / "a.csv").to_dict() == {"a;b": {"P1;P2": 1.5, "P3;P4": 2}}
