@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.optimize import nnls
 
 import skcellmix
-from tests.data import fraction_error, mixing_experiment, public_table
+from tests.data import fraction_error, labelled_cells, mixing_experiment, public_table
 
 from .measure import compare, growth, measure, measure_r
 
@@ -145,6 +145,30 @@ def accuracy():
     print(pd.DataFrame(errors).round(4))
 
 
+def other_references():
+    """Deconvolve hoek with other cells and finer labels, and score the four lineages."""
+    *merged, bulk, truth = mixing_experiment("hoek")
+
+    def by_lineage(table):
+        # zheng has no dendritic cells, so they count as monocytes throughout.
+        names = table.columns.str.replace("DC", "Mono").str.replace("CD4+", "T ")
+        lineages = names.str.replace("CD8+", "T ").str.extract(r"\b(Mono|NK|B\b|T\b)")[0]
+        return table.T.groupby(lineages.to_numpy()).sum().T
+
+    for name, (cells, labels) in {
+        "pbmc3k, merged": merged,
+        "pbmc3k": labelled_cells("pbmc3k"),
+        "zheng": labelled_cells("zheng"),
+    }.items():
+        signature = skcellmix.SignatureBuilder().fit(cells, labels).signature_
+        estimates = by_lineage(skcellmix.deconvolve(signature, bulk)[signature.columns])
+        print(
+            f"{name}, {signature.shape[1]} types: error "
+            f"{fraction_error(estimates, by_lineage(truth)):.3f}; monocytes "
+            f"{estimates['Mono'].mean():.2f} against {by_lineage(truth)['Mono'].mean():.2f}"
+        )
+
+
 def calibration():
     signature, bulk = map(np.asarray, _abis())
     shuffled = np.random.default_rng(0).permuted(np.tile(bulk, 200), axis=0)
@@ -170,4 +194,4 @@ def calibration():
         )
 
 
-BENCHMARKS = [speed, scaling, cores, accuracy, calibration]
+BENCHMARKS = [speed, scaling, cores, accuracy, other_references, calibration]
