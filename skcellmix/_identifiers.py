@@ -1,4 +1,4 @@
-"""Recognise the columns that identify patients rather than describe them."""
+"""Recognise the columns that identify patients or date them, and are no features."""
 
 import re
 from typing import Any
@@ -12,6 +12,15 @@ _ID_NAME = re.compile(
     r"(?:id|no|nr|number|code|name)\.?$|^(?:patient|subject|participant|name)$",
     re.IGNORECASE,
 )
+_DATE = re.compile(r"\d{1,4}[-/. ](?:\d\d?|[A-Za-z]{3})[-/. ]\d{2,4}(?!\d)")
+
+
+def holds_dates(column: pd.Series) -> bool:
+    """Say whether a column has dates, as such or as text, and nothing else."""
+    values = column.dropna()
+    return column.dtype.kind in "mM" or (
+        len(values) > 0 and all(map(_DATE.match, map(str, values)))
+    )
 
 
 def id_columns(table: pd.DataFrame) -> list[Any]:

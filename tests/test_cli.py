@@ -115,6 +115,20 @@ def test_evaluate_groups_a_patients_rows_by_their_id():
     assert set(pd.read_csv("out_features.tsv", sep="\t")["feature"]) == set(noise.data)
 
 
+def test_evaluate_says_that_it_leaves_dates_out(cohort, capsys):
+    admitted = pd.date_range("2020-01-01", periods=90).strftime("%d.%m.%Y")
+    cohort.data.assign(admitted=admitted, died=cohort.target).to_csv("cohort.csv", index=False)
+    run("evaluate cohort.csv --target died -o out.tsv --folds 2 --repeats 1 --jobs 1")
+    assert "'admitted' holds dates" in capsys.readouterr().err
+    assert set(pd.read_csv("out_features.tsv", sep="\t")["feature"]) == set(cohort.data)
+
+
+def test_a_remedy_names_the_option_and_not_the_keyword(cohort, capsys):
+    cohort.data.assign(died=cohort.target + 1).to_csv("cohort.csv", index=False)
+    assert main(["evaluate", "cohort.csv", "--target", "died", "-o", "out.tsv"]) == 1
+    assert "Name it as --positive" in capsys.readouterr().err
+
+
 def test_evaluate_runs_on_hcc_unedited():
     options = "--target Class --positive Dies -o out.tsv --folds 3 --repeats 1"
     assert run(["evaluate", public("data/hcc/text.csv"), *options.split()])["auc_low"].min() > 0.5

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
-from ._messages import say
+from ._messages import relay, say
 from ._parser import build_parser
 
 
@@ -22,8 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             # Only now, so that --help waits for none of the heavy dependencies.
             import_module(f"._{options.command}", __name__).run(options)
     except (ValueError, OSError, ImportError, LookupError, MemoryError) as error:
-        reason = str(error) or "There is not enough memory. Use a smaller input."
-        say(f"skcellmix: error: {' '.join(reason.split())}")
+        relay("skcellmix: error", str(error) or "There is not enough memory. Use a smaller input.")
         return 1
     except KeyboardInterrupt:
         say("skcellmix: interrupted")
@@ -34,4 +33,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    say(f"warning: {message}")
+    relay("warning", message)

@@ -3,7 +3,8 @@
 from argparse import Namespace
 from pathlib import Path
 
-from .._checks import find_name
+from .._checks import find_name, listing
+from .._identifiers import holds_dates
 from ..clinical._subsets import compare_feature_subsets
 from ..io import read_cohort
 from ..io._write import check_output, write_tables
@@ -27,6 +28,10 @@ def run(options: Namespace) -> None:
         **reading_options(options),
     )
     outcome = cohort.pop(find_name(options.target, cohort.columns, "column"))
+    dates = [name for name, column in cohort.items() if holds_dates(column)]
+    if dates:
+        say(f"warning: Column {listing(dates)} holds dates and is left out. Durations can be used.")
+        cohort = cohort.drop(columns=dates)
     if cohort.empty:
         raise ValueError(f"{options.cohort} has no features beside the outcome. Add some.")
     patients = cohort.index.get_level_values(0)

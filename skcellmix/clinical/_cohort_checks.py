@@ -40,6 +40,6 @@ def find_event(classes: NDArray, pos_label: Any) -> int:
     if pos_label is None and labels != [0, 1]:
         raise ValueError(
             f"The outcome is coded {listing(labels)}, so it is unclear which is the "
-            "event. Name it as pos_label; sensitivity is for that class."
+            "event. Name it as pos_label so that sensitivity is for that class."
         )
     return labels.index(find_name(1 if pos_label is None else pos_label, labels, "outcome"))

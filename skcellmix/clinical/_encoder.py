@@ -1,6 +1,5 @@
 """Impute and encode a clinical table, inside a Pipeline."""
 
-import re
 from typing import Any, Self
 
 import numpy as np
@@ -11,9 +10,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._checks import check_input_features, listing
+from .._identifiers import holds_dates
 
 MAX_CATEGORIES = 100
-_DATE = re.compile(r"\d{1,4}[-/. ](?:\d\d?|[A-Za-z]{3})[-/. ]\d{2,4}(?!\d)")
 
 
 class CohortEncoder(TransformerMixin, BaseEstimator):
@@ -111,8 +110,7 @@ def _categories(column: pd.Series) -> list[str] | None:
             f"{listing(np.array(categories)[np.argsort(numbers.notna())], 3)}. Convert it, "
             "or read the file with skcellmix.io.read_cohort."
         )
-    dates = column.dtype.kind in "mM" or (categories and all(map(_DATE.match, categories)))
-    if dates or len(categories) > MAX_CATEGORIES:
+    if holds_dates(column) or len(categories) > MAX_CATEGORIES:
         raise ValueError(
             f"Column {column.name!r} holds dates, or free text with over {MAX_CATEGORIES} "
             "categories. Drop it, or turn it into a number."

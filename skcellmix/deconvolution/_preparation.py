@@ -50,8 +50,8 @@ def marker_coverage(signature: pd.DataFrame, shared: pd.Index, least: float) -> 
     if (coverage < least).any():
         raise ValueError(
             f"{report} That is too little for {listing(coverage.index[coverage < least])}"
-            f" (min_coverage is {least:g}). Give unfiltered mixtures, or build the "
-            "signature from genes that were measured."
+            f", as min_coverage is {least:g}. Check that the two tables are not swapped. Give "
+            "unfiltered mixtures, or build the signature from genes that were measured."
         )
     if (coverage < LOW_COVERAGE).any():
         warnings.warn(f"{report} Types with few markers are less sure.", stacklevel=3)

@@ -76,7 +76,7 @@ def read_cohort(
     if ids and id_column == "auto":
         warnings.warn(
             f"{table.path}: column {listing(ids)} identifies patients, so it is not a "
-            "feature. Name the id column, or None, to confirm or correct this.",
+            "feature. Set id_column to its name, or to None, to confirm or correct this.",
             stacklevel=2,
         )
     forced = [find_name(name, text.columns, "column") for name in categorical]
