@@ -8,7 +8,7 @@ import pytest
 import sklearn
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
-from sklearn.linear_model import LogisticRegression
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -79,7 +79,7 @@ def deconvolution():
 
 def fractions():
     data = make_mixtures(30, 100, 3, random_state=0)
-    steps = skcellmix.CellFractionTransformer(data.signature), LogisticRegression(C=100)
+    steps = skcellmix.CellFractionTransformer(data.signature), LinearDiscriminantAnalysis()
     grid = {"cellfractiontransformer__absolute": [None, "no.sumto1"]}
     return steps, grid, data.mixtures.T, data.fractions["type 0"] > 0.3
 

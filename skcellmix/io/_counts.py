@@ -105,7 +105,9 @@ def _read_10x(folder: Path) -> Counts:
         _only_file(folder, "features.tsv", "genes.tsv"),
     ]
     try:
-        matrix = sparse.csr_array(mmread(files[0]).T)
+        # SciPy warns that it will return a sparse array for a matrix. Either will do.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            matrix = sparse.csr_array(mmread(files[0]).T)
         cells, genes = (
             pd.read_csv(
                 file, sep="\t", header=None, dtype=str, na_filter=False, quoting=csv.QUOTE_NONE

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.linear_model import LogisticRegression
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
@@ -57,7 +57,7 @@ def test_feeds_a_clinical_model_with_named_fractions():
     data = make_mixtures(40, 150, 3, random_state=0)
     outcome = data.fractions["type 0"] > data.fractions["type 0"].median()
     pipeline = make_pipeline(
-        CellFractionTransformer(data.signature, CibersortRegressor()), LogisticRegression(C=100)
+        CellFractionTransformer(data.signature, CibersortRegressor()), LinearDiscriminantAnalysis()
     ).set_output(transform="pandas")
     grid = {"cellfractiontransformer__regressor__nu": [0.25, 0.75]}
     search = GridSearchCV(pipeline, grid, cv=3, error_score="raise").fit(data.mixtures.T, outcome)
