@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
 from joblib import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
@@ -55,6 +56,9 @@ def one_blas_thread() -> Any:
 
 
 def _run_task(function: Callable[..., T], *arguments: Any) -> T:
+    # Once it has freed a block this large, glibc keeps smaller ones for reuse. Until then,
+    # as in a new worker, it maps every temporary afresh, and a task takes up to half longer.
+    np.empty(2**24, dtype=np.uint8)
     outer = getattr(_thread, "in_task", False)
     _thread.in_task = True
     try:
