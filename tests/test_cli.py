@@ -104,6 +104,11 @@ def test_cluster_writes_labels_flags_and_coordinates(cells, h5ad):
     assert (table["contaminant"] == (cells.labels == "type 3")).mean() > 0.99
 
 
+def test_a_lower_cutoff_keeps_more_coordinates(h5ad):
+    usual = run("cluster cells.h5ad -o out.tsv")
+    assert run("cluster cells.h5ad -o out.tsv --eigenvalue-cutoff 0.001").shape[1] > usual.shape[1]
+
+
 def test_evaluate_groups_a_patients_rows_by_their_id():
     noise = make_cohort(40, 4, 20, n_risk_factors=0, random_state=0)
     cohort = noise.data.assign(outcome=noise.target + 1).rename_axis("Patient ID")

@@ -28,7 +28,9 @@ def run(options: Namespace) -> None:
         counts, covariates=counts.obs[columns] if columns else None
     )
     say(f"Mapping {residuals.shape[1]:,} variable genes")
-    coordinates = DiffusionMapEmbedding(random_state=options.seed).fit_transform(residuals)
+    coordinates = DiffusionMapEmbedding(
+        eigenvalue_cutoff=options.eigenvalue_cutoff, random_state=options.seed
+    ).fit_transform(residuals)
     say(f"Clustering in {coordinates.shape[1]} coordinates")
     labels = JaccardLouvainClusterer(
         options.neighbors or "auto",

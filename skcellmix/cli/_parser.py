@@ -118,6 +118,13 @@ def _cluster(add: Callable[..., Any]) -> None:
         "--covariates", nargs="+", default=[], metavar="COLUMN", help=".h5ad columns to regress out"
     )
     add(
+        "--eigenvalue-cutoff",
+        type=_between(float, 0, 1),
+        default=0.02,
+        metavar="SHARE",
+        help="default: 0.02; lower it for rare populations",
+    )
+    add(
         "--neighbors",
         type=_between(int, 1, 1000),
         metavar="K",

@@ -1,6 +1,7 @@
 """Run benchmarks by name or by module, or all: ``python -m tests.benchmarks [NAME ...]``."""
 
 import sys
+import warnings
 from unittest import SkipTest
 
 from . import clinical, deconvolution, singlecell
@@ -13,6 +14,7 @@ BENCHMARKS = {
 
 if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
+    warnings.simplefilter("ignore", UserWarning)
     chosen = [name for name in BENCHMARKS if name.startswith(tuple(sys.argv[1:]) or "")]
     if not chosen:
         sys.exit("Choose from:\n  " + "\n  ".join(BENCHMARKS))

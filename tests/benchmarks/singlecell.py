@@ -1,5 +1,6 @@
 """Speed, growth and accuracy of the single-cell steps."""
 
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -148,6 +149,29 @@ def pipeline():
             )
 
 
+def _best_f1(truth, labels):
+    """Score each rare type against the one cluster that matches it best."""
+    found = pd.crosstab(labels, truth)
+    sizes = np.add.outer(found.sum(axis=1).to_numpy(), found[RARE].sum().to_numpy())
+    return (2 * found[RARE] / sizes).max()
+
+
+def rare_types():
+    """Repeat the search for the two rare types on other simulations, shallow ones too."""
+    settings = {"defaults": (0.02, {}), "study": (0.02, STUDY), "study, 0.01": (0.01, STUDY)}
+    scores = {}
+    for depth, seed in product((3000, 1000), range(10)):
+        data = _simulated(21_566, depth=depth, seed=seed)
+        X = skcellmix.NBResidualNormalizer(n_jobs=-1).fit_transform(data.counts)
+        for label, (cutoff, setting) in settings.items():
+            embedding = skcellmix.DiffusionMapEmbedding(eigenvalue_cutoff=cutoff, random_state=0)
+            clusterer = skcellmix.JaccardLouvainClusterer(random_state=0, **setting)
+            labels = make_pipeline(embedding, clusterer).fit_predict(X)
+            scores[depth, label, seed] = _best_f1(data.labels, labels)
+    found = pd.DataFrame(scores).T.rename_axis(["depth", "setting", "seed"]) >= 0.95
+    print(f"Of 10 simulations, those with F1 ≥ 0.95:\n{found.groupby(['depth', 'setting']).sum()}")
+
+
 def scaling():
     data, runs = _simulated(1_000_000, depth=1000), {}
     with TemporaryDirectory() as folder:
@@ -158,16 +182,8 @@ def scaling():
         del data["counts"]
         for n, path in paths.items():
             runs[n] = measure(ours, path, threads=2, repeats=1)
-            found = pd.crosstab(runs[n].answer, data.labels[:n])
-            f1 = (
-                (2 * found[RARE])
-                .div(np.add.outer(found.sum(axis=1).to_numpy(), found[RARE].sum().to_numpy()))
-                .max()
-            )
-            print(
-                f"{n:,} cells: {len(found)} clusters; "
-                f"rare types' best-cluster F1 {f1.round(3).tolist()}"
-            )
+            f1 = _best_f1(data.labels[:n], runs[n].answer).round(3).tolist()
+            print(f"{n:,} cells: {runs[n].answer.max() + 1} clusters; rare types' F1 {f1}")
     growth("Counts to labels, two cores, by cells", runs)
 
 
@@ -216,4 +232,4 @@ def accuracy():
     print(table.assign(mean=table.mean(axis=1)).round(3))
 
 
-BENCHMARKS = [normalization, diffusion, pipeline, scaling, landmarks, accuracy]
+BENCHMARKS = [normalization, diffusion, pipeline, rare_types, scaling, landmarks, accuracy]
