@@ -7,7 +7,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, recall_score, roc_auc_score
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import RepeatedStratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, minmax_scale, scale
 from sklearn.svm import SVC
@@ -194,7 +194,8 @@ def _covers(model, seed, effect):
     X, y, X_new, y_new = _population(seed, effect=effect)
     row = evaluate_classifier(model, X, y, 5, 2, random_state=seed).loc[5]
     truths = []
-    for train, _ in StratifiedKFold(5, shuffle=True, random_state=seed).split(X, y):
+    folds = RepeatedStratifiedKFold(n_splits=5, n_repeats=2, random_state=seed)
+    for train, _ in folds.split(X, y):
         predicted = model.fit(X[train], y[train]).predict(X_new)
         specificity, sensitivity = recall_score(y_new, predicted, average=None)
         truths.append(
@@ -214,10 +215,9 @@ def _covers(model, seed, effect):
 
 def coverage():
     quick = make_pipeline(SelectKBest(k=5), SVC(class_weight="balanced"))
-    ours = make_pipeline(NCASelector(), BayesSVC())
-    cases = [("F-test, SVC", quick, effect, 200) for effect in (0.0, 0.7, 1.5)] + [
-        ("NCASelector, BayesSVC", ours, 1.0, 30)
-    ]
+    ours = make_pipeline(NCASelector(random_state=0), BayesSVC(random_state=0))
+    cases = [("F-test, SVC", quick, effect, 200) for effect in (0.0, 0.7, 1.5)]
+    cases.append(("NCASelector, BayesSVC", ours, 1.0, 100))
     table = {
         f"{label}, effect {effect}, {n} cohorts": pd.DataFrame(
             Parallel(-1)(delayed(_covers)(model, seed, effect) for seed in range(n))
