@@ -21,6 +21,9 @@ from ._cohort_checks import check_cohort
 from ._folds import encode_groups, encode_outcome, inner_folds
 
 DRAWS_PER_TASK = 10
+# Steps of the study's grid that resampling may use. A resample has half of the signal,
+# and a larger λ often shrinks all of its weights away.
+RESAMPLED_STEPS = 9
 
 
 class NCASelector(SelectorMixin, BaseEstimator):
@@ -35,7 +38,8 @@ class NCASelector(SelectorMixin, BaseEstimator):
     ----------
     alpha : float, "cv" or sequence of float, default="cv"
         The penalty λ. "cv" picks among 20 even steps from 0 to 10 / n_patients by
-        inner cross-validation, and a sequence replaces that grid.
+        inner cross-validation, or when resampling among the first 9. A sequence
+        replaces that grid.
     n_features_to_select : int or None, default=None
         Keep this many. None keeps those that pass `threshold`, and when resampling,
         at most half of all features.
@@ -160,7 +164,8 @@ class NCASelector(SelectorMixin, BaseEstimator):
 
     def _choose_alpha(self, cohort: _nca.Cohort, classes: NDArray, seed: int) -> None:
         if isinstance(self.alpha, str):
-            self.alphas_ = np.linspace(0, 10 / len(cohort.y), 20)
+            grid = np.linspace(0, 10 / len(cohort.y), 20)
+            self.alphas_ = grid[:RESAMPLED_STEPS] if self.n_resamples else grid
         elif np.ndim(self.alpha):
             self.alphas_ = np.unique(np.asarray(self.alpha, dtype=float))
         else:

@@ -1,5 +1,6 @@
 """Run benchmarks by name or by module, or all: ``python -m tests.benchmarks [NAME ...]``."""
 
+import os
 import sys
 import warnings
 from unittest import SkipTest
@@ -15,6 +16,7 @@ BENCHMARKS = {
 if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
     warnings.simplefilter("ignore", UserWarning)
+    os.environ["PYTHONWARNINGS"] = "ignore::UserWarning"  # for the workers
     chosen = [name for name in BENCHMARKS if name.startswith(tuple(sys.argv[1:]) or "")]
     if not chosen:
         sys.exit("Choose from:\n  " + "\n  ".join(BENCHMARKS))

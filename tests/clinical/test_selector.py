@@ -141,3 +141,11 @@ def test_numbers_in_an_index_do_not_reorder_the_outcome(cohort):
     assert_array_equal(
         model.fit(X, y).feature_weights_, model.fit(X, y.to_numpy()).feature_weights_
     )
+
+
+def test_resampling_stops_short_of_a_penalty_that_erases_a_weak_signal():
+    cohort = make_cohort(72, 28, 16, effect=0.8, random_state=1)
+    with pytest.warns(UserWarning, match="Every weight shrank"):
+        NCASelector(np.linspace(0, 10 / 72, 20), random_state=0).fit(cohort.data, cohort.target)
+    kept = NCASelector(random_state=0).fit(cohort.data, cohort.target).get_feature_names_out()
+    assert len(set(kept) & set(cohort.risk_factors)) >= 2
