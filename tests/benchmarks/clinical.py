@@ -125,8 +125,8 @@ def protocol():
 
 def cores():
     X, y, _, _ = _population(0, effect=1.0)
-    runs = {n: measure(evaluate, X, y, 5, n, repeats=1) for n in (1, 2)}
-    growth("90 fits of the protocol, by workers, with their start-up", runs)
+    runs = {n: measure(evaluate, X, y, 15, n, repeats=1) for n in (1, 2)}
+    growth("270 fits of the protocol, by workers, with their start-up", runs)
     pd.testing.assert_frame_equal(runs[1].answer, runs[2].answer, check_exact=True)
 
 
