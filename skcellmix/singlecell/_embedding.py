@@ -64,7 +64,7 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     Attributes
     ----------
-    embedding_ : ndarray of shape (n_cells, n_components_)
+    embedding_ : ndarray of shape (n_cells, n_components)
         The training cells' coordinates. The largest value in each is positive.
     eigenvalues_ : ndarray
         All that were computed, without the trivial one.
