@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 
@@ -53,6 +54,12 @@ def test_deconvolve_writes_the_table_and_prints_the_diagnosis(bulk, capsys):
         "Unexplained samples: none",
     ]:
         assert finding in printed
+
+
+def test_names_that_the_terminal_cannot_show_do_not_fail_the_run(bulk, monkeypatch):
+    bulk.signature.rename(columns={"type 0": "单核"}).to_csv("sig.tsv", sep="\t")
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert "单核" in run("deconvolve sig.tsv mix.tsv -o out.tsv")
 
 
 def test_deconvolve_takes_a_gene_map_and_shows_warnings_on_one_line(bulk, capsys):

@@ -1,6 +1,8 @@
 """The ``skcellmix`` command."""
 
+import io
 import signal
+import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
@@ -13,6 +15,9 @@ from ._parser import build_parser
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     options = build_parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal cannot show must not fail a finished run.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Ending through an exception lets drafts of the output be cleared away.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
