@@ -8,7 +8,7 @@ from .._identifiers import holds_dates
 from ..clinical._subsets import compare_feature_subsets
 from ..io import read_cohort
 from ..io._write import check_output, write_tables
-from ._messages import say
+from ._messages import relay, say
 from ._parser import reading_options
 
 
@@ -30,7 +30,10 @@ def run(options: Namespace) -> None:
     outcome = cohort.pop(find_name(options.target, cohort.columns, "column"))
     dates = [name for name, column in cohort.items() if holds_dates(column)]
     if dates:
-        say(f"warning: Column {listing(dates)} holds dates and is left out. Durations can be used.")
+        relay(
+            "warning",
+            f"Column {listing(dates)} holds dates and is left out. Durations can be used.",
+        )
         cohort = cohort.drop(columns=dates)
     if cohort.empty:
         raise ValueError(f"{options.cohort} has no features beside the outcome. Add some.")
