@@ -25,6 +25,7 @@ _MODULES = {
     "sensitivity_scorer": "clinical._scorers",
     "specificity_scorer": "clinical._scorers",
 }
+_PACKAGES = ("datasets", "exceptions", "io", "plotting")
 __all__ = list(_MODULES)
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("datasets", "io", "plotting"):
+    if name in _PACKAGES:
         return import_module(f".{name}", __name__)
     if name in _MODULES:
         return getattr(import_module(f".{_MODULES[name]}", __name__), name)
@@ -55,4 +56,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "datasets", "io", "plotting"]
+    return [*__all__, *_PACKAGES]

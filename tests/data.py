@@ -9,6 +9,7 @@ import pandas as pd
 from skcellmix.io import Counts, read_counts
 
 ROOT = Path(__file__).parents[1]
+CASES, STORED = ROOT / "tests/cases", ROOT / "tests/stored"
 PUBLIC = Path(os.environ.get("SKCELLMIX_DATA", ROOT.parent / "shared"))
 
 

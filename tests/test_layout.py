@@ -8,9 +8,10 @@ import pytest
 from tests.data import ROOT
 
 LAYERS = [
-    ["_blocks", "_checks", "_count_checks", "_identifiers", "_progress", "__version__"],
+    ["_core", "__version__"],
     ["deconvolution", "singlecell", "clinical"],
-    ["io", "plotting", "datasets"],
+    ["io", "plotting", "datasets", "exceptions"],
+    ["report"],
     ["_deconvolve"],
     ["cli"],
     ["__init__", "__main__"],

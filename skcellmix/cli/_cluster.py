@@ -4,14 +4,14 @@ from argparse import Namespace
 
 import pandas as pd
 
-from .._checks import find_name
+from .._core._parameters import find_name
 from ..io import read_counts
-from ..io._write import check_output, write_tables
+from ..io._write import check_output, write_outputs
 from ..singlecell._clusterer import JaccardLouvainClusterer
 from ..singlecell._contaminants import find_contaminants, find_markers
 from ..singlecell._embedding import DiffusionMapEmbedding
 from ..singlecell._normalizer import NBResidualNormalizer
-from ._messages import say
+from ._messages import say, show
 from ._parser import reading_options
 
 
@@ -23,20 +23,20 @@ def run(options: Namespace) -> None:
     columns = [find_name(name, counts.obs.columns, "column") for name in options.covariates]
 
     say("Normalising {:,} cells x {:,} genes".format(*counts.X.shape))
-    normalizer = NBResidualNormalizer(n_jobs=options.jobs)
+    normalizer = NBResidualNormalizer(n_jobs=options.n_jobs)
     residuals = normalizer.fit_transform(
         counts, covariates=counts.obs[columns] if columns else None
     )
     say(f"Mapping {residuals.shape[1]:,} variable genes")
     coordinates = DiffusionMapEmbedding(
-        eigenvalue_cutoff=options.eigenvalue_cutoff, random_state=options.seed
+        eigenvalue_cutoff=options.eigenvalue_cutoff, random_state=options.random_state
     ).fit_transform(residuals)
     say(f"Clustering in {coordinates.shape[1]} coordinates")
     labels = JaccardLouvainClusterer(
         options.neighbors or "auto",
         options.resolution,
-        random_state=options.seed,
-        n_jobs=options.jobs,
+        random_state=options.random_state,
+        n_jobs=options.n_jobs,
     ).fit_predict(coordinates)
 
     if markers:
@@ -50,6 +50,6 @@ def run(options: Namespace) -> None:
         | {f"DMC{i}": values for i, values in enumerate(coordinates.T, 1)},
         counts.obs_names.rename("cell"),
     )
-    write_tables({options.output: cells})
-    print(clusters.round(3).to_string())
+    write_outputs({options.output: cells})
+    show(clusters.round(3).to_string())
     say(f"Wrote {len(cells):,} cells to {options.output}")

@@ -3,12 +3,12 @@
 from argparse import Namespace
 from typing import Any
 
-from .._checks import listing
+from .._core._errors import listing
 from .._deconvolve import deconvolve
 from ..io import read_expression
 from ..io._table import Table
-from ..io._write import check_output, write_tables
-from ._messages import say
+from ..io._write import check_output, write_outputs
+from ._messages import say, show
 from ._parser import reading_options
 
 
@@ -31,11 +31,11 @@ def run(options: Namespace) -> None:
         gene_map=gene_map,
         min_coverage=options.min_coverage,
         confidence=options.confidence,
-        random_state=options.seed,
-        n_jobs=options.jobs,
+        random_state=options.random_state,
+        n_jobs=options.n_jobs,
     )
-    write_tables({options.output: result})
-    print(_describe(result.attrs["diagnosis"]))
+    write_outputs({options.output: result})
+    show(_describe(result.attrs["diagnosis"]))
     say(f"Wrote {len(result):,} samples to {options.output}")
 
 

@@ -1,15 +1,15 @@
 """What the commands tell the user."""
 
 import sys
+from collections.abc import Mapping
 
-# The library's messages give remedies as Python keywords.
-_OPTIONS = {
-    "pos_label": "--positive",
-    "gene_map": "--gene-map",
-    "min_coverage": "--min-coverage",
-    "rna_content=None": "--shares rna",
-    "id_column": "--id",
-}
+from .._core._errors import Message
+
+
+def show(findings: str) -> None:
+    """Print to standard output. A name that the terminal cannot show is escaped."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(findings.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def say(message: str) -> None:
@@ -17,7 +17,9 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def relay(kind: str, message: object) -> None:
-    """Say an error or a warning of the library on one line, in terms of options."""
-    words = (_OPTIONS.get(word, word) for word in str(message).split())
-    say(f"{kind}: {' '.join(words)}")
+def relay(kind: str, message: object, flags: Mapping[str, str]) -> None:
+    """Say an error or a warning on one line, with the option that settles it."""
+    if isinstance(message, Message):
+        flag = flags.get(message.parameter or "")
+        message = f"{message.text} (Option: {flag})" if flag else message.text
+    say(f"{kind}: {' '.join(str(message).split())}")

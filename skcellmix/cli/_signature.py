@@ -4,11 +4,12 @@ from argparse import Namespace
 
 import pandas as pd
 
-from .._checks import find_name, listing
+from .._core._errors import InputError, listing
+from .._core._parameters import find_name
 from ..deconvolution._signature import SignatureBuilder
 from ..io import Counts, read_counts
-from ..io._write import check_output, write_tables
-from ._messages import say
+from ..io._write import check_output, write_outputs
+from ._messages import say, show
 from ._parser import reading_options
 
 
@@ -29,9 +30,9 @@ def run(options: Namespace) -> None:
         index=builder.signature_.columns,
     )
     if options.validate:
-        summary = summary.join(builder.validate(counts, labels, random_state=options.seed))
-    write_tables({options.output: builder.signature_})
-    print(summary.round(3).to_string())
+        summary = summary.join(builder.validate(counts, labels, random_state=options.random_state))
+    write_outputs({options.output: builder.signature_})
+    show(summary.round(3).to_string())
     say(f"Wrote {len(builder.signature_):,} genes to {options.output}")
 
 
@@ -40,7 +41,7 @@ def _labels(counts: Counts, options: Namespace) -> pd.Series:
     if len(columns) and options.label:
         return counts.obs[find_name(options.label, columns, "column")]
     if len(columns):
-        raise ValueError(
+        raise InputError(
             f"Name the column of cell types with --label, from {listing(columns, 20)}."
         )
     labels = counts.obs_names.to_series()
@@ -49,7 +50,7 @@ def _labels(counts: Counts, options: Namespace) -> pd.Series:
     if labels.is_unique and stems.isin(labels).all():
         labels = stems
     if labels.is_unique and len(labels) > 50:
-        raise ValueError(
+        raise InputError(
             f"{options.counts} names its cells ({listing(labels, 3)}) but not their types. "
             "Give an .h5ad file, or a table whose headers are the repeated cell types."
         )

@@ -13,8 +13,9 @@ from sklearn.svm import SVC
 from sklearn.utils import check_random_state, compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
-from .._checks import check_number
-from .._progress import one_blas_thread
+from .._core._errors import InputError
+from .._core._parameters import check_number
+from .._core._tasks import one_blas_thread
 from . import _search
 from ._cohort_checks import check_cohort, check_patients
 from ._folds import encode_groups, encode_outcome, inner_folds
@@ -157,7 +158,7 @@ class BayesSVC(ClassifierMixin, BaseEstimator):
         for name in ("sigma_range", "box_range"):
             bounds = getattr(self, name)
             if np.shape(bounds) != (2,) or not 0 < bounds[0] < bounds[1] < np.inf:
-                raise ValueError(f"{name} must be (low, high) with 0 < low < high; got {bounds!r}.")
+                raise InputError(f"{name} must be (low, high) with 0 < low < high; got {bounds!r}.")
         check_number("n_iter", self.n_iter, 1, integer=True)
         check_number("kappa", self.kappa, 0)
         check_number("margin", self.margin, 0)

@@ -5,17 +5,18 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._checks import check_input_features, listing
-from .._identifiers import holds_dates
+from .._core._errors import InputError, listing
+from .._core._estimators import TableTransformerMixin, check_input_features
+from ._identifiers import holds_dates
 
 MAX_CATEGORIES = 100
 
 
-class CohortEncoder(TransformerMixin, BaseEstimator):
+class CohortEncoder(TableTransformerMixin, BaseEstimator):
     """Turn a table with gaps and words into numbers, and remember their columns.
 
     A missing number becomes the training median. A column of two categories becomes
@@ -105,13 +106,13 @@ def _categories(column: pd.Series) -> list[str] | None:
     else:
         numbers = pd.to_numeric(pd.Series(categories, dtype=object), errors="coerce")
     if numbers.notna().sum() > max(5, len(categories) / 2):
-        raise ValueError(
+        raise InputError(
             f"Column {column.name!r} holds numbers as text, such as "
             f"{listing(np.array(categories)[np.argsort(numbers.notna())], 3)}. Convert it, "
             "or read the file with skcellmix.io.read_cohort."
         )
     if holds_dates(column) or len(categories) > MAX_CATEGORIES:
-        raise ValueError(
+        raise InputError(
             f"Column {column.name!r} holds dates, or free text with over {MAX_CATEGORIES} "
             "categories. Drop it, or turn it into a number."
         )
@@ -129,7 +130,7 @@ def _numbers(name: Any, column: pd.Series) -> NDArray:
     try:
         values = column.to_numpy(dtype=float, na_value=np.nan)
     except ValueError as error:
-        raise ValueError(f"Column {name!r} held numbers in fit, but now: {error}.") from error
+        raise InputError(f"Column {name!r} held numbers in fit, but now: {error}.") from error
     if np.isinf(values).any():
-        raise ValueError(f"Column {name!r} has infinite values. Make them missing.")
+        raise InputError(f"Column {name!r} has infinite values. Make them missing.")
     return values

@@ -10,7 +10,10 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.multiclass import check_classification_targets
 
-from .._checks import check_labels, check_number, listing
+from .._core._alignment import align_labels
+from .._core._errors import InputError, listing
+from .._core._parameters import check_number
+from .._core._tables import as_table
 
 Split = tuple[NDArray, NDArray]
 
@@ -21,17 +24,17 @@ def encode_outcome(y: NDArray) -> tuple[NDArray, NDArray]:
     check_classification_targets(y)
     classes, codes = np.unique(y, return_inverse=True)
     if len(classes) < 2:
-        raise ValueError(
+        raise InputError(
             f"The outcome has one class, {listing(classes)}. Give patients of at least two."
         )
     return classes, codes
 
 
-def encode_groups(groups: Any, n_rows: int, X: Any = None) -> NDArray:
+def encode_groups(groups: Any, n_rows: int, X: Any) -> NDArray:
     """Number the patients. Without `groups`, each row is one."""
     if groups is None:
         return np.arange(n_rows)
-    return np.unique(check_labels(groups, n_rows, "groups", X), return_inverse=True)[1]
+    return np.unique(align_labels(groups, as_table(X), "groups"), return_inverse=True)[1]
 
 
 def patients_per_class(codes: NDArray, patients: NDArray) -> NDArray:
@@ -67,7 +70,7 @@ def inner_folds(
     check_number("cv", cv, 2, integer=True)
     sizes = patients_per_class(codes, patients)
     if np.sum(sizes > 1) < 2:
-        raise ValueError(
+        raise InputError(
             f"Class {listing(classes[sizes < 2])} has 1 sample or patient, so nothing "
             "can be cross-validated. It needs at least 2; add patients or merge classes."
         )

@@ -15,9 +15,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import has_fit_parameter
 
-from .._checks import check_labels, check_number, listing
-from .._identifiers import id_columns
-from .._progress import run_tasks
+from .._core._alignment import align_labels
+from .._core._errors import InputError, RemarkWarning, listing, warn
+from .._core._parameters import check_number
+from .._core._tables import as_table
+from .._core._tasks import run_tasks
 from ._cohort_checks import find_event
 from ._folds import (
     encode_groups,
@@ -26,6 +28,7 @@ from ._folds import (
     patients_per_class,
     stratified_folds,
 )
+from ._identifiers import id_columns
 from ._metrics import FoldResult, summarize
 
 T = TypeVar("T")
@@ -94,14 +97,14 @@ class Protocol:
             self.X = X
         else:
             self.X = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
-        self.y = check_labels(y, self.X.shape[0], "The outcome", X)
+        self.y = align_labels(y, as_table(X), "The outcome")
         classes, self.codes = encode_outcome(self.y)
         self.event = find_event(classes, pos_label)
         self.patients = encode_groups(groups, len(self.y), X)
         self.groups = None if groups is None else self.patients
         sizes = patients_per_class(self.codes, self.patients)
         if sizes.min() < max(self.fold_counts):
-            raise ValueError(
+            raise InputError(
                 f"Class {listing([classes[sizes.argmin()]])} has {sizes.min()} patients, too "
                 f"few for {max(self.fold_counts)} folds. Use fewer folds, or merge classes."
             )
@@ -127,7 +130,7 @@ class Protocol:
             results[count].append(result)
             warned.update(caught)
         for (category, message), times in warned.items():
-            warnings.warn(f"In {times} of {len(plan)} folds: {message}", category, stacklevel=3)
+            warn(category(f"In {times} of {len(plan)} folds: {message}"))
         return results
 
     def summarize(self, folds: list[FoldResult]) -> dict[str, float]:
@@ -154,13 +157,14 @@ def _takers(model: Any) -> list[str]:
 def _check_frame(X: pd.DataFrame, groups: Any) -> None:
     ids = id_columns(X)
     if ids:
-        warnings.warn(
-            f"Column {listing(ids)} looks like a patient id, and is being given to the "
-            "model as a feature. Drop it, or make it the index.",
-            stacklevel=4,
+        warn(
+            RemarkWarning(
+                f"Column {listing(ids)} looks like a patient id, and is being given to the "
+                "model as a feature. Drop it, or make it the index."
+            )
         )
     if groups is None and X.index.name is not None and X.index.has_duplicates:
-        raise ValueError(
+        raise InputError(
             f"{X.index.name} {listing(X.index[X.index.duplicated()].unique(), 3)} has "
             "several rows, which would leak between folds. Pass groups=X.index, or "
             "reset the index if these are different patients."

@@ -11,7 +11,8 @@ from skopt.sampler import InitialPointGenerator
 from skopt.space import Real
 from skopt.utils import dimensions_aslist
 
-from .._progress import progress
+from .._core._errors import InputError
+from .._core._tasks import progress
 
 # (box, σ over the median distance between patients). Nine tenths of the study's square
 # predict only the majority class, and a search started at random can stay there.
@@ -84,7 +85,7 @@ def best_candidate(scores: NDArray, sigma: NDArray, box: NDArray, margin: float)
     """
     means = scores.mean(axis=1).round(10)
     if np.isnan(means).all():
-        raise ValueError(
+        raise InputError(
             "The score is undefined for every candidate. Use another scoring, or folds "
             "that each hold every class."
         )

@@ -1,6 +1,5 @@
 """Feature selection by neighbourhood components."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -8,14 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.feature_selection import SelectorMixin
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import Tags, check_random_state, compute_class_weight
-from sklearn.utils.validation import check_is_fitted
 
-from .._blocks import row_blocks
-from .._checks import check_number
-from .._progress import one_blas_thread, run_tasks
+from .._core._blocks import row_blocks
+from .._core._errors import InputError, RemarkWarning, warn
+from .._core._estimators import TableSelectorMixin
+from .._core._parameters import check_number
+from .._core._tasks import one_blas_thread, run_tasks
 from . import _nca
 from ._cohort_checks import check_cohort
 from ._folds import encode_groups, encode_outcome, inner_folds
@@ -26,7 +25,7 @@ DRAWS_PER_TASK = 10
 RESAMPLED_STEPS = 9
 
 
-class NCASelector(SelectorMixin, BaseEstimator):
+class NCASelector(TableSelectorMixin, BaseEstimator):
     """Select the features that put patients near others of their class.
 
     Neighbourhood component feature selection (Yang et al. 2012; MATLAB's ``fscnca``)
@@ -127,7 +126,7 @@ class NCASelector(SelectorMixin, BaseEstimator):
         scaler = StandardScaler(with_std=self.standardize).set_output(transform="default")
         varies = np.ptp(features, axis=0) > 0
         if not varies.any():
-            raise ValueError("Every feature is constant, so none can be selected.")
+            raise InputError("Every feature is constant, so none can be selected.")
         cohort = _nca.Cohort(
             scaler.fit_transform(features[:, varies]) / self.length_scale,
             codes,
@@ -186,11 +185,7 @@ class NCASelector(SelectorMixin, BaseEstimator):
             everyone = _nca.everyone(cohort)
             weights, self.n_iter_ = everyone.fit(self.alpha_, self.tol, self.max_iter)
         if self.n_iter_ >= self.max_iter:
-            warnings.warn(
-                "The weights did not converge. Raise max_iter, tol or alpha.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
+            warn(ConvergenceWarning("The weights did not converge. Raise max_iter, tol or alpha."))
         return weights[None]
 
     def _resample(self, cohort: _nca.Cohort, seed: int) -> NDArray:
@@ -209,10 +204,11 @@ class NCASelector(SelectorMixin, BaseEstimator):
     def _select(self, cohort: _nca.Cohort, varies: NDArray) -> NDArray:
         passes = self._passes(self.feature_weights_)
         if not passes.any():
-            warnings.warn(
-                "Every weight shrank below the threshold, so features are kept by how "
-                "nearly they escaped. There may be no signal, or alpha is too large.",
-                stacklevel=3,
+            warn(
+                RemarkWarning(
+                    "Every weight shrank below the threshold, so features are kept by how "
+                    "nearly they escaped. There may be no signal, or alpha is too large."
+                )
             )
         count = min(passes.sum(), -(-varies.sum() // 2)) if self.n_resamples else passes.sum()
         count = self.n_features_to_select or max(count, 1)
@@ -221,10 +217,6 @@ class NCASelector(SelectorMixin, BaseEstimator):
         if count > passes.sum():
             slope[varies] = _nca.everyone(cohort).evaluate(self.feature_weights_[varies])[1]
         return np.argsort(np.lexsort([slope, -self.feature_weights_ * passes])) < count
-
-    def _get_support_mask(self) -> NDArray:
-        check_is_fitted(self)
-        return self.support_
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -10,7 +10,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from .._checks import check_choice, check_number, find_name
+from .._core._errors import InputError
+from .._core._parameters import check_choice, check_number, find_name
 from ._classifier import BayesSVC
 from ._encoder import CohortEncoder
 from ._metrics import FoldResult
@@ -152,9 +153,9 @@ def _fixed_subsets(
     fixed = {}
     for name, wanted in subsets.items():
         if name in ("all", "selected", *(f"top {size}" for size in sizes)):
-            raise ValueError(f"The subset name {name!r} is taken. Choose another.")
+            raise InputError(f"The subset name {name!r} is taken. Choose another.")
         if isinstance(wanted, str) or not len(wanted):
-            raise ValueError(f"Subset {name!r} must be a list of columns; got {wanted!r}.")
+            raise InputError(f"Subset {name!r} must be a list of columns; got {wanted!r}.")
         fixed[name] = columns.isin([find_name(column, columns, "column") for column in wanted])
     return fixed
 

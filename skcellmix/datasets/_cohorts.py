@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch, check_random_state
 
-from .._checks import check_number
+from .._core._parameters import check_number
 
 
 def make_cohort(

@@ -8,10 +8,11 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import Bunch, check_random_state
 
-from .._blocks import row_blocks
-from .._checks import check_labels
-from .._count_checks import name_genes, unwrap
-from .._progress import progress
+from .._core._alignment import align_labels
+from .._core._blocks import row_blocks
+from .._core._errors import InputError
+from .._core._tables import as_table
+from .._core._tasks import progress
 from ..deconvolution._pseudobulk import draw_cells
 
 
@@ -59,7 +60,7 @@ def make_counts(
     rng = np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
     n_types = len(proportions)
     if n_types * n_markers > n_genes // 2:
-        raise ValueError(
+        raise InputError(
             f"{n_types} types with {n_markers} markers each need n_genes of at least "
             f"{2 * n_types * n_markers}; got {n_genes}."
         )
@@ -129,9 +130,9 @@ def make_pseudobulk(
     >>> make_pseudobulk(cells.counts, cells.labels, 3).fractions.shape
     (3, 4)
     """
-    matrix = unwrap(counts)
-    names = name_genes(counts, genes, matrix.shape[1])
-    labels = check_labels(labels, matrix.shape[0], "labels", counts)
+    table = as_table(counts, names_first=True).with_columns(genes)
+    matrix, names = table.matrix(), table.columns
+    labels = align_labels(labels, table, "labels")
     types, codes = np.unique(labels, return_inverse=True)
     rng = check_random_state(random_state)
     drawn, fractions = draw_cells(codes, n_samples, n_cells, rng)

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._blocks import row_blocks
-from .._progress import run_tasks
+from .._core._blocks import row_blocks
+from .._core._tasks import run_tasks
 from ._nusvr import NuSVRSolver
 
 # Values in one of the solver's arrays. Larger batches fall out of the cache.

@@ -1,13 +1,12 @@
 """Check labelled expression tables, and match their genes. Rows are genes."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._checks import listing
+from .._core._errors import DataLossWarning, InputError, listing, warn
 
 _ENSEMBL = r"ENS[A-Z]*G\d+"
 _MONTHS = "jan|feb|mar|apr|sep|sept|oct|nov|dec"
@@ -21,14 +20,14 @@ def check_table(table: Any, role: str, column: str) -> pd.DataFrame:
     """Return `table` as floats, or name the first gene and column that is not one."""
     table = pd.DataFrame(table)
     if table.empty:
-        raise ValueError(f"The {role} table is empty; got shape {table.shape}.")
+        raise InputError(f"The {role} table is empty; got shape {table.shape}.")
     try:
         values = table.to_numpy(dtype=float, na_value=np.nan)
     except (TypeError, ValueError):
         values = table.apply(pd.to_numeric, errors="coerce").to_numpy(dtype=float)
     if not np.isfinite(values).all():
         rows, columns = np.nonzero(~np.isfinite(values))
-        raise ValueError(
+        raise InputError(
             f"Gene {listing(table.index[rows[:1]])} in {column} "
             f"{listing(table.columns[columns[:1]])} of the {role} table is "
             f"{listing([table.iat[rows[0], columns[0]]])} ({len(rows):,} such in all). "
@@ -68,7 +67,7 @@ def keys_among(needed: pd.Index, genes: pd.Index, gene_map: Any) -> pd.Index:
     keys = _respell(_keys(genes, gene_map, "mixtures"), needed)
     missing = needed[~needed.isin(keys)]
     if len(missing):
-        raise ValueError(
+        raise InputError(
             f"Gene {listing(missing)} was there in fit and is missing now. Give the "
             "same genes, with patients in rows, or fit on the genes that both have."
         )
@@ -93,13 +92,13 @@ def check_overlap(signature: pd.DataFrame, mixtures: pd.DataFrame, n: int) -> No
         ("signature", signature, mixtures),
     ]:
         if _upper(table.columns).isin(_upper(other.index)).sum() > max(n, 1):
-            raise ValueError(
+            raise InputError(
                 f"The {role} table is the wrong way round: its genes run along the "
                 "other axis. Transpose it."
             )
     if _upper(signature.columns).isin(_upper(mixtures.columns)).mean() > 0.5:
-        raise ValueError("Both tables are the wrong way round. Transpose them.")
-    raise ValueError(
+        raise InputError("Both tables are the wrong way round. Transpose them.")
+    raise InputError(
         f"The signature and the mixtures share {n} genes. The signature has "
         f"{id_type(signature.index)} ({listing(signature.index, 3)}) and the mixtures "
         f"have {id_type(mixtures.index)} ({listing(mixtures.index, 3)}). Use one kind "
@@ -137,17 +136,18 @@ def _keys(genes: pd.Index, gene_map: Any, role: str) -> pd.Index:
     keys = _tidy(genes)
     if gene_map is not None:
         if not isinstance(gene_map, Mapping | pd.Series):
-            raise ValueError(f"gene_map must be a dict or a Series; got {gene_map!r}.")
+            raise InputError(f"gene_map must be a dict or a Series; got {gene_map!r}.")
         pairs = pd.Series(gene_map).dropna()
         renamed = dict(zip(_tidy(pairs.index), _tidy(pd.Index(pairs)), strict=True))
         keys = pd.Index([renamed.get(key, key) for key in keys], dtype=object)
     dates = date_like(keys)
     if dates.any():
-        warnings.warn(
-            f"Gene names in the {role} table look like dates and are left out: "
-            f"{listing(keys[dates])}. A spreadsheet does this to symbols such as SEPT2 "
-            "and MARCH1; restore them from the original file.",
-            stacklevel=2,
+        warn(
+            DataLossWarning(
+                f"Gene names in the {role} table look like dates and are left out: "
+                f"{listing(keys[dates])}. A spreadsheet does this to symbols such as SEPT2 "
+                "and MARCH1; restore them from the original file."
+            )
         )
     return keys.where(~dates, None)
 

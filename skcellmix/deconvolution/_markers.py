@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, stats
 
-from .._blocks import row_blocks, take_rows
-from .._progress import progress
+from .._core._blocks import row_blocks, take_rows
+from .._core._tasks import progress
 
 BLOCK_ROWS = 2048
 # Added to both sides of a fold change, in counts per million, so that a gene seen

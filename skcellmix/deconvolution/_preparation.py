@@ -1,12 +1,10 @@
 """Check what a signature and a table of samples have in common, and their scale."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .._checks import listing
+from .._core._errors import InputError, RemarkWarning, listing, warn
 from ._scale import LOG_RANGE, TO_LINEAR, detect_scale
 
 LOW_COVERAGE = 2 / 3
@@ -16,7 +14,7 @@ def refuse_negative(table: pd.DataFrame, role: str, remedy: str) -> None:
     """Name the first negative value of a table whose rows are genes."""
     if table.to_numpy().min() < 0:
         gene, column = np.argwhere(table.to_numpy() < 0)[0]
-        raise ValueError(
+        raise InputError(
             f"Negative values in data: gene {listing([table.index[gene]])} is "
             f"{table.iat[gene, column]:g} in {listing([table.columns[column]])} of the "
             f"{role} table. Z-scored or batch-corrected data cannot be deconvolved; "
@@ -29,10 +27,11 @@ def warn_if_logged(signature: NDArray) -> None:
     peaks = signature.max(axis=1)
     short_tail = peaks.max() < 2.5 * np.median(peaks)
     if len(peaks) >= 100 and 4 < peaks.max() < LOG_RANGE[1] / 2 and short_tail:
-        warnings.warn(
-            f"The signature looks log-scaled (its maximum is {peaks.max():.3g}), but "
-            "it must be linear. If it is in log2, pass 2**signature.",
-            stacklevel=3,
+        warn(
+            RemarkWarning(
+                f"The signature looks log-scaled (its maximum is {peaks.max():.3g}), but "
+                "it must be linear. If it is in log2, pass 2**signature."
+            )
         )
 
 
@@ -48,13 +47,13 @@ def marker_coverage(signature: pd.DataFrame, shared: pd.Index, least: float) -> 
         f"cell type: {shares}."
     )
     if (coverage < least).any():
-        raise ValueError(
+        raise InputError(
             f"{report} That is too little for {listing(coverage.index[coverage < least])}"
             f", as min_coverage is {least:g}. Check that the two tables are not swapped. Give "
             "unfiltered mixtures, or build the signature from genes that were measured."
         )
     if (coverage < LOW_COVERAGE).any():
-        warnings.warn(f"{report} Types with few markers are less sure.", stacklevel=3)
+        warn(RemarkWarning(f"{report} Types with few markers are less sure."))
     return coverage
 
 
@@ -70,7 +69,7 @@ def sample_scales(
         hint = "If these are logarithms of values under 1, state scale='log2'."
         refuse_negative(mixtures, "mixtures", hint)
     if scale not in ("auto", "linear") and values.max() > LOG_RANGE[1]:
-        raise ValueError(
+        raise InputError(
             f"scale is {scale!r}, but sample "
             f"{listing([mixtures.columns[values.max(axis=0).argmax()]])} reaches "
             f"{values.max():g}, which is no logarithm of expression. Use 'linear'."
@@ -81,16 +80,17 @@ def sample_scales(
         [detect_scale(signature, *pair) for pair in zip(shared.T, values.T, strict=True)]
     )
     if pd.isna(scales).any():
-        raise ValueError(
+        raise InputError(
             f"Sample {listing(mixtures.columns[pd.isna(scales)])} looks log-scaled, "
             "but its base is unclear. State the scale: 'log2', 'log1p' or 'log10'."
         )
     for found in np.unique(scales[scales != "linear"]):
-        warnings.warn(
-            f"Sample {listing(mixtures.columns[scales == found], 3)} looks "
-            f"{found}-scaled, and that was undone. State the scale ('linear', 'log2', "
-            "'log1p' or 'log10') to confirm or correct this.",
-            stacklevel=3,
+        warn(
+            RemarkWarning(
+                f"Sample {listing(mixtures.columns[scales == found], 3)} looks "
+                f"{found}-scaled, and that was undone. State the scale ('linear', 'log2', "
+                "'log1p' or 'log10') to confirm or correct this."
+            )
         )
     return scales
 

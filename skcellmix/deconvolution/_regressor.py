@@ -1,6 +1,5 @@
 """The CIBERSORT regressor."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -12,7 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._checks import check_number, listing
+from .._core._errors import DataLossWarning, InputError, RemarkWarning, listing, warn
+from .._core._parameters import check_number
 from . import _fractions, _genes
 
 
@@ -168,7 +168,7 @@ class CibersortRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 def check_signature(signature: NDArray, names: Any) -> None:
     """Refuse a flat signature, and warn of cell types that it cannot separate."""
     if np.ptp(signature) == 0:
-        raise ValueError(
+        raise InputError(
             "Every value of the signature is the same, so it tells no cell types "
             "apart. Check that the right table was given."
         )
@@ -178,28 +178,30 @@ def check_signature(signature: NDArray, names: Any) -> None:
     columns = _fractions.standardize_rows(signature.T)
     correlation = columns @ columns.T / (len(signature) - 1)
     for pair in np.argwhere(np.triu(correlation, 1) > 1 - 1e-9):
-        warnings.warn(
-            f"Cell types {listing(names[pair])} have identical profiles in the "
-            "signature, so only the sum of their fractions means anything. Merge them.",
-            stacklevel=3,
+        warn(
+            RemarkWarning(
+                f"Cell types {listing(names[pair])} have identical profiles in the "
+                "signature, so only the sum of their fractions means anything. Merge them."
+            )
         )
 
 
 def warn_of_failures(fit: _fractions.Fit, samples: pd.Index) -> None:
     """Name the samples that have no fractions, or that did not converge."""
     if not fit.converged.all():
-        warnings.warn(
-            f"The solver did not converge for sample {listing(samples[~fit.converged])}"
-            ". Raise max_iter or tol.",
-            ConvergenceWarning,
-            stacklevel=3,
+        warn(
+            ConvergenceWarning(
+                f"The solver did not converge for sample {listing(samples[~fit.converged])}"
+                ". Raise max_iter or tol."
+            )
         )
     failed = np.isnan(fit.rmse)
     if failed.any():
-        warnings.warn(
-            f"Fractions are NaN for sample {listing(samples[failed])}: no cell type "
-            "has a positive weight. Check that the sample is not empty or constant.",
-            stacklevel=3,
+        warn(
+            DataLossWarning(
+                f"Fractions are NaN for sample {listing(samples[failed])}: no cell type "
+                "has a positive weight. Check that the sample is not empty or constant."
+            )
         )
 
 

@@ -1,6 +1,5 @@
 """CIBERSORT's result table, with intervals and a diagnosis of the inputs."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -10,7 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.stats import norm
 
-from .._checks import check_number, listing
+from .._core._errors import RemarkWarning, listing, warn
+from .._core._parameters import check_number
 from ._fractions import Fit, p_values, to_fractions
 from ._scale import unexplained
 
@@ -36,11 +36,12 @@ def flag_unexplained(signature: NDArray, samples: Samples, fit: Fit) -> NDArray:
     """Flag, and warn of, the samples that the signature does not explain."""
     flags = unexplained(signature, samples.values, to_fractions(fit.weights))
     if flags.any():
-        warnings.warn(
-            f"Sample {listing(samples.names[flags])} is unexplained: the signature "
-            "fits it little better than chance, so do not rely on its fractions. "
-            "Check the gene labels, and that the signature suits the tissue.",
-            stacklevel=3,
+        warn(
+            RemarkWarning(
+                f"Sample {listing(samples.names[flags])} is unexplained: the signature "
+                "fits it little better than chance, so do not rely on its fractions. "
+                "Check the gene labels, and that the signature suits the tissue."
+            )
         )
     return flags
 

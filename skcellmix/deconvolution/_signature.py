@@ -1,6 +1,5 @@
 """Build a signature from labelled cells or sorted bulk samples."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -11,9 +10,13 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags, check_random_state
 
-from .._blocks import row_totals
-from .._checks import check_choice, check_labels, check_number, listing, row_names
-from .._count_checks import check_counts, name_genes
+from .._core._alignment import align_labels
+from .._core._blocks import row_totals
+from .._core._counts import COUNT_OPTIONS, check_counts
+from .._core._errors import DataLossWarning, InputError, RemarkWarning, listing, warn
+from .._core._estimators import validate
+from .._core._parameters import check_choice, check_number
+from .._core._tables import as_table
 from . import _markers
 from ._pseudobulk import draw_cells
 from ._regressor import CibersortRegressor
@@ -126,7 +129,7 @@ class SignatureBuilder(BaseEstimator):
         counts, totals, types, codes, names = builder._check(X, y, None)
         single = np.bincount(codes[codes >= 0]) < 2
         if single.any():
-            raise ValueError(
+            raise InputError(
                 f"Cell type {listing(types[single])} has one row, so none can be held "
                 "out. Add rows, or leave the type out."
             )
@@ -147,21 +150,23 @@ class SignatureBuilder(BaseEstimator):
     def _check(self, X: Any, y: Any, genes: Any) -> tuple[Any, ...]:
         check_number("n_markers", self.n_markers, 1, integer=True, also=("auto",))
         if y is None:
-            raise ValueError("fit requires y to be passed, but the target y is None.")
-        counts = check_counts(self, X, ensure_min_samples=2)
-        names = name_genes(X, genes, counts.shape[1])
-        labels = check_labels(y, counts.shape[0], "The cell type", X)
+            raise InputError("fit requires y to be passed, but the target y is None.")
+        table = as_table(X, names_first=True)
+        counts = validate(self, table, reset=True, ensure_min_samples=2, **COUNT_OPTIONS)
+        counts, names = check_counts(counts, table), table.with_columns(genes).columns
+        labels = align_labels(y, table, "The cell type")
         totals = row_totals(counts)
         if not totals.all():
-            warnings.warn(
-                f"Cell {listing(row_names(X, np.flatnonzero(totals == 0)))} has no "
-                "counts and is left out of the signature.",
-                stacklevel=3,
+            warn(
+                DataLossWarning(
+                    f"Cell {listing(table.rows[totals == 0])} has no "
+                    "counts and is left out of the signature."
+                )
             )
         codes = np.full(len(labels), -1)
         types, codes[totals > 0] = np.unique(labels[totals > 0], return_inverse=True)
         if len(types) < 2:
-            raise ValueError(f"A signature needs at least two cell types; got {listing(types)}.")
+            raise InputError(f"A signature needs at least two cell types; got {listing(types)}.")
         return counts, totals, pd.Index(types), codes, names
 
     def _build(
@@ -173,10 +178,11 @@ class SignatureBuilder(BaseEstimator):
         markers = _markers.pick_markers(profiles, n_markers)
         bare = [not genes.size for genes in markers]
         if any(bare):
-            warnings.warn(
-                f"No gene is highest in cell type {listing(types[bare])}, so its "
-                "fraction will be unreliable. Merge it with the type it resembles.",
-                stacklevel=3,
+            warn(
+                RemarkWarning(
+                    f"No gene is highest in cell type {listing(types[bare])}, so its "
+                    "fraction will be unreliable. Merge it with the type it resembles."
+                )
             )
         stated = self._stated_content(types, totals, codes)
         used = codes >= 0
@@ -199,7 +205,7 @@ class SignatureBuilder(BaseEstimator):
         if isinstance(self.rna_content, Mapping | pd.Series):
             content = pd.Series(self.rna_content, dtype=float).reindex(types)
             if not (content > 0).all():
-                raise ValueError(
+                raise InputError(
                     "rna_content needs a positive value for cell type "
                     f"{listing(types[~(content > 0)])}."
                 )
@@ -207,11 +213,12 @@ class SignatureBuilder(BaseEstimator):
         check_choice("rna_content", self.rna_content, ["auto", "totals", None])
         few_rows = np.bincount(codes[codes >= 0]).max() < FEWEST_CELLS
         if self.rna_content == "auto" and (few_rows or np.median(totals) > MOST_UMIS):
-            warnings.warn(
-                "The rows look like bulk or full-length libraries, whose totals do not "
-                "measure RNA content, so fractions will be shares of RNA. Pass "
-                "rna_content=None to confirm that, or each type's RNA content.",
-                stacklevel=4,
+            warn(
+                RemarkWarning(
+                    "The rows look like bulk or full-length libraries, whose totals do not "
+                    "measure RNA content, so fractions will be shares of RNA. Pass "
+                    "rna_content=None to confirm that, or each type's RNA content."
+                )
             )
             return np.ones(len(types))
         return np.ones(len(types)) if self.rna_content is None else None

@@ -5,18 +5,20 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._checks import check_choice, check_input_features, check_number, listing
+from .._core._errors import InputError, listing
+from .._core._estimators import TableTransformerMixin, check_input_features
+from .._core._parameters import check_choice, check_number
 from . import _fractions, _genes, _preparation, _report
 from ._quantile import quantile_normalize, quantile_target
 from ._regressor import CibersortRegressor, check_signature, warn_of_failures
 from ._scale import TO_LINEAR
 
 
-class CellFractionTransformer(TransformerMixin, BaseEstimator):
+class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
     """Turn patients × genes into patients × cell types.
 
     The quantile target, the null distribution and the ``sig.score`` median are
@@ -113,7 +115,7 @@ class CellFractionTransformer(TransformerMixin, BaseEstimator):
         check_choice("scale", self.scale, ["auto", "linear", *TO_LINEAR])
         check_number("min_coverage", self.min_coverage, 0, 1)
         if not isinstance(self.regressor, CibersortRegressor | None):
-            raise ValueError(f"regressor must be a CibersortRegressor; got {self.regressor!r}.")
+            raise InputError(f"regressor must be a CibersortRegressor; got {self.regressor!r}.")
         self.regressor_ = clone(self.regressor or CibersortRegressor())
         mixtures = self._check(X, reset=True)
         self._match(mixtures, labelled=isinstance(X, pd.DataFrame))
@@ -141,7 +143,7 @@ class CellFractionTransformer(TransformerMixin, BaseEstimator):
         _preparation.refuse_negative(signature, "signature", "It must be linear.")
         _preparation.warn_if_logged(signature.to_numpy())
         if signature.columns.has_duplicates:
-            raise ValueError(
+            raise InputError(
                 "The signature repeats cell type "
                 f"{listing(signature.columns[signature.columns.duplicated()].unique())}"
                 ". If its columns are cells, make a signature with SignatureBuilder."
@@ -152,7 +154,7 @@ class CellFractionTransformer(TransformerMixin, BaseEstimator):
         elif len(signature) == len(mixtures):
             ours = self._keys = pd.RangeIndex(len(signature))
         else:
-            raise ValueError(
+            raise InputError(
                 f"X has {len(mixtures)} feature(s) and the signature {len(signature)} "
                 "genes. Give both as DataFrames, so that genes are matched by name; in "
                 "a Pipeline, call set_output(transform='pandas')."

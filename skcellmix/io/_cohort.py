@@ -1,7 +1,6 @@
 """Clinical tables, with a row for each patient."""
 
 import unicodedata
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from os import PathLike
@@ -9,8 +8,9 @@ from os import PathLike
 import numpy as np
 import pandas as pd
 
-from .._checks import find_name, listing
-from .._identifiers import id_columns
+from .._core._errors import InputError, RemarkWarning, listing, warn
+from .._core._parameters import find_name
+from ..clinical._identifiers import id_columns
 from ._numbers import MISSING, to_number
 from ._table import Table, clean_name
 
@@ -62,7 +62,7 @@ def read_cohort(
     text = text.loc[:, (text.columns != "") | (text != "").any()]
     text.columns = [name or f"column {i}" for i, name in enumerate(text.columns, 1)]
     if text.columns.has_duplicates:
-        raise ValueError(
+        raise InputError(
             f"{table.path} has more than one column named "
             f"{listing(text.columns[text.columns.duplicated()].unique())}. Rename them."
         )
@@ -74,10 +74,11 @@ def read_cohort(
     else:
         ids = [] if id_column is None else [find_name(id_column, text.columns, "column")]
     if ids and id_column == "auto":
-        warnings.warn(
-            f"{table.path}: column {listing(ids)} identifies patients, so it is not a "
-            "feature. Set id_column to its name, or to None, to confirm or correct this.",
-            stacklevel=2,
+        warn(
+            RemarkWarning(
+                f"{table.path}: column {listing(ids)} identifies patients, so it is not a "
+                "feature. Set id_column to its name, or to None, to confirm or correct this."
+            )
         )
     forced = [find_name(name, text.columns, "column") for name in categorical]
     cohort = pd.DataFrame(
@@ -104,7 +105,7 @@ def _parse(cells: pd.Series, table: Table) -> pd.Series:
         numbers.nunique() > 5 or not numbers.dropna().isin(range(11)).all()
     ):
         line = numbers.index[numbers.isna()][0]
-        raise ValueError(
+        raise InputError(
             f"{table.path}, line {line}: column {cells.name!r} holds numbers, but here "
             f"it is {cells[line]!r}. Make it a number or leave it blank, or name the "
             "column as categorical."

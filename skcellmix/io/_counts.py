@@ -11,7 +11,8 @@ import pandas as pd
 from scipy import sparse
 from scipy.io import mmread
 
-from .._checks import find_name, import_extra, listing
+from .._core._errors import DataLossWarning, InputError, listing, warn
+from .._core._parameters import find_name, import_extra
 from ._expression import GeneRows
 from ._rows import check_file
 from ._table import Table
@@ -66,7 +67,7 @@ def read_counts(
     if path.suffix.lower() == ".h5ad":
         return _read_h5ad(path, layer)
     if layer is not None:
-        raise ValueError(f"{path} has no layers: only .h5ad files do. Leave layer out.")
+        raise InputError(f"{path} has no layers: only .h5ad files do. Leave layer out.")
     if path.is_dir():
         return _read_10x(path)
     table = GeneRows(Table(path, encoding, decimal, sheet))
@@ -88,7 +89,7 @@ def _read_h5ad(path: Path, layer: str | None) -> Counts:
     try:
         data = anndata.read_h5ad(path)
     except (OSError, KeyError, TypeError) as error:
-        raise ValueError(
+        raise InputError(
             f"{path} is cut short or is not AnnData ({error}). Save it again."
         ) from error
     matrices = {"X": data.X, **data.layers, "raw": data.raw and data.raw.X}
@@ -115,11 +116,11 @@ def _read_10x(folder: Path) -> Counts:
             for file in files[1:]
         )
     except (ValueError, EOFError, OSError) as error:
-        raise ValueError(
+        raise InputError(
             f"A file in {folder} is cut short or damaged ({error}). Copy it again."
         ) from error
     if matrix.shape != (len(cells), len(genes)):
-        raise ValueError(
+        raise InputError(
             f"{files[0]} has {matrix.shape[0]:,} cells and {matrix.shape[1]:,} genes, "
             f"but the files beside it name {len(cells):,} and {len(genes):,}. Use the "
             "three files of one run."
@@ -127,10 +128,11 @@ def _read_10x(folder: Path) -> Counts:
     # Antibody and guide counts share the file, and would distort the cells' totals.
     if genes.shape[1] > 2 and (genes[2] != "Gene Expression").any():
         expressed = np.flatnonzero(genes[2] == "Gene Expression")
-        warnings.warn(
-            f"{folder}: features of type {listing(genes[2].drop(expressed).unique())} are "
-            "left out, since only gene expression is read.",
-            stacklevel=3,
+        warn(
+            DataLossWarning(
+                f"{folder}: features of type {listing(genes[2].drop(expressed).unique())} are "
+                "left out, since only gene expression is read."
+            )
         )
         matrix, genes = matrix[:, expressed], genes.iloc[expressed]
     names = genes[min(1, genes.shape[1] - 1)]
@@ -141,7 +143,7 @@ def _only_file(folder: Path, *names: str) -> Path:
     endings = tuple(name + suffix for name in names for suffix in ("", ".gz"))
     found = sorted(file for file in folder.iterdir() if file.name.endswith(endings))
     if len({file.name.removesuffix(".gz") for file in found}) != 1:
-        raise ValueError(
+        raise InputError(
             f"{folder} needs exactly one {' or '.join(names)}, and has "
             f"{listing(file.name for file in found) or 'none'}. Give the folder with "
             "one sample's matrix, barcodes and features."

@@ -1,7 +1,6 @@
 """Tables with genes in rows: signatures, bulk samples and counts."""
 
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -11,8 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .._checks import listing
-from .._progress import progress
+from .._core._errors import DataLossWarning, InputError, listing, warn
+from .._core._tasks import progress
 from ._numbers import MISSING, is_number, to_number
 from ._rows import SAMPLE_ROWS
 from ._table import Table, clean_name
@@ -70,13 +69,13 @@ class GeneRows:
         for line, cells in progress(table.rows(), f"Reading {table.path.name}"):
             gene = clean_name(cells[self.gene_column])
             if not gene:
-                raise ValueError(
+                raise InputError(
                     f"{table.path}, line {line}: the gene has no name. Name it, or remove the row."
                 )
             n_genes += 1
             yield gene, self._values(line, gene, [cells[i] for i in self.positions])
         if _is_gct(table) and table.preamble[1][0].strip() != str(n_genes):
-            raise ValueError(
+            raise InputError(
                 f"{table.path} announces {table.preamble[1][0]} genes and holds "
                 f"{n_genes}. It may be cut short; if not, correct its second line."
             )
@@ -90,7 +89,7 @@ class GeneRows:
         values = np.array([to_number(c, self.table.decimal) for c in cells], dtype=float)
         if not np.isfinite(values).all():
             column = np.isfinite(values).argmin()
-            raise ValueError(
+            raise InputError(
                 f"{self.table.path}, line {line}: gene {gene!r} in column "
                 f"{self.columns[column]!r} is {cells[column].strip() or 'empty'!r}, not "
                 f"a finite number with {self.table.decimal!r} as its decimal mark. "
@@ -123,18 +122,16 @@ def _columns(table: Table) -> tuple[int, list[int]]:
         if position == genes or unused or name.lower() in _ANNOTATIONS:
             continue
         if not name:
-            raise ValueError(f"{table.path}: column {position + 1} has no name. Add one.")
+            raise InputError(f"{table.path}: column {position + 1} has no name. Add one.")
         if position in worded:
             words.append(name)
         else:
             positions.append(position)
     if not positions:
-        raise ValueError(
+        raise InputError(
             f"{table.path} has no column of numbers, only {listing(table.header)}. It "
             "needs genes in the first column and a column for each sample."
         )
     if words:
-        warnings.warn(
-            f"{table.path}: column {listing(words)} holds text and is left out.", stacklevel=4
-        )
+        warn(DataLossWarning(f"{table.path}: column {listing(words)} holds text and is left out."))
     return genes, positions

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from .._core._errors import InputError
+
 MISSING = frozenset(
     ["", "?", "na", "n/a", "#n/a", "nan", "null", "<na>", "#div/0!", "#value!", "#num!"]
 )
@@ -48,7 +50,7 @@ def decimal_mark(rows: Iterable[tuple[int, list[str]]], separator: str | None, s
             if point != comma and ("," in cell or separator == ";"):
                 doubtful = doubtful or (line, cell)
     if doubtful:
-        raise ValueError(
+        raise InputError(
             f"{source}, line {doubtful[0]}: {doubtful[1]!r} could hold a decimal mark or "
             "a thousands separator, and no other number tells. State decimal as '.' "
             "or ','."

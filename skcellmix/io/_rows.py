@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 from zipfile import BadZipFile, ZipFile
 
-from .._checks import import_extra, listing
+from .._core._errors import InputError, MissingFileError, listing
+from .._core._parameters import import_extra
 from ._numbers import is_number
 
 MAX_TEXT_BYTES = 2**30
@@ -32,11 +33,11 @@ class Rows(NamedTuple):
 def check_file(path: Path) -> None:
     """Require a file that is there and holds something."""
     if not path.exists():
-        raise FileNotFoundError(f"{path} does not exist. Check the path.")
+        raise MissingFileError(f"{path} does not exist. Check the path.")
     if path.is_dir():
-        raise ValueError(f"{path} is a folder. Give the table inside it.")
+        raise InputError(f"{path} is a folder. Give the table inside it.")
     if path.is_file() and not path.stat().st_size:
-        raise ValueError(f"{path} is empty. Export or download it again.")
+        raise InputError(f"{path} is empty. Export or download it again.")
 
 
 def open_rows(path: Path, encoding: str | None, sheet: str | None) -> Rows:
@@ -60,25 +61,25 @@ def _read_text(path: Path, encoding: str | None) -> str:
                 _check_size(path, len(data) + len(chunk), MAX_TEXT_BYTES)
                 data += chunk
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise ValueError(
+        raise InputError(
             f"{path} is cut short or is not gzip ({error}). Download it again."
         ) from error
     try:
         text = data.decode(encoding or json.detect_encoding(data)).removeprefix("\ufeff")
     except UnicodeError as error:
-        raise ValueError(
+        raise InputError(
             f"{path} is not text in {encoding or 'UTF-8 or UTF-16'}. Save it as CSV UTF-8 "
             "or .xlsx, or state its encoding: Windows uses cp1252 for Western languages "
             "and gb18030 for Chinese. A gzipped file must end in .gz."
         ) from error
     if "\0" in text:
-        raise ValueError(f"{path} is not text. Save the table as CSV UTF-8 or .xlsx.")
+        raise InputError(f"{path} is not text. Save the table as CSV UTF-8 or .xlsx.")
     return text
 
 
 def _check_size(path: Path, size: int, limit: int) -> None:
     if size > limit:
-        raise ValueError(
+        raise InputError(
             f"{path} holds more than {limit // 2**20:,} MiB uncompressed, the limit for "
             "its format. Split it, or store single cells as .h5ad."
         )
@@ -108,7 +109,7 @@ def _separator(text: str, path: Path) -> str:
         del tables[";"]
     supports = {s: max(Counter(map(len, rows)).values(), default=0) for s, rows in tables.items()}
     if not any(supports.values()):
-        raise ValueError(
+        raise InputError(
             f"{path} holds no table: no line has columns separated by tabs, commas, "
             "semicolons or spaces. Check that it is the right file."
         )
@@ -125,7 +126,7 @@ def _text_rows(text: str, separator: str, path: Path) -> Iterator[Row]:
                 yield start, cells
             start = reader.line_num + 1
     except csv.Error as error:
-        raise ValueError(
+        raise InputError(
             f"{path}, line {start}: {error}. Look for a quote that is not closed."
         ) from error
 
@@ -138,7 +139,7 @@ def _sheet_rows(path: Path, sheet: str | None) -> list[Row]:
         _check_size(path, size, MAX_SHEET_BYTES)
         book = openpyxl.load_workbook(path, read_only=True, data_only=True)
     except (BadZipFile, KeyError, OSError, SyntaxError, zlib.error) as error:
-        raise ValueError(
+        raise InputError(
             f"{path} is cut short or is not a workbook ({error}). Save it again."
         ) from error
     sheets = {}
@@ -151,7 +152,7 @@ def _sheet_rows(path: Path, sheet: str | None) -> list[Row]:
     book.close()
     tables = [rows for rows in sheets.values() if any(len(c) > 1 for _, c in rows)]
     if len(tables) != 1:
-        raise ValueError(
+        raise InputError(
             f"{path} has {len(tables)} tables where one is needed. Name the sheet to "
             f"read, from {listing(sheets)}."
         )

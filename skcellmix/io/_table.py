@@ -1,14 +1,14 @@
 """Find the header and the body of a table. Every reader goes through here."""
 
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
 from os import PathLike
 from pathlib import Path
 from statistics import median_high
 
-from .._checks import check_choice, listing
+from .._core._errors import DataLossWarning, InputError, listing, warn
+from .._core._parameters import check_choice
 from ._numbers import decimal_mark, is_number
 from ._rows import SAMPLE_ROWS, Row, open_rows
 
@@ -37,7 +37,7 @@ class Table:
         self._rows = open_rows(self.path, encoding, sheet)
         sample = list(islice(self._rows.read(), SAMPLE_ROWS))
         if not sample:
-            raise ValueError(f"{self.path} holds no table. Check that it is the right file.")
+            raise InputError(f"{self.path} holds no table. Check that it is the right file.")
         start = _header_position([cells for _, cells in sample])
         if names is None:
             self._start, header = start + 1, sample[start][1]
@@ -49,7 +49,7 @@ class Table:
         self.preamble = [cells for _, cells in sample[:start]]
         body = [cells for _, cells in sample[self._start :] if not _is_remark(cells)]
         if not body:
-            raise ValueError(f"{self.path} has no rows under its header. Check that it is whole.")
+            raise InputError(f"{self.path} has no rows under its header. Check that it is whole.")
         # R writes no name above the row names. A workbook pads that row; in text, a
         # row of full width has a last column without a name instead.
         unpadded = len(header) < len(body[0]) or self._rows.separator is None
@@ -71,7 +71,7 @@ class Table:
                 self._set_aside(line, "totals")
                 continue
             if len(cells) < width or _length(cells) > width or _lead(cells) < self._lead:
-                raise ValueError(
+                raise InputError(
                     f"{self.path}, line {line} (starting {listing(cells[:2])}): it has "
                     f"{min(len(cells), max(_length(cells), width))} cells and the "
                     f"header {width}. The file may be cut short, or have a note, an "
@@ -89,7 +89,7 @@ class Table:
     def _set_aside(self, line: int, kind: str) -> None:
         if line not in self._asides:
             self._asides.add(line)
-            warnings.warn(f"{self.path}, line {line} holds {kind} and is left out.", stacklevel=2)
+            warn(DataLossWarning(f"{self.path}, line {line} holds {kind} and is left out."))
 
     def _check_header(self, row: Row) -> None:
         line, cells = row
@@ -98,7 +98,7 @@ class Table:
         if len(numbers) >= max(1, (_length(cells) - 1) / 2) and (
             len(set(numbers)) < len(numbers) or re.search(r"[.,]", "".join(numbers))
         ):
-            raise ValueError(
+            raise InputError(
                 f"{self.path}, line {line}: the first row holds values "
                 f"({listing(cells, 3)}), not column names. Add a header row."
             )

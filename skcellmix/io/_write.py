@@ -1,8 +1,9 @@
-"""Write result tables: whole or not at all, and with text that stays text."""
+"""Write results: whole or not at all, and with text that stays text."""
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,47 +11,74 @@ from typing import Any
 
 import pandas as pd
 
-_SUFFIXES = (".tsv", ".txt", ".csv")
+from .._core._errors import InputError
+from .._core._parameters import import_extra
+
+TABLES = (".tsv", ".txt", ".csv")
 
 
-def check_output(path: Path, inputs: Iterable[Path]) -> None:
+def check_output(path: Path, inputs: Iterable[Path], formats: Sequence[str] = TABLES) -> None:
     """Refuse a path that cannot be written, or that would overwrite an input."""
     if path.is_dir():
-        raise ValueError(f"{path} is a folder. Name a file, such as {path / 'out.tsv'}.")
+        raise InputError(f"{path} is a folder. Name a file, such as {path / 'out'}{formats[0]}.")
     for source in filter(Path.exists, inputs):
         members = source.iterdir() if source.is_dir() else [source]
         if path.exists() and any(m.exists() and path.samefile(m) for m in members):
-            raise ValueError(f"{path} is one of the inputs. Choose another output.")
-    if _format(path) not in _SUFFIXES:
-        raise ValueError(f"{path} must end in .tsv, .txt or .csv, or one of those and .gz.")
+            raise InputError(f"{path} is one of the inputs. Choose another output.")
+    if _format(path) not in formats:
+        raise InputError(f"{path} must end in {' or '.join(formats)}.")
     if path.exists() and not path.is_file():
-        raise ValueError(f"{path} is not an ordinary file. Choose another output.")
+        raise InputError(f"{path} is not an ordinary file. Choose another output.")
     if not path.parent.is_dir():
-        raise ValueError(f"The folder {path.parent} does not exist. Create it first.")
+        raise InputError(f"The folder {path.parent} does not exist. Create it first.")
     if not os.access(path.parent, os.W_OK):
-        raise ValueError(f"The folder {path.parent} is read-only. Choose another.")
+        raise InputError(f"The folder {path.parent} is read-only. Choose another.")
 
 
-def write_tables(tables: Mapping[Path, pd.DataFrame]) -> None:
-    """Write each table beside its path, and move them into place once all are whole."""
+def write_outputs(outputs: Mapping[Path, Any]) -> None:
+    """Write each output beside its path, and move them into place once all are whole.
+
+    The path's ending says what the output is: a DataFrame, an AnnData or a page's text.
+    A file that is replaced passes on its permissions.
+    """
     with ExitStack() as stack:
         drafts = {}
-        for path, table in tables.items():
-            folder = TemporaryDirectory(prefix=".skcellmix-", dir=path.parent)
-            drafts[path] = Path(stack.enter_context(folder)) / path.name
-            _as_text(table).to_csv(
-                drafts[path],
-                sep="," if _format(path) == ".csv" else "\t",
-                na_rep="NaN",
-                float_format="%.10g",
-                lineterminator="\n",
-            )
-        for path, draft in drafts.items():
-            draft.replace(path)
+        try:
+            for path, output in outputs.items():
+                folder = TemporaryDirectory(prefix=".skcellmix-", dir=path.resolve().parent)
+                drafts[path] = Path(stack.enter_context(folder)) / path.name
+                _write(drafts[path], output)
+                if path.exists():
+                    shutil.copymode(path, drafts[path])
+            for path, draft in drafts.items():
+                draft.replace(path.resolve())
+        except OSError as error:
+            raise OSError(
+                f"{path} could not be written ({error.strerror or error}). Check the free "
+                "space, and that no other program has the file open."
+            ) from error
+
+
+def _write(path: Path, output: Any) -> None:
+    if _format(path) == ".html":
+        path.write_text(output, encoding="utf-8")
+    elif _format(path) == ".h5ad":
+        with import_extra("anndata").settings.override(allow_write_nullable_strings=True):
+            output.write_h5ad(path)
+    else:
+        _as_text(output).to_csv(
+            path,
+            sep="," if _format(path) == ".csv" else "\t",
+            na_rep="NaN",
+            float_format="%.10g",
+            lineterminator="\n",
+        )
 
 
 def _format(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    """Return the ending, which for a table may come before ``.gz``."""
+    inner = Path(path.name.lower().removesuffix(".gz")).suffix
+    return inner if inner in TABLES else path.suffix.lower()
 
 
 def _as_text(table: pd.DataFrame) -> pd.DataFrame:

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from .._checks import check_input_features, find_name
+from .._core._errors import InputError
+from .._core._estimators import check_input_features
+from .._core._parameters import find_name
 from ..clinical._search import sigma_of
 from . import _style
 
@@ -21,7 +23,7 @@ def plot_alpha_path(selector: Any, ax: Axes | None = None) -> Axes:
     """Plot a fitted ``NCASelector``'s cross-validated loss against λ."""
     check_is_fitted(selector)
     if not len(selector.alphas_):
-        raise ValueError("The selector was given one λ, so it has no path. Use alpha='cv'.")
+        raise InputError("The selector was given one λ, so it has no path. Use alpha='cv'.")
     ax = _style.axes(ax)
     losses = selector.loss_path_
     mean, error = (losses.mean(axis=1), losses.std(axis=1) / np.sqrt(max(losses.shape[1] - 1, 1)))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from .._checks import listing
+from .._core._errors import InputError, listing
 from . import _style
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def plot_agreement(estimated: pd.DataFrame, truth: pd.DataFrame, ax: Axes | None
     """Plot estimated against true fractions, matching samples and types by name."""
     table, truth = _cell_types(estimated).align(pd.DataFrame(truth), join="inner")
     if table.empty:
-        raise ValueError(
+        raise InputError(
             "The estimates and the truth share no sample or no cell type. Give both as "
             f"samples × types with the same names, such as {listing(estimated.index, 2)}."
         )

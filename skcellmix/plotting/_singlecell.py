@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from .._checks import check_labels
+from .._core._alignment import align_labels
+from .._core._tables import as_table
 from . import _style
 
 if TYPE_CHECKING:
@@ -40,7 +41,9 @@ def plot_embedding(
 ) -> Axes:
     """Scatter the cells in two coordinates, counted from 0, coloured by cluster."""
     points = np.asarray(coordinates)[:, list(components)]
-    names, codes = np.unique(check_labels(labels, len(points), "labels"), return_inverse=True)
+    names, codes = np.unique(
+        align_labels(labels, as_table(coordinates), "labels"), return_inverse=True
+    )
     ax = _style.axes(ax, 6 + _style.room(names), max(4.5, 0.2 * min(len(names), 25)))
     size = float(np.clip(15_000 / len(points), 0.5, 20))
     # Small clusters go on top, where large ones cannot hide them.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from .._checks import import_extra
+from .._core._parameters import import_extra
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

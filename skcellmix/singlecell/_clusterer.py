@@ -10,11 +10,13 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from .._blocks import row_blocks
-from .._checks import check_finite, check_number
-from .._progress import run_tasks
+from .._core._blocks import row_blocks
+from .._core._estimators import validate
+from .._core._parameters import check_number
+from .._core._tables import as_table
+from .._core._tasks import run_tasks
 from . import _graph
 from ._duplicates import first_twin
 
@@ -147,15 +149,16 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
         return float(silhouette_score(self._check(X, reset=False)[rows], labels[rows]))
 
     def _check(self, X: Any, reset: bool) -> NDArray:
-        points = validate_data(
+        table = as_table(X, names_first=True)
+        points = validate(
             self,
-            X,
+            table,
             reset=reset,
             dtype=np.float64,
             ensure_all_finite=False,
             ensure_min_samples=2 if reset else 1,
         )
-        check_finite(points, X, "cell", "coordinate", "Remove the cell.")
+        table.check_finite(points, "cell", "coordinate", "Remove the cell.")
         return points
 
     def _choose_members(self, twin: NDArray, rng: np.random.RandomState) -> NDArray:

@@ -8,8 +8,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array
 
-from .._checks import check_labels, check_number, find_name
-from .._count_checks import name_genes, unwrap
+from .._core._alignment import align_labels
+from .._core._errors import InputError
+from .._core._parameters import check_number, find_name
+from .._core._tables import as_table
 from ._distances import dense
 
 
@@ -50,14 +52,14 @@ def find_contaminants(
     {'size': [4, 2], 'HBB': [0.25, 1.0], 'contaminant': [False, True]}
     """
     check_number("min_detection", min_detection, 0, 1)
-    matrix = check_array(unwrap(counts), accept_sparse=("csr", "csc"))
-    names = name_genes(counts, genes, matrix.shape[1])
-    clusters = pd.Index(check_labels(labels, matrix.shape[0], "labels", counts))
+    cells = as_table(counts, names_first=True).with_columns(genes)
+    matrix, names = check_array(cells.matrix(), accept_sparse="csr"), cells.columns
+    clusters = pd.Index(align_labels(labels, cells, "labels"))
     detected = {}
     for gene in find_markers(markers, names):
         values = dense(matrix[:, np.flatnonzero(names == gene)])
         if values.min() < 0:
-            raise ValueError(
+            raise InputError(
                 f"Marker {gene!r} has negative values, so the data is scaled or "
                 "residuals. Detection is read from raw counts; give those."
             )
@@ -73,9 +75,9 @@ def find_markers(markers: str | Sequence[Any], names: pd.Index) -> list[Any]:
     """Return the markers as `names` spells them."""
     wanted = [markers] if isinstance(markers, str) else list(markers)
     if not wanted:
-        raise ValueError("markers is empty. Name at least one gene.")
+        raise InputError("markers is empty. Name at least one gene.")
     if isinstance(names, pd.RangeIndex) and isinstance(wanted[0], str):
-        raise ValueError(
+        raise InputError(
             f"Marker {wanted[0]!r} is a name, but the counts have no gene names. Pass "
             "them as genes=."
         )

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .._checks import check_labels, listing
+from .._core._alignment import align_columns
+from .._core._errors import InputError, listing
 
 MAX_TERMS = 200
 
@@ -17,14 +18,7 @@ def covariate_table(covariates: Any, X: Any, n_cells: int) -> pd.DataFrame:
     """Return one checked column for each covariate, in the order of the cells."""
     if covariates is None:
         return pd.DataFrame(index=range(n_cells))
-    table = pd.DataFrame(covariates).infer_objects()
-    columns = {
-        name: pd.Series(check_labels(values, n_cells, f"Covariate {name!r}", X)).astype(
-            values.dtype
-        )
-        for name, values in table.items()
-    }
-    return pd.DataFrame(columns)
+    return align_columns(covariates, X, "Covariate").infer_objects()
 
 
 def learn_levels(table: pd.DataFrame) -> Levels:
@@ -35,7 +29,7 @@ def learn_levels(table: pd.DataFrame) -> Levels:
     }
     for name, categories in levels.items():
         if categories is not None and len(categories) > MAX_TERMS:
-            raise ValueError(
+            raise InputError(
                 f"Covariate {name!r} has {len(categories):,} categories, and the limit "
                 f"is {MAX_TERMS}. If it is a measurement, give it as numbers."
             )
@@ -45,7 +39,7 @@ def learn_levels(table: pd.DataFrame) -> Levels:
 def encode(table: pd.DataFrame, levels: Levels) -> list[NDArray]:
     """Return numbers as they are, and an indicator for each category but the first."""
     if set(table.columns) != set(levels):
-        raise ValueError(
+        raise InputError(
             f"The model was fitted with covariates [{listing(levels)}] and now has "
             f"[{listing(table.columns)}]. Pass the same covariates=; in a Pipeline, call "
             "sklearn.set_config(enable_metadata_routing=True) so that they get here."
@@ -55,11 +49,11 @@ def encode(table: pd.DataFrame, levels: Levels) -> list[NDArray]:
         if categories is None:
             columns.append(table[name].to_numpy(dtype=float))
             if not np.isfinite(columns[-1]).all():
-                raise ValueError(f"Covariate {name!r} has infinite values. Correct them.")
+                raise InputError(f"Covariate {name!r} has infinite values. Correct them.")
             continue
         codes = categories.get_indexer(table[name])
         if (codes < 0).any():
-            raise ValueError(
+            raise InputError(
                 f"Covariate {name!r} has category {listing(table[name][codes < 0].unique())}"
                 ", which was not there in fit. Fit on cells from every category."
             )

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._blocks import row_blocks
-from .._progress import progress
+from .._core._blocks import row_blocks
+from .._core._errors import InputError
+from .._core._tasks import progress
 from ._distances import Distances
 from ._eigen import leading_eigenpairs
 
@@ -137,9 +138,9 @@ def _kernel(
         reach[block] = rows.sum(axis=1)
     np.fill_diagonal(kernel, 1)
     if not np.isfinite(reach).all():
-        raise ValueError(f"Some {metric} distances are undefined. Use another metric.")
+        raise InputError(f"Some {metric} distances are undefined. Use another metric.")
     if not np.any(reach > ISOLATED):
-        raise ValueError(
+        raise InputError(
             f"With epsilon={epsilon:g} no cell reaches another. Raise it, or use 'auto'."
         )
     return distances, epsilon, kernel, reach > ISOLATED

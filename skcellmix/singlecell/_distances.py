@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from .._blocks import row_blocks
+from .._core._blocks import row_blocks
 
 BLOCK_VALUES = 2**21
 

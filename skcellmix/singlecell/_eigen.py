@@ -7,7 +7,7 @@ repeated eigenvalue. Block Lanczos reads the matrix once for many vectors.
 import numpy as np
 from numpy.typing import NDArray
 
-from .._progress import progress
+from .._core._tasks import progress
 
 BLOCK = 16
 DENSE_SIZE = 400

@@ -1,17 +1,18 @@
 """The diffusion map estimator."""
 
 import os
-import warnings
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from .._checks import check_choice, check_finite, check_number, listing, row_names
+from .._core._errors import InputError, RemarkWarning, listing, warn
+from .._core._estimators import TableTransformerMixin, validate
+from .._core._parameters import check_choice, check_number
+from .._core._tables import as_table
 from . import _diffusion
 from ._distances import constant_rows
 from ._duplicates import first_twin
@@ -34,7 +35,7 @@ METRICS = (
 )
 
 
-class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMixin, BaseEstimator):
     """Diffusion coordinates of cells, as R's diffusionMap computes them.
 
     The kernel is exp(−d²/ε) over all pairs of cells. The exact method holds one
@@ -112,7 +113,7 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         # Constant cells say nothing of the others, and are placed afterwards.
         usable = np.flatnonzero(~constant)
         if len(usable) < 2:
-            raise ValueError(
+            raise InputError(
                 f"Only {len(usable)} of the cells vary across genes, so there are no "
                 "correlations to map. Check the input, or use metric='euclidean'."
             )
@@ -155,9 +156,10 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
     def _check(self, X: Any, reset: bool) -> tuple[Any, NDArray]:
         """Return the cells, and which of them have no defined correlation."""
         correlation = self.metric == "correlation"
-        cells = validate_data(
+        table = as_table(X, names_first=True)
+        cells = validate(
             self,
-            X,
+            table,
             reset=reset,
             accept_sparse="csr",
             dtype=(np.float64, np.float32),
@@ -165,18 +167,18 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
             ensure_min_samples=3 if reset else 1,
             ensure_min_features=2 if reset and correlation else 1,
         )
-        cells = sparse.csr_array(cells) if sparse.issparse(cells) else cells
         if not correlation:
             remedy = "Impute it, or use metric='correlation'."
-            check_finite(cells, X, "cell", "gene", remedy)
+            table.check_finite(cells, "cell", "gene", remedy)
             return cells, np.zeros(cells.shape[0], dtype=bool)
         constant = constant_rows(cells)
         if constant.any():
-            warnings.warn(
-                f"Cell {listing(row_names(X, np.flatnonzero(constant)))} is constant, "
-                "so its correlation is undefined and it is placed at the centre of the "
-                "map. Remove it.",
-                stacklevel=3,
+            warn(
+                RemarkWarning(
+                    f"Cell {listing(table.rows[constant])} is constant, "
+                    "so its correlation is undefined and it is placed at the centre of the "
+                    "map. Remove it."
+                )
             )
         return cells, constant
 

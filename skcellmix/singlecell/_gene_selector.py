@@ -1,21 +1,21 @@
 """Select variable genes from normalised expression."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.sparsefuncs import mean_variance_axis
-from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._checks import check_finite, check_number
+from .._core._errors import RemarkWarning, warn
+from .._core._estimators import TableSelectorMixin, validate
+from .._core._parameters import check_number
+from .._core._tables import as_table
 
 
-class VariableGeneSelector(SelectorMixin, BaseEstimator):
+class VariableGeneSelector(TableSelectorMixin, BaseEstimator):
     """Keep the genes that vary most, in data that is already normalised.
 
     The rule of :class:`NBResidualNormalizer`, with each value's distance from its
@@ -48,25 +48,23 @@ class VariableGeneSelector(SelectorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Measure the spread of each gene in `X`, cells × genes, dense or sparse."""
         check_number("z", self.z)
-        values = validate_data(
+        table = as_table(X, names_first=True)
+        values = validate(
             self,
-            X,
-            accept_sparse=("csr", "csc"),
+            table,
+            reset=True,
+            accept_sparse="csr",
             dtype=(np.float64, np.float32),
             ensure_all_finite=False,
             ensure_min_samples=2,
         )
-        check_finite(values, X, "cell", "gene", "Impute it, or remove the gene.")
+        table.check_finite(values, "cell", "gene", "Impute it, or remove the gene.")
         if sparse.issparse(values):
             self.residual_rms_ = np.sqrt(mean_variance_axis(values, axis=0)[1])
         else:
             self.residual_rms_ = values.std(axis=0, dtype=np.float64)
         self.support_ = is_variable(self.residual_rms_, self.z)
         return self
-
-    def _get_support_mask(self) -> NDArray:
-        check_is_fitted(self)
-        return self.support_
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -79,10 +77,11 @@ def is_variable(spread: NDArray, z: float) -> NDArray:
     deviation = spread.std(ddof=1) if len(spread) > 1 else 0.0
     variable = spread - spread.mean() > z * deviation
     if not variable.any():
-        warnings.warn(
-            f"No gene has a z-score above {z:g}, so only the most variable is kept. "
-            "Lower the threshold.",
-            stacklevel=3,
+        warn(
+            RemarkWarning(
+                f"No gene has a z-score above {z:g}, so only the most variable is kept. "
+                "Lower the threshold."
+            )
         )
         variable[spread.argmax()] = True
     return variable

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import digamma
 
-from .._blocks import row_blocks, take_rows
-from .._progress import run_tasks
+from .._core._blocks import row_blocks, take_rows
+from .._core._tasks import run_tasks
 
 CLIP = 30.0
 THETA_RANGE = (0.01, 1e5)

@@ -1,18 +1,20 @@
 """Normalise counts and select variable genes in one step."""
 
-import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._blocks import row_blocks, row_totals, take_rows
-from .._checks import check_input_features, check_number, listing, row_names
-from .._count_checks import check_counts, is_fractional
+from .._core._blocks import row_blocks, row_totals, take_rows
+from .._core._counts import COUNT_OPTIONS, check_counts, is_fractional
+from .._core._errors import InputError, RemarkWarning, listing, warn
+from .._core._estimators import TableTransformerMixin, check_input_features, validate
+from .._core._parameters import check_number
+from .._core._tables import as_table
 from . import _covariates
 from . import _negative_binomial as nb
 from ._gene_selector import is_variable
@@ -20,7 +22,7 @@ from ._gene_selector import is_variable
 MIN_CELLS, MIN_SHARE = 3, 0.005
 
 
-class NBResidualNormalizer(TransformerMixin, BaseEstimator):
+class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
     """Regularised negative-binomial residuals of the variable genes.
 
     The normalisation of Mayer et al. (2018). Each gene that is detected in at least
@@ -95,7 +97,8 @@ class NBResidualNormalizer(TransformerMixin, BaseEstimator):
         `covariates` is needed if it was given to `fit`.
         """
         check_is_fitted(self)
-        counts = check_counts(self, X, reset=False)
+        X = as_table(X, names_first=True)
+        counts = check_counts(validate(self, X, reset=False, **COUNT_OPTIONS), X)
         table = _covariates.covariate_table(covariates, X, counts.shape[0])
         terms, filled = self._terms(X, counts, table)
         return self._residuals(counts, self._design(terms), filled)
@@ -111,12 +114,15 @@ class NBResidualNormalizer(TransformerMixin, BaseEstimator):
 
     def _fit(self, X: Any, covariates: Any) -> tuple[Any, NDArray, NDArray]:
         check_number("variable_z", self.variable_z, also=(None,))
-        counts = check_counts(self, X, ensure_min_samples=MIN_CELLS)
+        X = as_table(X, names_first=True)
+        counts = validate(self, X, reset=True, ensure_min_samples=MIN_CELLS, **COUNT_OPTIONS)
+        counts = check_counts(counts, X)
         if is_fractional(counts):
-            warnings.warn(
-                "The values are not whole numbers, but the model is of raw counts. "
-                "AnnData usually keeps them in .layers['counts'] or .raw.X.",
-                stacklevel=3,
+            warn(
+                RemarkWarning(
+                    "The values are not whole numbers, but the model is of raw counts. "
+                    "AnnData usually keeps them in .layers['counts'] or .raw.X."
+                )
             )
         table = _covariates.covariate_table(covariates, X, counts.shape[0])
         self._levels = _covariates.learn_levels(table)
@@ -125,7 +131,7 @@ class NBResidualNormalizer(TransformerMixin, BaseEstimator):
         least = max(MIN_CELLS, MIN_SHARE * len(cells))
         self.genes_ = np.flatnonzero(_detections(counts, axis=0) >= least)
         if not self.genes_.size:
-            raise ValueError(
+            raise InputError(
                 f"No gene is detected in {np.ceil(least):.0f} cells or more. Remove "
                 "empty droplets, and check that rows are cells."
             )
@@ -145,10 +151,11 @@ class NBResidualNormalizer(TransformerMixin, BaseEstimator):
         totals = row_totals(counts)
         filled = totals > 0
         if not filled.all():
-            warnings.warn(
-                f"Cell {listing(row_names(X, np.flatnonzero(~filled)))} has no counts, "
-                "so its residuals are zero and say nothing. Remove it.",
-                stacklevel=4,
+            warn(
+                RemarkWarning(
+                    f"Cell {listing(X.rows[~filled])} has no counts, "
+                    "so its residuals are zero and say nothing. Remove it."
+                )
             )
         columns = [np.log(np.where(filled, totals, 1))]
         if self.counts_per_gene:

@@ -134,13 +134,11 @@ def test_gaps_and_words_are_named_with_the_remedy(cohort):
         NCASelector().fit(cohort.data, cohort.target)
 
 
-def test_numbers_in_an_index_do_not_reorder_the_outcome(cohort):
+def test_row_numbers_in_two_orders_are_not_guessed_at(cohort):
     X = cohort.data.sample(frac=1, random_state=0)
     y = cohort.target[X.index].reset_index(drop=True)
-    model = NCASelector(0.02, n_resamples=0)
-    assert_array_equal(
-        model.fit(X, y).feature_weights_, model.fit(X, y.to_numpy()).feature_weights_
-    )
+    with pytest.raises(ValueError, match="number their rows in different orders"):
+        NCASelector(0.02, n_resamples=0).fit(X, y)
 
 
 def test_resampling_stops_short_of_a_penalty_that_erases_a_weak_signal():

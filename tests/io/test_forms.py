@@ -145,7 +145,7 @@ def test_a_workbook_with_two_tables_needs_a_sheet(tmp_path):
         ("a.csv", "gene,a,b\nA,1,2\nB,1,2,3\nC,1,2\nD,1,2\n", "line 3.*stray separator"),
         ("a.csv", "A,1.5,2\nB,1,2\n", "Add a header row"),
         ("a.csv", b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR\x00\x00\x00\x00\x00", "is not text"),
-        ("a.csv.gz", gzip.compress(EXPRESSION.encode())[:-12], "cut short"),
+        ("a.csv.gz", gzip.compress(EXPRESSION.encode(), mtime=0)[:-12], "cut short"),
         ("a.xlsx", EXPRESSION, "not a workbook"),
     ],
 )

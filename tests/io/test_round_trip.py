@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from skcellmix.io import read_cohort, read_counts, read_expression
-from skcellmix.io._write import write_tables
+from skcellmix.io._write import write_outputs
 
 names = st.from_regex(r"[=+@-]?[A-DÉü样][A-D0-9 ,;\"'=éβ本.-]{0,6}[A-D]", fullmatch=True)
 
@@ -30,7 +30,7 @@ def tables(draw):
 def test_what_is_written_reads_back(table, suffix):
     with TemporaryDirectory() as folder:
         path = Path(folder, "table" + suffix)
-        write_tables({path: table})
+        write_outputs({path: table})
         back = read_expression(path)
     assert (list(back.index), list(back)) == (list(table.index), list(table))
     assert_allclose(back, table, rtol=1e-9)
@@ -53,7 +53,7 @@ def test_any_file_is_read_or_refused_by_name(reader, content):
 
 def test_formulas_stay_text_and_negative_numbers_stay_numbers(tmp_path):
     table = pd.DataFrame({"@a": [-1.5], "b": ["-x"]}, pd.Index(["=1+1"], name="+n"))
-    write_tables({tmp_path / "a.csv": table})
+    write_outputs({tmp_path / "a.csv": table})
     assert (tmp_path / "a.csv").read_text(encoding="utf-8") == "'+n,'@a,b\n'=1+1,-1.5,'-x\n"
     assert table.iat[0, 1] == "-x"
 
@@ -65,7 +65,7 @@ def test_an_interrupted_write_changes_nothing(tmp_path):
 
     (tmp_path / "a.tsv").write_text("old")
     with pytest.raises(KeyboardInterrupt):
-        write_tables(
+        write_outputs(
             {
                 tmp_path / "a.tsv": pd.DataFrame([1]),
                 tmp_path / "b.tsv": pd.DataFrame([Interrupting()]),

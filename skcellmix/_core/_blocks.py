@@ -1,10 +1,10 @@
 """Go through a large matrix a block of rows at a time."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+
+from ._tables import Matrix
 
 
 def row_blocks(n_rows: int, size: int) -> list[slice]:
@@ -13,9 +13,9 @@ def row_blocks(n_rows: int, size: int) -> list[slice]:
     return [slice(i, min(i + size, n_rows)) for i in range(0, n_rows, size)]
 
 
-def take_rows(counts: Any, block: slice) -> Any:
+def take_rows(counts: Matrix, block: slice) -> Matrix:
     """Return ``counts[block]``, for CSR without the scan of columns that SciPy makes."""
-    if not sparse.issparse(counts):
+    if not isinstance(counts, sparse.csr_array):
         return counts[block]
     ends = counts.indptr[block.start : block.stop + 1]
     entries = slice(ends[0], ends[-1])
@@ -23,7 +23,7 @@ def take_rows(counts: Any, block: slice) -> Any:
     return sparse.csr_array(parts, shape=(len(ends) - 1, counts.shape[1]))
 
 
-def row_totals(counts: Any) -> NDArray:
+def row_totals(counts: Matrix) -> NDArray:
     """Sum each row in double precision, without converting the whole matrix."""
     ones = np.ones(counts.shape[1])
     blocks = row_blocks(counts.shape[0], 2048)

@@ -1,0 +1,1 @@
+"""The floor under the three jobs: what they take in, and how they speak and work."""

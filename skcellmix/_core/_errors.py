@@ -1,0 +1,90 @@
+"""Errors and warnings, which name what is at fault and the remedy."""
+
+import inspect
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_held: ContextVar[list[Warning] | None] = ContextVar("held", default=None)
+# A warning points at the first caller outside these packages.
+_LIBRARIES = ("skcellmix", "sklearn", "joblib", "contextlib")
+
+
+class Message(Exception):
+    """Plain words, and the name of the parameter that settles the matter, if any.
+
+    The words never spell the parameter, so the command line can offer its option instead.
+    """
+
+    def __init__(self, text: str, parameter: str | None = None) -> None:
+        super().__init__(text, parameter)
+        self.text, self.parameter = text, parameter
+
+    def __str__(self) -> str:
+        return f"{self.text} (Parameter: {self.parameter})" if self.parameter else self.text
+
+
+class InputError(Message, ValueError):
+    """The data, a file or a parameter cannot be used as given.
+
+    Attributes
+    ----------
+    text : str
+        What is at fault, and the remedy.
+    parameter : str or None
+        The parameter that is at fault or is the remedy.
+    """
+
+
+class SkcellmixWarning(Message, UserWarning):
+    """The base of :class:`DataLossWarning` and :class:`RemarkWarning`.
+
+    It has the attributes of :class:`InputError`.
+    """
+
+
+class DataLossWarning(SkcellmixWarning):
+    """Rows, columns or values of the input were left out, or got no result."""
+
+
+class RemarkWarning(SkcellmixWarning):
+    """Nothing was lost, but something was assumed or deserves a look."""
+
+
+class MissingFileError(InputError, FileNotFoundError):
+    """A path leads to nothing."""
+
+
+class MissingExtraError(ImportError):
+    """An optional dependency is not installed."""
+
+
+def warn(warning: Warning) -> None:
+    """Issue `warning` at the user's own line, or keep it for `holding_warnings`."""
+    if (held := _held.get()) is not None:
+        held.append(warning)
+        return
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
+        level, frame = level + 1, frame.f_back
+    warnings.warn(warning, stacklevel=level)
+
+
+@contextmanager
+def holding_warnings() -> Iterator[list[Warning]]:
+    """Collect what this thread gives to `warn`, without touching Python's filters."""
+    held: list[Warning] = []
+    token = _held.set(held)
+    try:
+        yield held
+    finally:
+        _held.reset(token)
+
+
+def listing(names: Iterable[object], limit: int = 5) -> str:
+    """Quote the first few names, and count the rest."""
+    names = list(names)
+    shown = [name.item() if hasattr(name, "item") else name for name in names[:limit]]
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(map(repr, shown)) + rest

@@ -1,0 +1,90 @@
+"""Numbers, gaps and categories as people and spreadsheets write them."""
+
+import re
+import unicodedata
+
+import pandas as pd
+
+_MISSING = re.compile(
+    r"|\?|na|n/a|nan|nat|null|<na>|#(?:n/a|div/0!|value!|num!|null!|ref!|name\?|spill!|calc!)"
+    # The words of TCGA and cBioPortal. In brackets, they are never a result.
+    r"|\[(?:not [a-z ]+|pending|unknown|discrepancy|completed|redacted)\]",
+    re.IGNORECASE,
+)
+# Missing among numbers, but a result of their own among words.
+_NO_NUMBER = re.compile(
+    r"[-.\u2013\u2014]+|'--|unknown|unk|missing|pending|n\.a\.?|n\.?k\.?"
+    r"|not (?:available|applicable|done|known|measured|recorded|reported)",
+    re.IGNORECASE,
+)
+# Full-width and non-breaking forms. Unicode's own folding would make 10² into 102.
+_WIDE = str.maketrans("\uff0e\uff0d\u2212\xa0\u202f", ".--  ")
+_NUMBER = {
+    mark: re.compile(
+        rf"[-+]?(?:[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+(?:[{mark}]\d*)?"
+        rf"|\d+(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+]?\d+)?",
+        re.IGNORECASE,
+    )
+    for mark, group in [(".", ","), (",", ".")]
+}
+_SPACED = re.compile(r"[-+]?\d{1,3}(?:[ '\u2019]\d{3})+(?:[.,]\d*)?")
+
+
+def to_number(cell: str, mark: str = ".") -> float | None:
+    """Return the value of `cell`, given the decimal mark, or None if it is text."""
+    cell = cell.strip().translate(_WIDE)
+    if _SPACED.fullmatch(cell):
+        cell = re.sub(r"[ '\u2019]", "", cell)
+    if not _NUMBER[mark].fullmatch(cell):
+        return None
+    return float(cell.replace("," if mark == "." else ".", "").replace(mark, "."))
+
+
+def is_number(cell: str) -> bool:
+    """Say whether `cell` is a number with either decimal mark."""
+    return any(to_number(cell, mark) is not None for mark in ".,")
+
+
+def is_missing(cell: str) -> bool:
+    """Say whether `cell` stands for a gap in any kind of column."""
+    return bool(_MISSING.fullmatch(cell.strip()))
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Return any column as trimmed text, with NaN for every spelling of a gap."""
+    text = column.astype(object).map(lambda cell: str(cell).strip(), na_action="ignore")
+    gaps = [cell for cell in text.dropna().unique() if is_missing(cell)]
+    return text.astype(object).mask(text.isin(gaps))
+
+
+def split_numbers(text: pd.Series, mark: str = ".") -> tuple[pd.Series, pd.Series]:
+    """Return the numbers in a column from `as_text`, and the cells that are words.
+
+    Dashes, "unknown" and their like are neither: among numbers they are gaps.
+    """
+    cells = [cell for cell in text.dropna().unique() if not _NO_NUMBER.fullmatch(cell)]
+    numbers = text.map({cell: to_number(cell, mark) for cell in cells}).astype(float)
+    return numbers, text[text.isin(cells) & numbers.isna()]
+
+
+def is_measurement(numbers: pd.Series, words: pd.Series) -> bool:
+    """Say whether a column of both is a measurement with a "<5" in it.
+
+    The other kind is categories, such as the grades 1, 2 and 3a.
+    """
+    small = numbers.nunique() <= 5 and numbers.dropna().isin(range(11)).all()
+    return bool(not small and (numbers.count() > len(words) or numbers.nunique() > 5))
+
+
+def category_key(cell: str) -> str:
+    """Return what all spellings of a category share: ``Yes`` and ``yes``, 1 and 1.0."""
+    folded = " ".join(unicodedata.normalize("NFKC", cell).casefold().split())
+    return re.sub(r"(?<=^\d)\.0*$|(?<=\d\d)\.0+$|(?<=.)\.$", "", folded)
+
+
+def unify_spelling(text: pd.Series) -> pd.Series:
+    """Write each category of a column from `as_text` in the commonest of its spellings."""
+    counts = text.value_counts().to_dict()
+    ordered = sorted(counts, key=lambda cell: (counts[cell], cell.istitle(), cell))
+    spelling = {category_key(cell): cell for cell in ordered}
+    return text.map({cell: spelling[category_key(cell)] for cell in counts})

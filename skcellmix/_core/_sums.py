@@ -1,0 +1,50 @@
+"""Sums over groups of cells, straight from sparse counts."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from ._blocks import row_blocks, take_rows
+from ._tables import Matrix
+from ._tasks import progress
+
+BLOCK_ROWS = 2048
+
+
+class GroupSums(NamedTuple):
+    """Each group's number of cells, and three sums as groups × genes."""
+
+    sizes: NDArray
+    sums: NDArray
+    squares: NDArray
+    detected: NDArray
+    """The number of cells with a value other than zero."""
+
+    @property
+    def mean(self) -> NDArray:
+        """The mean value of a cell."""
+        return self.sums / self.sizes[:, None]
+
+    @property
+    def variance(self) -> NDArray:
+        """The variance between cells, or 0 for a single cell."""
+        spread = np.maximum(self.squares - self.sums * self.mean, 0)
+        return spread / np.maximum(self.sizes - 1, 1)[:, None]
+
+
+def sum_by_group(counts: Matrix, codes: NDArray, scale: NDArray | None = None) -> GroupSums:
+    """Sum the cells of each code from 0, each multiplied by its `scale`. -1 skips a cell."""
+    sizes, n_genes = np.bincount(codes[codes >= 0]), counts.shape[1]
+    # Skipped cells go to a first row, which is dropped.
+    totals = np.zeros((3, (len(sizes) + 1) * n_genes))
+    for block in progress(row_blocks(len(codes), BLOCK_ROWS), "Sums by group"):
+        cells = sparse.csr_array(take_rows(counts, block))
+        lengths = np.diff(cells.indptr)
+        slots = ((codes[block].astype(np.intp) + 1) * n_genes).repeat(lengths) + cells.indices
+        values = cells.data * (1.0 if scale is None else scale[block].repeat(lengths))
+        values = values.astype(np.float64, copy=False)
+        for total, weights in zip(totals, (values, values**2, values != 0), strict=True):
+            total += np.bincount(slots, weights, len(total))
+    return GroupSums(sizes, *totals.reshape(3, -1, n_genes)[:, 1:])

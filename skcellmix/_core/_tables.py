@@ -1,0 +1,185 @@
+"""The one adapter from any kind of table to values with row and column names."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+
+from ._errors import DataLossWarning, InputError, listing, warn
+
+Matrix: TypeAlias = NDArray | sparse.csr_array
+# An array, a sparse matrix, a pandas or polars table, Counts or AnnData: most are optional.
+TableLike: TypeAlias = Any
+
+GENE_FEATURE = "Gene Expression"
+
+
+@dataclass(frozen=True)
+class Table:
+    """Unchecked values, and their names. Where there were none, positions stand in."""
+
+    values: Matrix | pd.DataFrame
+    """A DataFrame only where one was given, so that its columns keep their types."""
+    rows: pd.Index
+    columns: pd.Index
+    has_row_names: bool
+    has_column_names: bool
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of columns."""
+        return len(self.rows), len(self.columns)
+
+    def matrix(self) -> Matrix:
+        """Return the values as an array, or as CSR if they are sparse."""
+        if not isinstance(self.values, pd.DataFrame):
+            return self.values
+        values = self.values.to_numpy()
+        if values.dtype == object:
+            # Booleans beside numbers, nullable types, or numbers kept as text.
+            with suppress(TypeError, ValueError):
+                return np.where(pd.isna(values), np.nan, values).astype(float)
+        return values
+
+    def frame(self) -> pd.DataFrame:
+        """Return the values, made dense, under their names. They may be the user's own."""
+        if isinstance(self.values, pd.DataFrame):
+            return self.values.set_axis(self.rows).set_axis(self.columns, axis=1)
+        return pd.DataFrame(dense(self.values), self.rows, self.columns, copy=False)
+
+    def take(self, rows: NDArray) -> Self:
+        """Return the rows at these positions."""
+        values = self.values.iloc if isinstance(self.values, pd.DataFrame) else self.values
+        return replace(self, values=values[rows], rows=self.rows[rows])
+
+    def plain(self) -> Matrix | pd.DataFrame:
+        """Return the table in a form for other people's estimators. Sparse stays sparse."""
+        named = self.has_column_names and not sparse.issparse(self.values)
+        return self.frame() if named else self.values
+
+    def with_columns(self, genes: ArrayLike | None) -> Self:
+        """Name the columns, if the user gave their names apart from the table."""
+        if genes is None:
+            return self
+        names = pd.Index(np.asarray(genes))
+        if len(names) != len(self.columns):
+            raise InputError(
+                f"There are {len(names):,} gene names for {len(self.columns):,} columns. "
+                "Rows must be cells and columns genes.",
+                "genes",
+            )
+        return replace(self, columns=names, has_column_names=True)
+
+    def check_finite(self, values: Matrix, row: str, column: str, remedy: str) -> None:
+        """Name the first NaN or infinity in `values`, which are this table's numbers."""
+        data = values.data if isinstance(values, sparse.csr_array) else values
+        if data.dtype.kind != "f" or not data.size or np.isfinite([data.min(), data.max()]).all():
+            return
+        entries = sparse.coo_array(values)
+        first = np.flatnonzero(~np.isfinite(entries.data))[0]
+        raise InputError(
+            f"Input contains {'NaN' if np.isnan(entries.data[first]) else 'infinity'} in "
+            f"{column} {listing([self.columns[entries.col[first]]])} of {row} "
+            f"{listing([self.rows[entries.row[first]]])}. {remedy}"
+        )
+
+
+def as_table(X: TableLike, *, names_first: bool = False) -> Table:
+    """Adapt a table without copying its values, where its kind allows.
+
+    A Series is one column. polars has no row names, so with `names_first` a first column
+    of text holds them. Of an AnnData with several kinds of feature, only genes are taken.
+    """
+    if isinstance(X, Table):
+        return X
+    if hasattr(X, "var_names"):
+        return _from_cells(X)
+    if type(X).__module__.startswith("polars"):
+        return _from_polars(X.to_frame() if len(X.shape) == 1 else X, names_first)
+    if isinstance(X, pd.Categorical | pd.CategoricalIndex):
+        return replace(as_table(pd.Series(X)), has_row_names=False, has_column_names=False)
+    if isinstance(X, pd.Series):
+        X = X.to_frame()
+    if isinstance(X, pd.DataFrame):
+        is_sparse = X.shape[1] and hasattr(X, "sparse") and _fills_with_zero(X)
+        values = sparse.csr_array(X.sparse.to_coo()) if is_sparse else X
+        return Table(values, X.index, X.columns, True, True)
+    values = _as_matrix(X)
+    n_rows, n_columns = (*values.shape, 1, 1)[:2]
+    return Table(values, pd.RangeIndex(n_rows), pd.RangeIndex(n_columns), False, False)
+
+
+def row_names(X: TableLike) -> pd.Index | None:
+    """Return the names of the rows, if there are any, without loading the values."""
+    if isinstance(X, Table):
+        return X.rows if X.has_row_names else None
+    if isinstance(X, pd.DataFrame | pd.Series):
+        return X.index
+    names = getattr(X, "obs_names", ())
+    return names if len(names) else None
+
+
+def gene_features(kinds: Iterable[str]) -> NDArray:
+    """Flag the genes among 10x Genomics' kinds of feature, and warn of the others.
+
+    Antibody and guide counts share the matrix, and would distort the cells' totals.
+    """
+    names = pd.Index(list(kinds))
+    is_gene = names == GENE_FEATURE
+    if not is_gene.any():
+        return ~is_gene
+    if not is_gene.all():
+        warn(
+            DataLossWarning(
+                f"{np.sum(~is_gene):,} features of type {listing(names[~is_gene].unique())} "
+                "are left out, since only gene expression is used."
+            )
+        )
+    return is_gene
+
+
+def dense(values: Matrix) -> NDArray:
+    """Return a matrix as an array."""
+    return values.toarray() if isinstance(values, sparse.csr_array) else values
+
+
+def _as_matrix(values: Any) -> Matrix:
+    # A backed AnnData keeps its matrix on the disk.
+    values = values.to_memory() if hasattr(values, "to_memory") else values
+    if sparse.issparse(values):
+        return sparse.csr_array(values)
+    array = np.asarray(values)
+    # NumPy would make text of the numbers and gaps in a list that also has words.
+    return np.array(values, dtype=object) if array.dtype.kind == "U" else array
+
+
+def _fills_with_zero(frame: pd.DataFrame) -> bool:
+    return all(dtype.fill_value == 0 for dtype in set(frame.dtypes))
+
+
+def _from_cells(cells: Any) -> Table:
+    if cells.X is None:
+        raise InputError("The AnnData has no X. Set it first, as in adata.X = adata.layers[...].")
+    values, genes, rows = _as_matrix(cells.X), cells.var_names, row_names(cells)
+    if "feature_types" in getattr(cells, "var", ()):
+        kept = gene_features(cells.var["feature_types"])
+        values, genes = (values, genes) if kept.all() else (values[:, kept], genes[kept])
+    if rows is None:
+        return Table(values, pd.RangeIndex(values.shape[0]), genes, False, True)
+    return Table(values, rows, genes, True, True)
+
+
+def _from_polars(X: Any, names_first: bool) -> Table:
+    # Column by column, since to_pandas needs pyarrow.
+    frame = pd.DataFrame({column.name: column.to_numpy() for column in X})
+    kinds = {name: type(dtype).__name__ for name, dtype in X.schema.items()}
+    coded = [name for name, kind in kinds.items() if kind in ("Categorical", "Enum")]
+    frame = frame.astype(dict.fromkeys(coded, "category")) if coded else frame
+    named = names_first and next(iter(kinds.values()), None) == "String"
+    frame = frame.set_index(X.columns[0]) if named else frame
+    return Table(frame, frame.index, frame.columns, named, True)

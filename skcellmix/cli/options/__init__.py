@@ -1,0 +1,36 @@
+"""The commands' options, a file for each job. Nothing here imports anything heavy.
+
+An option's ``dest`` is the name of the parameter in Python. A message that names the
+parameter can therefore be shown with the option.
+"""
+
+from argparse import ArgumentTypeError
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+Add: TypeAlias = Callable[..., object]
+
+COUNTS = "an .h5ad file, a Cell Ranger folder or .h5 file, or a table of genes x cells"
+
+
+class Command(NamedTuple):
+    """A command, which ``run`` in the module of its name carries out."""
+
+    name: str
+    summary: str
+    add_options: Callable[[Add], None]
+    jobs: int | None
+    """The default of ``--jobs``, or None where there is no parallel work."""
+    output: str = "a .tsv or .csv file to write"
+
+
+def between(kind: type, low: float, high: float) -> Callable[[str], float]:
+    """Return a parser of whole or real numbers within bounds."""
+
+    def parse(text: str) -> float:
+        if not low <= kind(text) <= high:
+            raise ArgumentTypeError(f"must be from {low:,} to {high:,}; got {text}")
+        return kind(text)
+
+    parse.__name__ = "whole number" if kind is int else "number"
+    return parse

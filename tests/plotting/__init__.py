@@ -1,0 +1,2 @@
+def texts(items):
+    return [item.get_text() for item in items]
