@@ -18,7 +18,6 @@ _EXTRAS = {
     "h5py": "h5ad",
     "jinja2": "report",
     "matplotlib": "plot",
-    "openpyxl": "excel",
     "python_calamine": "excel",
 }
 

@@ -30,7 +30,9 @@ def build_parser() -> argparse.ArgumentParser:
 
 def reading_options(options: argparse.Namespace) -> dict[str, Any]:
     """Return the keywords that every reader takes."""
-    return {name: getattr(options, name) for name in ("encoding", "decimal", "sheet")}
+    return {
+        name: getattr(options, name) for name in ("encoding", "decimal", "sheet", "sep", "header")
+    }
 
 
 def _fill(parser: argparse.ArgumentParser, command: Command) -> None:
@@ -62,6 +64,15 @@ def _fill(parser: argparse.ArgumentParser, command: Command) -> None:
     add("--encoding", group=reading, type=_encoding, help="such as cp1251 or shift_jis")
     add("--decimal", group=reading, choices=".,", metavar="MARK", help="'.' or ','")
     add("--sheet", group=reading, help="the sheet of a workbook")
+    add("--sep", group=reading, type=_separator, help="the character between columns, or 'tab'")
+    add(
+        "--header",
+        group=reading,
+        type=_header,
+        default="auto",
+        metavar="ROW",
+        help="the row of column names, counting from 0, or 'none' (default: found)",
+    )
     parser.set_defaults(flags=flags)
 
 
@@ -69,6 +80,16 @@ def _jobs(text: str) -> int:
     if not text.removeprefix("-").isdigit() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"must be a number of workers, or -1; got {text}")
     return int(text)
+
+
+def _separator(text: str) -> str:
+    return "\t" if text.lower() in ("tab", r"\t") else text
+
+
+def _header(text: str) -> int | str | None:
+    if not text.isdigit() and text.lower() not in ("auto", "none"):
+        raise argparse.ArgumentTypeError(f"must be a row's number, or 'none'; got {text}")
+    return int(text) if text.isdigit() else {"auto": "auto"}.get(text.lower())
 
 
 def _encoding(text: str) -> str:

@@ -1,21 +1,17 @@
 """Clinical tables, with a row for each patient."""
 
-import unicodedata
-from collections import Counter
 from collections.abc import Sequence
 from os import PathLike
 
 import numpy as np
 import pandas as pd
 
-from .._core._errors import InputError, RemarkWarning, listing, warn
+from .._core._errors import DataLossWarning, InputError, RemarkWarning, listing, warn
 from .._core._parameters import find_name
+from .._core._spelling import as_text, is_measurement, split_numbers, unify_spelling
 from ..clinical._identifiers import id_columns
-from ._numbers import MISSING, to_number
-from ._table import Table, clean_name
-
-# Missing among numbers, but a result of their own among words.
-_DASHES = frozenset(["-", "--", ".", "\u2013", "\u2014"])
+from ._gene_table import TOTALS
+from ._table import TableFile
 
 
 def read_cohort(
@@ -28,6 +24,8 @@ def read_cohort(
     encoding: str | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
+    sep: str | None = None,
+    header: int | str | None = "auto",
 ) -> pd.DataFrame:
     """Read a table of patients, as a hospital exports it.
 
@@ -49,41 +47,37 @@ def read_cohort(
         Columns to leave out.
     names : sequence of str, optional
         Column names, for a file without a header.
-    encoding, decimal, sheet
+    encoding, decimal, sheet, sep, header
         As in :func:`read_expression`.
 
     Returns
     -------
     DataFrame of shape (n_patients, n_columns)
     """
-    table = Table(path, encoding, decimal, sheet, names)
-    lines, rows = zip(*table.rows(), strict=True)
-    text = pd.DataFrame(rows, lines, table.header, dtype=object).map(clean_name)
-    text = text.loc[:, (text.columns != "") | (text != "").any()]
-    text.columns = [name or f"column {i}" for i, name in enumerate(text.columns, 1)]
-    if text.columns.has_duplicates:
-        raise InputError(
-            f"{table.path} has more than one column named "
-            f"{listing(text.columns[text.columns.duplicated()].unique())}. Rename them."
-        )
-    text = text.drop(columns=[find_name(name, text.columns, "column") for name in drop])
-    text = text.mask(text.map(str.lower).isin(MISSING))
+    file = TableFile(
+        path, encoding=encoding, decimal=decimal, sheet=sheet, sep=sep, header=header, names=names
+    )
+    text = _named(file.text(), file)
+    text = text.drop(columns=[find_name(name, text.columns, "column", "drop") for name in drop])
+    text = _without_totals(text.apply(as_text), file)
 
     if id_column == "auto":
         ids = id_columns(text)
     else:
-        ids = [] if id_column is None else [find_name(id_column, text.columns, "column")]
+        ids = [] if id_column is None else [find_name(id_column, text, "column", "id_column")]
     if ids and id_column == "auto":
         warn(
             RemarkWarning(
-                f"{table.path}: column {listing(ids)} identifies patients, so it is not a "
-                "feature. Set id_column to its name, or to None, to confirm or correct this."
+                f"{file.path}: column {listing(ids)} identifies patients, so it is not a "
+                "feature. Name the id column, or none, to confirm or correct this.",
+                "id_column",
             )
         )
-    forced = [find_name(name, text.columns, "column") for name in categorical]
+    forced = [find_name(name, text.columns, "column", "categorical") for name in categorical]
+    file.decimal_mark([text.drop(columns=[*ids, *forced]).fillna("")])
     cohort = pd.DataFrame(
         {
-            name: _categories(cells) if name in forced else _parse(cells, table)
+            name: _categories(cells) if name in forced else _parse(cells, file)
             for name, cells in text.drop(columns=ids).items()
         },
         index=text.index,
@@ -93,33 +87,50 @@ def read_cohort(
     return cohort.reset_index(drop=True)
 
 
-def _parse(cells: pd.Series, table: Table) -> pd.Series:
-    present = cells[cells.notna() & ~cells.isin(_DASHES)]
-    numbers = present.map(lambda cell: to_number(cell, table.decimal)).astype(float)
-    if numbers.notna().all():
-        numbers = numbers.reindex(cells.index)
+def _named(text: pd.DataFrame, file: TableFile) -> pd.DataFrame:
+    text = text.set_axis(file.header, axis=1)
+    text = text.loc[:, (text.columns != "") | (text != "").any()]
+    text.columns = [name or f"column {i}" for i, name in enumerate(text.columns, 1)]
+    if text.columns.has_duplicates:
+        raise InputError(
+            f"{file.path} has more than one column named "
+            f"{listing(text.columns[text.columns.duplicated()].unique())}. Rename them."
+        )
+    return text
+
+
+def _without_totals(text: pd.DataFrame, file: TableFile) -> pd.DataFrame:
+    """Drop a last row of totals. "Total" is also a gastrectomy, so the table must agree."""
+    if text.empty or str(text.iat[-1, 0]).lower() not in TOTALS:
+        return text
+    labels = text.iloc[:-1, 0].dropna()
+    among_ids = len(labels) > 10 and labels.is_unique
+    among_numbers = split_numbers(labels, ".")[1].empty or split_numbers(labels, ",")[1].empty
+    columns = (split_numbers(cells, mark)[0] for mark in ".," for _, cells in text.items())
+    adds_up = any(
+        (numbers[:-1] > 0).sum() > 2 and np.isclose(numbers[:-1].sum(), numbers.iloc[-1], 1e-3)
+        for numbers in (column.reset_index(drop=True) for column in columns)
+    )
+    if not (among_ids or among_numbers or adds_up):
+        return text
+    warn(DataLossWarning(f"{file.path}, line {text.index[-1]} holds totals and is left out."))
+    return text.iloc[:-1]
+
+
+def _parse(cells: pd.Series, file: TableFile) -> pd.Series:
+    numbers, words = split_numbers(cells, file.decimal or ".")
+    if words.empty and (numbers.notna().any() or cells.nunique() < 2):
         whole = np.all(numbers % 1 == 0) and numbers.abs().max() < 2**53
         return numbers.astype("int64") if whole else numbers
-    # Grades such as 1, 2, 3a are categories. A measurement with a "<5" in it is not.
-    if numbers.notna().mean() > 0.5 and (
-        numbers.nunique() > 5 or not numbers.dropna().isin(range(11)).all()
-    ):
-        line = numbers.index[numbers.isna()][0]
+    if is_measurement(numbers, words):
         raise InputError(
-            f"{table.path}, line {line}: column {cells.name!r} holds numbers, but here "
-            f"it is {cells[line]!r}. Make it a number or leave it blank, or name the "
-            "column as categorical."
+            f"{file.path}, line {words.index[0]}: column {cells.name!r} holds numbers, but "
+            f"here it is {words.iloc[0]!r}. Make it a number or leave it blank, or name the "
+            "column as categorical.",
+            "categorical",
         )
     return _categories(cells)
 
 
 def _categories(cells: pd.Series) -> pd.Series:
-    """Make categories, each under the commonest of its spellings."""
-    counts = Counter(cells.dropna())
-    ordered = sorted(counts, key=lambda cell: (counts[cell], cell.istitle(), cell))
-    spelling = {_folded(cell): cell for cell in ordered}
-    return cells.map({c: spelling[_folded(c)] for c in counts}).astype("category")
-
-
-def _folded(cell: str) -> str:
-    return unicodedata.normalize("NFKC", cell).casefold().removesuffix(".")
+    return unify_spelling(cells).astype("category")

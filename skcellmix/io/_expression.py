@@ -1,26 +1,15 @@
-"""Tables with genes in rows: signatures, bulk samples and counts."""
+"""Signatures and bulk samples, with genes in rows."""
 
-import re
-from collections.abc import Iterator
-from contextlib import suppress
-from itertools import islice
 from os import PathLike
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from .._core._errors import DataLossWarning, InputError, listing, warn
-from .._core._tasks import progress
-from ._numbers import MISSING, is_number, to_number
-from ._rows import SAMPLE_ROWS
-from ._table import Table, clean_name
+from .._core._spelling import is_missing, to_number
+from ._gene_table import GeneTable
+from ._table import TableFile
 
-# Columns that describe genes with numbers, as featureCounts and others write them.
-_ANNOTATIONS = frozenset(
-    ["description", "chr", "start", "end", "length", "entrez_gene_id", "entrezid"]
-)
-_GENE_HEADER = re.compile(r"gene|entrez|probe|id$|^id", re.IGNORECASE)
+MAX_BYTES = 2**32
 
 
 def read_expression(
@@ -29,109 +18,70 @@ def read_expression(
     encoding: str | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
+    sep: str | None = None,
+    header: int | str | None = "auto",
+    gene_column: str | None = None,
 ) -> pd.DataFrame:
     """Read a signature, or bulk samples, with genes in rows.
 
     The first column names the genes. Names are kept as written, repeats and ``NA``
-    included. Columns that describe the genes, such as ``Description``, are left out.
+    included. Columns that describe the genes, such as ``Description``, are no samples.
 
     Parameters
     ----------
     path : path
-        A TSV, CSV or GCT file, perhaps gzipped, or an ``.xlsx`` workbook.
+        A TSV or CSV file, perhaps gzipped, or an ``.xlsx`` workbook. The layouts of GCT,
+        GEO, cBioPortal, the GDC and the common quantifiers are recognised.
     encoding : str, optional
         Needed only for text that is not Unicode.
     decimal : {".", ","}, optional
         Needed only where every number could be read both ways.
     sheet : str, optional
         Needed only for a workbook with several tables.
+    sep : str, optional
+        The character between columns. By default the first lines show it.
+    header : int, "auto" or None, default="auto"
+        The row of column names, counting from 0 and not counting empty rows. None says
+        that there is none.
+    gene_column : str, optional
+        The column that names the genes, if it is not the first.
 
     Returns
     -------
     DataFrame of shape (n_genes, n_columns)
+        If the file gives each gene a length or a second name, ``attrs["gene_lengths"]``
+        and ``attrs["gene_aliases"]`` hold them, for :func:`~skcellmix.deconvolve`.
     """
-    matrix = GeneRows(Table(path, encoding, decimal, sheet))
-    genes, rows = zip(*matrix, strict=True)
-    index = pd.Index(genes, name="gene")
-    return pd.DataFrame(np.array(rows), index, matrix.columns, copy=False)
+    file = TableFile(
+        path,
+        encoding=encoding,
+        decimal=decimal,
+        sheet=sheet,
+        sep=sep,
+        header=header,
+        limit=MAX_BYTES,
+    )
+    table = GeneTable(file, gene_column)
+    chunks = list(table)
+    genes = [name for chunk in chunks for name in chunk.names]
+    # SignatureBuilder marks its signatures in the corner cell.
+    corner = file.header[table.names]
+    index = pd.Index(genes, name=corner if "skcellmix" in corner.lower() else "gene")
+    values = np.concatenate([chunk.values for chunk in chunks], dtype=float)
+    result = pd.DataFrame(values, index, table.samples, copy=False)
 
+    def described(role: str) -> dict[str, str]:
+        cells = (cell.strip() for chunk in chunks for cell in chunk.about.get(role, ()))
+        return {
+            gene: cell for gene, cell in zip(genes, cells, strict=False) if not is_missing(cell)
+        }
 
-class GeneRows:
-    """Go through a table's genes, each with its numbers."""
-
-    def __init__(self, table: Table) -> None:
-        self.table = table
-        self.gene_column, self.positions = _columns(table)
-        self.columns = [table.header[i] for i in self.positions]
-
-    def __iter__(self) -> Iterator[tuple[str, NDArray]]:
-        table, n_genes = self.table, 0
-        for line, cells in progress(table.rows(), f"Reading {table.path.name}"):
-            gene = clean_name(cells[self.gene_column])
-            if not gene:
-                raise InputError(
-                    f"{table.path}, line {line}: the gene has no name. Name it, or remove the row."
-                )
-            n_genes += 1
-            yield gene, self._values(line, gene, [cells[i] for i in self.positions])
-        if _is_gct(table) and table.preamble[1][0].strip() != str(n_genes):
-            raise InputError(
-                f"{table.path} announces {table.preamble[1][0]} genes and holds "
-                f"{n_genes}. It may be cut short; if not, correct its second line."
-            )
-
-    def _values(self, line: int, gene: str, cells: list[str]) -> NDArray:
-        if self.table.decimal == ".":
-            with suppress(ValueError):
-                values = np.array(cells, dtype=float)
-                if np.isfinite(values).all():
-                    return values
-        values = np.array([to_number(c, self.table.decimal) for c in cells], dtype=float)
-        if not np.isfinite(values).all():
-            column = np.isfinite(values).argmin()
-            raise InputError(
-                f"{self.table.path}, line {line}: gene {gene!r} in column "
-                f"{self.columns[column]!r} is {cells[column].strip() or 'empty'!r}, not "
-                f"a finite number with {self.table.decimal!r} as its decimal mark. "
-                "Correct it, or remove the gene."
-            )
-        return values
-
-
-def _is_gct(table: Table) -> bool:
-    return len(table.preamble) == 2 and table.preamble[0][0].strip() == "#1.2"
-
-
-def _columns(table: Table) -> tuple[int, list[int]]:
-    """Return the position of the genes' names, and of the columns of expression."""
-    sample = [cells for _, cells in islice(table.rows(), SAMPLE_ROWS)]
-    columns = [[cell.strip() for cell in column] for column in zip(*sample, strict=True)]
-    worded = [
-        position
-        for position, cells in enumerate(columns)
-        if table.header[position].lower() not in _ANNOTATIONS
-        and not any(map(is_number, cells))
-        and not all(cell.lower() in MISSING for cell in cells)
-    ]
-    # Numbers come before the names where rows were counted, or columns moved.
-    displaced = all(map(is_number, columns[0])) and not _GENE_HEADER.search(table.header[0])
-    genes = worded[0] if worded and displaced else 0
-    positions, words = [], []
-    for position, (name, cells) in enumerate(zip(table.header, columns, strict=True)):
-        unused = not name and (position == 0 or not any(cells))
-        if position == genes or unused or name.lower() in _ANNOTATIONS:
-            continue
-        if not name:
-            raise InputError(f"{table.path}: column {position + 1} has no name. Add one.")
-        if position in worded:
-            words.append(name)
-        else:
-            positions.append(position)
-    if not positions:
-        raise InputError(
-            f"{table.path} has no column of numbers, only {listing(table.header)}. It "
-            "needs genes in the first column and a column for each sample."
-        )
-    if words:
-        warn(DataLossWarning(f"{table.path}: column {listing(words)} holds text and is left out."))
-    return genes, positions
+    if lengths := described("length"):
+        result.attrs["gene_lengths"] = {
+            gene: to_number(cell, file.decimal or ".") for gene, cell in lengths.items()
+        }
+    # A description in sentences, or one that all genes share, names nothing.
+    aliases = {gene: alias for gene, alias in described("alias").items() if " " not in alias}
+    if len(set(aliases.values())) > len(genes) / 2:
+        result.attrs["gene_aliases"] = aliases
+    return result

@@ -1,148 +1,291 @@
-"""Find the header and the body of a table. Every reader goes through here."""
+"""Find a file's header, and have pandas parse the body. Every reader goes through here."""
 
+import csv
+import io
 import re
-from collections.abc import Iterator, Sequence
-from itertools import islice, pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from statistics import median_high
+from typing import Any, NamedTuple, NoReturn, TextIO
+
+import pandas as pd
 
 from .._core._errors import DataLossWarning, InputError, listing, warn
-from .._core._parameters import check_choice
-from ._numbers import decimal_mark, is_number
-from ._rows import SAMPLE_ROWS, Row, open_rows
+from .._core._parameters import check_choice, check_number
+from .._core._spelling import is_missing, is_number
+from .._core._tasks import progress
+from ._dialect import (
+    filled,
+    find_decimal,
+    find_header,
+    find_separator,
+    holds_values,
+    is_comment,
+    lead,
+    length,
+)
+from ._layouts import layout_from_above, layout_from_header
+from ._text import check_file, open_text
+from ._workbook import sheet_as_text
 
-_TOTAL = re.compile(r"(?:grand )?totals?:?|sum:?", re.IGNORECASE)
+MAX_BYTES = 2**30
+# The look at the first lines ends at the most rows, or past the fewest at this many characters.
+FEWEST_ROWS, MOST_ROWS, LOOK_CHARACTERS = 30, 200, 50_000
+LONGEST_PREAMBLE = 1000
+# pandas is fastest while a chunk stays in the cache, but pays for each column of each chunk.
+CHUNK_CELLS, CHUNK_ROWS = 2**19, 512
+
 _UNITS = re.compile(r"[\s()\[\]-]*(?:units?)?[\s()\[\]]*", re.IGNORECASE)
 
 
-class Table:
-    """A header, and body rows of the same width, read on demand.
+class Row(NamedTuple):
+    """The cells of a row, and the number of its first line."""
 
-    Titles and comments above the header are skipped, as are empty rows, comment rows
-    and trailing separators, and with a warning, rows of units or totals. A header one
-    cell short gets an empty first name.
+    line: int
+    cells: list[str]
+
+
+class TableFile:
+    """A header, the first rows of the body, and the means to parse all of it.
+
+    Titles and comments above the header are passed over, as are empty rows, comment rows
+    and trailing separators, and with a warning, a row of units. A header one cell short
+    gets an empty first name.
     """
 
     def __init__(
         self,
         path: str | PathLike[str],
+        *,
         encoding: str | None = None,
         decimal: str | None = None,
         sheet: str | None = None,
+        sep: str | None = None,
+        header: int | str | None = "auto",
         names: Sequence[str] | None = None,
+        limit: int = MAX_BYTES,
     ) -> None:
         check_choice("decimal", decimal, [None, ".", ","])
-        self.path = Path(path).expanduser()
-        self._rows = open_rows(self.path, encoding, sheet)
-        sample = list(islice(self._rows.read(), SAMPLE_ROWS))
-        if not sample:
-            raise InputError(f"{self.path} holds no table. Check that it is the right file.")
-        start = _header_position([cells for _, cells in sample])
-        if names is None:
-            self._start, header = start + 1, sample[start][1]
-            self._check_header(sample[start])
-        else:
-            self._start, header = start, list(names)
-        self._asides: set[int] = set()
-        self._skip_units(sample[self._start :])
-        self.preamble = [cells for _, cells in sample[:start]]
-        body = [cells for _, cells in sample[self._start :] if not _is_remark(cells)]
-        if not body:
-            raise InputError(f"{self.path} has no rows under its header. Check that it is whole.")
-        # R writes no name above the row names. A workbook pads that row; in text, a
-        # row of full width has a last column without a name instead.
-        unpadded = len(header) < len(body[0]) or self._rows.separator is None
-        header = [clean_name(cell) for cell in header[: _length(header)]]
-        one_short = median_high(map(_length, body)) == len(header) + 1
-        if names is None and one_short and unpadded and header[0]:
-            header.insert(0, "")
-        self._lead = min(map(_lead, [header, *body]))
-        self.header = header[self._lead :]
-        self.decimal = decimal or decimal_mark(self.rows(), self._rows.separator, str(self.path))
+        check_number("header", header, 0, MOST_ROWS - 2, integer=True, also=("auto", None))
+        if sep is not None and (not isinstance(sep, str) or len(sep) != 1 or sep in '"\r\n'):
+            raise InputError(f"The separator must be one character; got {sep!r}.", "sep")
+        self.path, self.encoding, self.limit = Path(path).expanduser(), encoding, limit
+        self.decimal = decimal
+        check_file(self.path)
+        is_workbook = self.path.suffix.lower() in (".xlsx", ".xlsm")
+        self._sheet = sheet_as_text(self.path, sheet) if is_workbook else None
+        self._look("\t" if is_workbook else sep, header if isinstance(header, int) else 0)
+        self._split(None if names is not None and header == "auto" else header, names)
 
-    def rows(self) -> Iterator[Row]:
-        """Yield each line number of the body with its cells."""
-        width = self._lead + len(self.header)
-        for line, cells in islice(self._rows.read(), self._start, None):
-            if _is_remark(cells):
-                continue
-            if _TOTAL.fullmatch(cells[self._lead].strip() if cells[self._lead :] else ""):
-                self._set_aside(line, "totals")
-                continue
-            if len(cells) < width or _length(cells) > width or _lead(cells) < self._lead:
-                raise InputError(
-                    f"{self.path}, line {line} (starting {listing(cells[:2])}): it has "
-                    f"{min(len(cells), max(_length(cells), width))} cells and the "
-                    f"header {width}. The file may be cut short, or have a note, an "
-                    "unnamed column or a stray separator there; mend that line."
+    def text(self) -> pd.DataFrame:
+        """Return the body as trimmed text, by line number and position of the column."""
+        chunks = list(self.chunks(range(len(self.header))))
+        if not chunks:
+            self._refuse("no row holds anything")
+        body = pd.concat(chunks).map(clean_name)
+        # pandas fills up a short row, so only its own line can tell it from a gap.
+        if (body.iloc[:, -1] == "").any():
+            self.check_widths()
+        return body
+
+    def chunks(self, text: Iterable[int], decimal: str = ".") -> Iterator[pd.DataFrame]:
+        """Yield the body by line number. Columns that are not `text` may come as numbers."""
+        first, width = self._lead, len(self.header)
+        # pandas cuts a long row short if it opens a chunk, so one column more stands guard.
+        spare = [*range(first), *range(first + width, max(self._widest, first + width) + 1)]
+        with self._open() as file:
+            for _ in range(self.rows[0].line - 1):
+                file.readline()
+            try:
+                reader = pd.read_csv(
+                    file,
+                    sep=self.sep,
+                    decimal=decimal,
+                    names=range(len(spare) + width),
+                    converters=dict.fromkeys([first, *(first + i for i in text)], str),
+                    keep_default_na=False,
+                    na_values=[""],
+                    skipinitialspace=True,
+                    skip_blank_lines=False,
+                    chunksize=max(CHUNK_CELLS // width, CHUNK_ROWS),
+                    low_memory=False,
+                    engine="c",
                 )
-            yield line, cells[self._lead : width]
+                for chunk in progress(reader, f"Reading {self.path.name}"):
+                    if not isinstance(chunk.index, pd.RangeIndex):
+                        self._refuse("a row is longer than the header")
+                    chunk.index += self.rows[0].line
+                    if len(chunk := self._tidy(chunk, spare)):
+                        yield chunk
+            except pd.errors.ParserError as error:
+                self._refuse(str(error))
 
-    def _skip_units(self, body: list[Row]) -> None:
-        """Pass over a first row that has no name and no number, above rows with numbers."""
-        numeric = [any(map(is_number, cells)) for _, cells in body[:3]]
-        if numeric == [False, True, True] and _UNITS.fullmatch(body[0][1][0]):
-            self._set_aside(body[0][0], "units")
-            self._start += 1
-
-    def _set_aside(self, line: int, kind: str) -> None:
-        if line not in self._asides:
-            self._asides.add(line)
-            warn(DataLossWarning(f"{self.path}, line {line} holds {kind} and is left out."))
-
-    def _check_header(self, row: Row) -> None:
-        line, cells = row
-        numbers = [cell for cell in cells if is_number(cell)]
-        # Samples may be numbered, but not 0.37, and not twice the same.
-        if len(numbers) >= max(1, (_length(cells) - 1) / 2) and (
-            len(set(numbers)) < len(numbers) or re.search(r"[.,]", "".join(numbers))
-        ):
+    def decimal_mark(self, chunks: Iterable[pd.DataFrame]) -> str:
+        """Return the stated mark, or the one that these chunks of text show."""
+        doubtful = None
+        for chunk in () if self.decimal else chunks:
+            cells = chunk.to_numpy()
+            self.decimal, cell = find_decimal(cells.flat, self.sep)
+            if self.decimal:
+                break
+            doubtful = doubtful or (cell and (chunk.index[(cells == cell).any(axis=1)][0], cell))
+        if doubtful and not self.decimal:
             raise InputError(
-                f"{self.path}, line {line}: the first row holds values "
-                f"({listing(cells, 3)}), not column names. Add a header row."
+                f"{self.path}, line {doubtful[0]}: {doubtful[1]!r} could hold a decimal mark or "
+                "a thousands separator, and no other number tells. State the mark, '.' or ','.",
+                "decimal",
             )
+        self.decimal = self.decimal or "."
+        return self.decimal
+
+    def check_widths(self) -> None:
+        """Name the first row of the body that does not have the header's cells."""
+        width = self._lead + len(self.header)
+        with self._open() as file:
+            for line, cells in self._parse(iter(file.readline, "")):
+                aside = line < self.rows[0].line or cells[0] == self.layout.ending
+                if aside or is_comment(cells, width):
+                    continue
+                if len(cells) < width or length(cells) > width or lead(cells) < self._lead:
+                    raise InputError(
+                        f"{self.path}, line {line} (starting {listing(cells[:2])}): it has "
+                        f"{min(len(cells), max(length(cells), width))} cells and the "
+                        f"header {width}. The file may be cut short, or have a note, an "
+                        "unnamed column or a stray separator there; mend that line."
+                    )
+
+    def _open(self) -> AbstractContextManager[TextIO]:
+        if self._sheet is not None:
+            return io.StringIO(self._sheet)
+        return open_text(self.path, self.encoding, self.limit)
+
+    def _parse(self, lines: Iterable[str]) -> Iterator[Row]:
+        reader, start = csv.reader(lines, delimiter=self.sep, skipinitialspace=True), 1
+        try:
+            for cells in reader:
+                if any(map(str.strip, cells)):
+                    yield Row(start, cells)
+                start = reader.line_num + 1
+        except csv.Error as error:
+            raise InputError(
+                f"{self.path}, line {start}: {error}. Look for a quote that is not closed."
+            ) from error
+
+    def _look(self, sep: str | None, n_titles: int) -> None:
+        """Read the first rows, with the separator that they show."""
+        lines, n_rows, size = [], -n_titles, 0
+        with self._open() as file:
+            for line in iter(file.readline, ""):
+                lines.append(line)
+                is_preamble = line.startswith(("#", "!")) and len(lines) < LONGEST_PREAMBLE
+                if line.strip() and not is_preamble:
+                    n_rows, size = n_rows + 1, size + len(line)
+                if n_rows >= (FEWEST_ROWS if size > LOOK_CHARACTERS else MOST_ROWS):
+                    break
+            is_whole = not file.readline()
+        self.sep = sep or find_separator([line for line in lines if line.strip()][n_titles:]) or ""
+        self.rows = list(self._parse(lines)) if self.sep else []
+        if not self.rows:
+            raise InputError(
+                f"{self.path} holds no table: no line has columns separated by tabs, commas, "
+                "semicolons or spaces. Check that it is the right file, or state the separator.",
+                "sep",
+            )
+        # The look may have ended inside a quoted cell.
+        self.rows = self.rows if is_whole else self.rows[:-1] or self.rows
+
+    def _split(self, header: int | str | None, names: Sequence[str] | None) -> None:
+        """Set the header and the layout, and keep only the body in `rows`."""
+        cells = [row.cells for row in self.rows]
+        known = layout_from_above(cells)
+        start = header if isinstance(header, int) else known[1] if known else find_header(cells)
+        self.announced = known[2] if known else {}
+        top = self.rows[min(start, len(cells) - 1)]
+        self.layout = known[0] if known else layout_from_header(top.cells[lead(top.cells) :])
+        self.is_header_stated = header != "auto" or known is not None
+        if not self.is_header_stated and holds_values(top.cells):
+            self.refuse_header(top.cells)
+        body = self.rows[start + (header is not None) + self.announced.get("skip", 0) :]
+        self.rows = self._without_units(
+            [r for r in body if not is_comment(r.cells, len(top.cells))]
+        )
+        if not self.rows:
+            raise InputError(f"{self.path} has no rows under its header. Check that it is whole.")
+
+        cells = [row.cells for row in self.rows]
+        width, self._widest = median_high(map(length, cells)), max(len(row.cells) for row in body)
+        if names is not None or header is None:
+            self.header = list(names or (f"column {i + 1}" for i in range(max(map(length, cells)))))
+        else:
+            self.header = [clean_name(cell) for cell in top.cells[: length(top.cells)]]
+            # R writes no name above the row names. A workbook pads that row; in text, a
+            # row of full width has a last column without a name instead.
+            unpadded = len(top.cells) < len(cells[0]) or self._sheet is not None
+            if width == len(self.header) + 1 and unpadded and self.header[0]:
+                self.header.insert(0, "")
+        self._lead = min(map(lead, [self.header, *cells]))
+        self.header = self.header[self._lead :]
+        self.rows = [Row(line, cells[self._lead :]) for line, cells in self.rows]
+
+    def refuse_header(self, cells: list[str]) -> NoReturn:
+        """Say that the file seems to have no header."""
+        raise InputError(
+            f"{self.path}: the first row holds values ({listing(cells, 3)}), not column names. "
+            "Add a header row, or state that the header is row 0, or that there is none.",
+            "header",
+        )
+
+    def _without_units(self, body: list[Row]) -> list[Row]:
+        """Pass over a first row that has no name, and words above most columns of numbers."""
+        if len(body) < 3 or not _UNITS.fullmatch(body[0].cells[0]):
+            return body
+        columns = islice(zip(*(row.cells for row in body[:10]), strict=False), 1, None)
+        tops = [top for top, *rest in columns if any(map(is_number, rest))]
+        words = [top for top in tops if not is_missing(top)]
+        if any(map(is_number, body[0].cells)) or not words or len(words) < len(tops) / 4:
+            return body
+        warn(DataLossWarning(f"{self.path}, line {body[0].line} holds units and is left out."))
+        return body[1:]
+
+    def _tidy(self, chunk: pd.DataFrame, spare: list[int]) -> pd.DataFrame:
+        """Drop empty rows, comments and the spare columns, which must be empty."""
+        names = chunk[self._lead].tolist()
+        idle = [
+            position
+            for position, name in enumerate(names)
+            if name[:1] in "#\t\xa0" and _is_idle(chunk.iloc[position], len(self.header))
+        ]
+        chunk = chunk.drop(chunk.index[idle]) if idle else chunk
+        for column in spare:
+            extra = chunk.pop(column).dropna()
+            if filled(list(map(str, extra))):
+                self.check_widths()
+        chunk.columns = pd.RangeIndex(chunk.shape[1])
+        return chunk
+
+    def _refuse(self, cause: str) -> NoReturn:
+        self.check_widths()
+        raise InputError(
+            f"{self.path} cannot be parsed ({cause.strip()}). Look for a quote that is not "
+            "closed, or a line with more separators than the others."
+        )
+
+
+def read_text(path: str | PathLike[str], **options: Any) -> pd.DataFrame:
+    """Read a small table as text, by line number. `options` are those of `TableFile`."""
+    table = TableFile(path, **options)
+    return table.text().set_axis(table.header, axis=1)
 
 
 def clean_name(cell: str) -> str:
     """Trim a name, and drop the apostrophe that keeps a formula as text."""
-    return re.sub(r"^'(?=[=+\-@])", "", cell.strip())
+    cell = cell.strip()
+    return cell[1:] if cell[:2] in {"'=", "'+", "'-", "'@"} else cell
 
 
-def _filled(cells: list[str]) -> int:
-    return sum(1 for cell in cells if cell.strip())
-
-
-def _length(cells: list[str]) -> int:
-    """Count the cells up to the last that holds anything."""
-    return len(cells) - _lead(cells[::-1])
-
-
-def _lead(cells: list[str]) -> int:
-    return next((i for i, cell in enumerate(cells) if cell.strip()), len(cells))
-
-
-def _is_comment(cells: list[str]) -> bool:
-    return cells[0].startswith("#") and not cells[0].upper().startswith("#N/A")
-
-
-def _is_remark(cells: list[str]) -> bool:
-    """Tell a comment in the body from a row whose name begins with #."""
-    return _is_comment(cells) and not any(map(is_number, cells[1:]))
-
-
-def _header_position(rows: list[list[str]]) -> int:
-    """Return the first row that is not a title, a comment or GCT's preamble."""
-    if len(rows) > 2 and rows[0][0].strip() in ("#1.2", "#1.3"):
-        return 2
-    wide = max(map(_filled, rows[len(rows) // 2 :]))
-    numeric = [any(map(is_number, cells[1:])) for cells in rows]
-    for position, (cells, following) in enumerate(pairwise(rows)):
-        if _filled(cells) < wide / 2 or (_is_comment(cells) and _is_remark(following)):
-            continue
-        # A row of words above a table of numbers is its header, or lies above that.
-        words_follow = any(numeric) and not numeric[position + 1]
-        lesser = _is_comment(cells) or _length(cells) < _length(following)
-        if not (words_follow and lesser):
-            return position
-    return len(rows) - 1
+def _is_idle(row: pd.Series, width: int) -> bool:
+    cells = [cell for cell in map(str, row.dropna()) if cell.strip()]
+    return not cells or is_comment(cells, width)

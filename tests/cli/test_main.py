@@ -73,4 +73,4 @@ def test_an_oversized_file_is_refused_under_a_memory_cap(tmp_path):
     command += '"$0" -m skcellmix deconvolve sig.tsv huge.tsv -o out.tsv'
     result = subprocess.run(["sh", "-c", command, sys.executable], capture_output=True, text=True)
     assert result.returncode == 1
-    assert "huge.tsv holds more than 1,024 MiB" in result.stderr
+    assert "huge.tsv holds more than 4,096 MiB" in result.stderr

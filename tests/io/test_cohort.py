@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from skcellmix.exceptions import DataLossWarning
 from skcellmix.io import read_cohort
-from tests.data import public
+from tests.data import CASES, public
 
 
 @pytest.fixture
@@ -73,3 +74,38 @@ def test_hcc_is_read_unedited():
 def test_ids_that_begin_with_a_hash_are_not_comments(read):
     cohort = read({"#": ["#1", "#2", "#3"], "age": [50, 60, 70]}, id_column="#")
     assert cohort["age"].to_dict() == {"#1": 50, "#2": 60, "#3": 70}
+
+
+@pytest.mark.parametrize("first", ["Total", "sum", "#A12", "# 12"])
+@pytest.mark.parametrize("row", [0, 2, 5])
+def test_a_patient_is_kept_whatever_the_first_cell(read, first, row):
+    surgery = ["Partial", "Distal"] * 3
+    surgery[row] = first
+    cohort = read({"surgery": surgery, "sex": list("FMFFMM"), "age": [50, 61, 72, 44, 58, 66]})
+    assert list(cohort["surgery"]) == surgery
+
+
+def test_a_last_row_that_adds_up_is_totals(read):
+    with pytest.warns(DataLossWarning, match="line 6 holds totals"):
+        assert len(read({"arm": [*"ABAB", "Total"], "dose": [5, 6, 7, 8, 26]})) == 4
+
+
+def test_a_first_patient_without_numbers_is_no_row_of_units(read):
+    assert len(read({"note": ["", "a", "b"], "sex": list("FMF"), "age": ["NA", 61, 72]})) == 3
+
+
+@pytest.mark.parametrize("gap", ["[Pending]", "[Not Evaluated]", "#NULL!", "#REF!", "Unknown"])
+def test_words_for_a_gap_leave_a_measurement_numeric(read, gap):
+    cohort = read({"albumin": [gap] * 9 + [38.5, 41], "y": [0, 1] * 5 + [0]})
+    assert cohort["albumin"].dropna().tolist() == [38.5, 41]
+
+
+def test_tcgas_gaps():
+    albumin = read_cohort(CASES / "tcga_not_available.tsv", id_column="PATIENT_ID")["ALBUMIN"]
+    assert albumin.dtype == float
+    assert 0 < albumin.count() < 40
+
+
+def test_many_numbers_among_more_words_are_not_retyped(read):
+    with pytest.raises(ValueError, match="'AFP' holds numbers, but here it is 'see notes'"):
+        read({"AFP": ["see notes"] * 20 + [1.5, 2, 3, 9, 12, 70], "y": [0, 1] * 13})

@@ -3,6 +3,7 @@ import io
 import sys
 
 import anndata
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +11,9 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from scipy.io import mmwrite
 
+from skcellmix.exceptions import DataLossWarning, InputError, RemarkWarning
 from skcellmix.io import read_counts
+from tests.data import CASES
 
 COUNTS = np.array([[0, 2, 1], [5, 0, 0]])
 
@@ -68,3 +71,63 @@ def test_a_missing_extra_gives_the_install_command(tmp_path, monkeypatch):
     (tmp_path / "a.h5ad").write_text("x")
     with pytest.raises(ImportError, match="pip install anndata"):
         read_counts(tmp_path / "a.h5ad")
+
+
+# anndata remarks on the repeated symbol in these files.
+repeats = pytest.mark.filterwarnings("ignore:Variable names are not unique")
+
+
+def assert_same_counts(ours, theirs):
+    assert_array_equal(ours.X.toarray(), theirs.X.toarray())
+    assert list(ours.var_names) == list(theirs.var_names)
+
+
+@repeats
+def test_macos_twins_in_a_folder_are_ignored():
+    assert_same_counts(read_counts(CASES / "tenx_appledouble"), read_counts(CASES / "plain.h5ad"))
+
+
+@repeats
+@pytest.mark.parametrize("name", ["citeseq.h5ad", "filtered_feature_bc_matrix.h5"])
+def test_antibodies_are_left_out_of_every_format(name):
+    with pytest.warns(DataLossWarning, match="4 features of type 'Antibody Capture'"):
+        counts = read_counts(CASES / name)
+    assert_same_counts(counts, read_counts(CASES / "plain.h5ad"))
+
+
+def test_cell_rangers_older_h5(tmp_path):
+    matrix = sparse.csr_array(COUNTS)
+    parts = {name: getattr(matrix, name) for name in ("data", "indices", "indptr")}
+    names = {"genes": "E1 E2 E3", "gene_names": "A B C", "barcodes": "AAAC-1 AAAG-1"}
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_group("mm10").update(
+            parts | {"shape": [3, 2]} | {k: np.array(v.split(), "S") for k, v in names.items()}
+        )
+    assert_array_equal(read_counts(tmp_path / "a.h5").X.toarray(), COUNTS)
+    assert list(read_counts(tmp_path / "a.h5").var_names) == ["A", "B", "C"]
+    assert list(read_counts(tmp_path / "a.h5", gene_column="id").var_names) == ["E1", "E2", "E3"]
+
+
+@repeats
+def test_cellxgene_gives_raw_counts_under_symbols():
+    with pytest.warns(RemarkWarning, match=r"X is normalised, so \.raw\.X is read"):
+        counts = read_counts(CASES / "cellxgene.h5ad")
+    assert_same_counts(counts, read_counts(CASES / "plain.h5ad"))
+    as_stored = read_counts(CASES / "cellxgene.h5ad", layer="X", gene_column="id")
+    assert as_stored.X.max() < 10
+    assert as_stored.var_names.str.startswith("ENSG").all()
+
+
+def test_cells_in_rows_are_refused_until_stated(tmp_path):
+    with pytest.raises(InputError, match="cells in rows") as caught:
+        read_counts(CASES / "cells_in_rows.csv.gz")
+    assert caught.value.parameter == "cells_in_rows"
+    expected = pd.read_csv(CASES / "cells_in_rows.csv.gz", index_col=0)
+    counts = read_counts(CASES / "cells_in_rows.csv.gz", cells_in_rows=True)
+    assert_array_equal(counts.X.toarray(), expected)
+    assert list(counts.obs_names) == list(expected.index)
+
+    pd.DataFrame(COUNTS, ["a", "b"], ["Actb", "Gapdh", "Rpl13"]).to_csv(tmp_path / "a.csv")
+    with pytest.raises(InputError, match="cells in rows"):
+        read_counts(tmp_path / "a.csv")
+    assert read_counts(tmp_path / "a.csv", cells_in_rows=False).X.shape == (3, 2)

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from skcellmix.io import _rows, read_cohort, read_counts, read_expression
+from skcellmix.io import _expression, read_cohort, read_counts, read_expression
 
 EXPRESSION = "gene,Müller,样本 2\nCD19,1.5,200\nNA,0,3.25\nHLA-DQA1,1234.5,0.001\n"
 ONE_SAMPLE = "gene,only\nCD19,1.5\nCD3E,0\nHLA-DQA1,12.25\n"
@@ -155,6 +155,6 @@ def test_a_bad_file_is_named_with_the_cause(reader, name, content, message, tmp_
 
 
 def test_text_past_the_limit_is_refused_while_unpacking(tmp_path, monkeypatch):
-    monkeypatch.setattr(_rows, "MAX_TEXT_BYTES", 2**20)
+    monkeypatch.setattr(_expression, "MAX_BYTES", 2**20)
     with pytest.raises(ValueError, match="more than 1 MiB"):
-        read(read_expression, tmp_path / "a.csv.gz", gzip.compress(b"A,1\n" * 2**19))
+        read(read_expression, tmp_path / "a.csv.gz", gzip.compress(b"gene,s\n" + b"A,1\n" * 2**19))

@@ -72,3 +72,24 @@ def test_an_interrupted_write_changes_nothing(tmp_path):
             }
         )
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a.tsv": "old"}
+
+
+@pytest.mark.parametrize(("name", "output"), [("a.tsv", pd.DataFrame([1])), ("a.html", "<p>")])
+@pytest.mark.parametrize("mode", [0o600, 0o664])
+def test_a_replaced_file_keeps_its_mode(name, output, mode, tmp_path):
+    (tmp_path / name).touch()
+    (tmp_path / name).chmod(mode)
+    write_outputs({tmp_path / name: output})
+    assert (tmp_path / name).stat().st_mode & 0o777 == mode
+    assert (tmp_path / name).stat().st_size
+
+
+@pytest.mark.parametrize("step", [(pd.DataFrame, "to_csv"), (Path, "replace")])
+def test_a_failed_write_names_the_file(step, tmp_path, monkeypatch):
+    def fail(*_, **__):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(*step, fail)
+    with pytest.raises(OSError, match=r"a\.tsv could not be written \(No space left"):
+        write_outputs({tmp_path / "a.tsv": pd.DataFrame([1])})
+    assert not list(tmp_path.iterdir())

@@ -4,9 +4,9 @@ An option's ``dest`` is the name of the parameter in Python. A message that name
 parameter can therefore be shown with the option.
 """
 
-from argparse import ArgumentTypeError
+from argparse import ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 Add: TypeAlias = Callable[..., object]
 
@@ -22,6 +22,18 @@ class Command(NamedTuple):
     jobs: int | None
     """The default of ``--jobs``, or None where there is no parallel work."""
     output: str = "a .tsv or .csv file to write"
+
+
+def add_counts_options(add: Add) -> None:
+    """Add the options of ``read_counts`` that other readers lack."""
+    add("--layer", help="the .h5ad layer with raw counts, or 'raw' (default: found)")
+    add("--cells-in-rows", action=BooleanOptionalAction, help="which way round a table is")
+    add("--gene-column", metavar="COLUMN", help="names the genes; 'id' for Ensembl ids")
+
+
+def counts_options(options: Namespace) -> dict[str, Any]:
+    """Return them as keywords."""
+    return {name: getattr(options, name) for name in ("layer", "cells_in_rows", "gene_column")}
 
 
 def between(kind: type, low: float, high: float) -> Callable[[str], float]:

@@ -1,0 +1,97 @@
+"""Choose the parser's options from a file's first lines."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable
+from itertools import pairwise
+
+from .._core._spelling import is_number, to_number
+
+_COMMENT = re.compile(r"#(?!\d|N/A)", re.IGNORECASE)
+
+
+def find_separator(lines: list[str]) -> str | None:
+    """Pick the separator that splits the most lines into the same number of cells."""
+    # Names may begin with #, so such lines are comments only if others remain.
+    sample = [line for line in lines if not line.startswith(("#", "!"))] or lines
+
+    def split(separator: str) -> list[list[str]]:
+        rows = csv.reader(sample, delimiter=separator, skipinitialspace=True)
+        try:
+            return [row for row in rows if len(row) > 1 and filled(row)]
+        except csv.Error:
+            return []
+
+    tables = {separator: split(separator) for separator in "\t;,| "}
+    # Semicolons also join names, as in P1;P2. Then only commas set numbers apart.
+    numeric = {s: any(map(has_numbers, tables[s])) for s in ";,"}
+    if numeric[","] and not numeric[";"] and len(tables[","]) >= len(tables[";"]):
+        del tables[";"]
+    supports = {s: max(Counter(map(len, rows)).values(), default=0) for s, rows in tables.items()}
+    # Decimal commas and spaces in names split lines evenly too, so order matters.
+    return next((s for s in supports if supports[s] > 0.5 * max(supports.values())), None)
+
+
+def find_header(rows: list[list[str]]) -> int:
+    """Return the first row that is not a title or a comment."""
+    wide = max(map(filled, rows[len(rows) // 2 :]))
+    numeric = list(map(has_numbers, rows))
+    for position, (cells, following) in enumerate(pairwise(rows)):
+        marked, marked_next = (bool(_COMMENT.match(row[0])) for row in (cells, following))
+        if filled(cells) < wide / 2 or (marked and marked_next and not numeric[position + 1]):
+            continue
+        # A row of words above a table of numbers is its header, or lies above that.
+        words_follow = any(numeric) and not numeric[position + 1]
+        if not (words_follow and (marked or length(cells) < length(following))):
+            return position
+    return len(rows) - 1
+
+
+def find_decimal(cells: Iterable[str], separator: str) -> tuple[str | None, str | None]:
+    """Return the mark of the first number that reads only one way, or one that reads both."""
+    doubtful = None
+    for cell in (cell for cell in cells if "," in cell or "." in cell):
+        point, comma = to_number(cell, "."), to_number(cell, ",")
+        if (point is None) != (comma is None):
+            return "." if comma is None else ",", None
+        # A point is a decimal point, unless semicolons suggest another locale.
+        if point != comma and ("," in cell or separator == ";"):
+            doubtful = doubtful or cell
+    return None, doubtful
+
+
+def holds_values(cells: list[str]) -> bool:
+    """Say whether a row is no header. Samples may be numbered, but not 0.37, or twice alike."""
+    numbers = [cell for cell in cells if is_number(cell)]
+    return len(numbers) >= max(1, (length(cells) - 1) / 2) and (
+        len(set(numbers)) < len(numbers) or bool(re.search(r"[.,]", "".join(numbers)))
+    )
+
+
+def is_comment(cells: list[str], width: int) -> bool:
+    """Tell a comment in the body from a row of `width` cells whose name begins with #."""
+    if not _COMMENT.match(cells[0]):
+        return False
+    is_prose = cells[0].startswith(("# ", "##")) and len(cells) != width
+    return filled(cells) == 1 or (is_prose and not has_numbers(cells))
+
+
+def has_numbers(cells: list[str]) -> bool:
+    """Say whether a row has a number after its name."""
+    return any(map(is_number, cells[1:]))
+
+
+def filled(cells: list[str]) -> int:
+    """Count the cells that hold anything."""
+    return sum(map(bool, map(str.strip, cells)))
+
+
+def lead(cells: list[str]) -> int:
+    """Count the empty cells at the start."""
+    return next((i for i, cell in enumerate(cells) if cell.strip()), len(cells))
+
+
+def length(cells: list[str]) -> int:
+    """Count the cells up to the last that holds anything."""
+    return len(cells) - lead(cells[::-1])

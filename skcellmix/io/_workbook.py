@@ -1,0 +1,86 @@
+"""Turn a workbook's table into tab-separated text, so that one parser reads both."""
+
+import csv
+import io
+import re
+import zlib
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile, ZipFile
+
+from .._core._errors import InputError, listing
+from .._core._parameters import find_name, import_extra
+from ._text import check_size
+
+MAX_BYTES, MAX_CELLS = 2**30, 30_000_000
+
+_SHEET_FILE = re.compile(r"xl/worksheets/[^/]+\.xml")
+# A program that writes a formula does not compute it. Excel marks an empty result t="str".
+_UNCOMPUTED = re.compile(
+    rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>'
+)
+
+
+def sheet_as_text(path: Path, sheet: str | None) -> str:
+    """Return the named sheet, or the only visible one that holds a table."""
+    calamine = import_extra("python_calamine")
+    try:
+        uncomputed = _uncomputed_cells(path)
+        with calamine.CalamineWorkbook.from_path(path) as book:
+            visible = calamine.SheetVisibleEnum.Visible
+            names = [about.name for about in book.sheets_metadata if about.visible == visible]
+            wanted = (
+                [find_name(sheet, book.sheet_names, f"sheet in {path} named")] if sheet else names
+            )
+            pages = [book.get_sheet_by_name(name, load_merged_cells=True) for name in wanted]
+    except (BadZipFile, zlib.error, calamine.CalamineError) as error:
+        raise InputError(
+            f"{path} is cut short or is not a workbook ({error}). Save it again."
+        ) from error
+    tables = [page for page in pages if page.width > 1]
+    if len(tables) != 1:
+        raise InputError(
+            f"{path} has {len(tables)} tables where one is needed. Name the sheet to "
+            f"read, from {listing(names)}.",
+            "sheet",
+        )
+    rows = _cells(path, tables[0])
+    for name, row, column in uncomputed:
+        if row < len(rows) and rows[row][column : column + 1] == [""]:
+            raise InputError(
+                f"{path}: cell {name} holds a formula but not its result. Open the file in "
+                "Excel or LibreOffice, and save it again."
+            )
+    text = io.StringIO()
+    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(
+        [int(cell) if type(cell) is float and cell.is_integer() else cell for cell in row]
+        for row in rows
+    )
+    return text.getvalue()
+
+
+def _cells(path: Path, page: Any) -> list[list[Any]]:
+    """Return the rows, with a value that is merged down a column on each of its rows."""
+    if (page.end[0] + 1) * (page.end[1] + 1) > MAX_CELLS:
+        raise InputError(f"{path} spans more than {MAX_CELLS:,} cells. Save it as CSV UTF-8.")
+    rows = page.to_python(skip_empty_area=False)
+    for (top, left), (bottom, right) in page.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1] if left == right < len(rows[0]) else ():
+            row[left] = rows[top][left]
+    return rows
+
+
+def _uncomputed_cells(path: Path) -> list[tuple[str, int, int]]:
+    """Return the name, row and column of each formula that has no result."""
+    with ZipFile(path) as archive:
+        check_size(path, sum(member.file_size for member in archive.infolist()), MAX_BYTES)
+        pages = map(archive.read, filter(_SHEET_FILE.fullmatch, archive.namelist()))
+        found = [cell for xml in pages if b"</f>" in xml for cell in _UNCOMPUTED.findall(xml)]
+    return [
+        (
+            (letters + row).decode(),
+            int(row) - 1,
+            sum((letter - 64) * 26**place for place, letter in enumerate(letters[::-1])) - 1,
+        )
+        for letters, row in found
+    ]
