@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 from .._core._spelling import is_number, to_number
@@ -48,16 +48,21 @@ def find_header(rows: list[list[str]]) -> int:
     return len(rows) - 1
 
 
-def find_decimal(cells: Iterable[str], separator: str) -> tuple[str | None, str | None]:
+def find_decimal(columns: Iterable[Sequence[str]], separator: str) -> tuple[str | None, str | None]:
     """Return the mark of the first number that reads only one way, or one that reads both."""
     doubtful = None
-    for cell in (cell for cell in cells if "," in cell or "." in cell):
-        point, comma = to_number(cell, "."), to_number(cell, ",")
-        if (point is None) != (comma is None):
-            return "." if comma is None else ",", None
-        # A point is a decimal point, unless semicolons suggest another locale.
-        if point != comma and ("," in cell or separator == ";"):
-            doubtful = doubtful or cell
+    for cells in columns:
+        both_ways = []
+        for cell in (cell for cell in cells if "," in cell or "." in cell):
+            point, comma = to_number(cell, "."), to_number(cell, ",")
+            if (point is None) != (comma is None):
+                return "." if comma is None else ",", None
+            both_ways += [cell] * (point != comma)
+        if both_ways and not doubtful:
+            # 1.234 has a decimal point, unless semicolons or whole numbers around it cast doubt.
+            n_whole = sum(cell.isdigit() and cell != "0" for cell in cells)
+            in_doubt = separator == ";" or (separator != "," and n_whole > len(both_ways))
+            doubtful = next((cell for cell in both_ways if in_doubt or "," in cell), None)
     return None, doubtful
 
 

@@ -151,8 +151,8 @@ class GeneTable:
     def _parsed(self) -> Iterator[pd.DataFrame]:
         """Yield the chunks, settling the decimal mark at the first number that has one."""
         file, everything = self.file, range(len(self.file.header))
-        cells = (cell for position in self.positions for cell in self.first_rows[position])
-        file.decimal = file.decimal or find_decimal(cells, file.sep)[0]
+        columns = (self.first_rows[position] for position in self.positions)
+        file.decimal = file.decimal or find_decimal(columns, file.sep)[0]
         text = set(everything) - set(self.positions)
         for n_done, chunk in enumerate(file.chunks(text, file.decimal or _NO_MARK)):
             if not file.decimal and self._unparsed(chunk):

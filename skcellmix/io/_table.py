@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from itertools import islice
@@ -128,7 +129,7 @@ class TableFile:
         doubtful = None
         for chunk in () if self.decimal else chunks:
             cells = chunk.to_numpy()
-            self.decimal, cell = find_decimal(cells.flat, self.sep)
+            self.decimal, cell = find_decimal(cells.T.tolist(), self.sep)
             if self.decimal:
                 break
             doubtful = doubtful or (cell and (chunk.index[(cells == cell).any(axis=1)][0], cell))
@@ -282,7 +283,7 @@ def read_text(path: str | PathLike[str], **options: Any) -> pd.DataFrame:
 
 def clean_name(cell: str) -> str:
     """Trim a name, and drop the apostrophe that keeps a formula as text."""
-    cell = cell.strip()
+    cell = unicodedata.normalize("NFC", cell.strip())
     return cell[1:] if cell[:2] in {"'=", "'+", "'-", "'@"} else cell
 
 

@@ -74,3 +74,19 @@ def test_an_oversized_file_is_refused_under_a_memory_cap(tmp_path):
     result = subprocess.run(["sh", "-c", command, sys.executable], capture_output=True, text=True)
     assert result.returncode == 1
     assert "huge.tsv holds more than 4,096 MiB" in result.stderr
+
+
+@pytest.mark.parametrize("bug", [KeyError, ValueError, ImportError])
+def test_a_bug_of_ours_is_not_shown_as_the_users_mistake(bug, monkeypatch):
+    def run(options):
+        raise bug("ours")
+
+    monkeypatch.setattr("skcellmix.cli._deconvolve.run", run)
+    with pytest.raises(bug, match="ours"):
+        main(["deconvolve", "sig.tsv", "mix.tsv", "-o", "out.tsv"])
+
+
+def test_a_command_leaves_standard_output_as_it_was(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
+    run("deconvolve sig.tsv mix.tsv -o out.tsv")
+    assert sys.stdout.errors == "strict"

@@ -2,6 +2,7 @@
 
 import gzip
 import re
+import unicodedata
 
 import numpy as np
 import openpyxl
@@ -44,6 +45,7 @@ FORMS = {
     "padding": lambda t: each_cell(t, " {} ".format),
     "byte-order mark": lambda t: t.encode("utf-8-sig"),
     "utf-16": lambda t: t.encode("utf-16"),
+    "accents apart from their letters": lambda t: unicodedata.normalize("NFD", t),
     "crlf": lambda t: t.replace("\n", "\r\n"),
     "cr": lambda t: t.replace("\n", "\r"),
     "no last line end": str.rstrip,
@@ -123,6 +125,13 @@ def test_an_ambiguous_number_is_not_guessed(tmp_path):
         read(read_expression, tmp_path / "a.tsv", "gene\ts\nA\t1,234\nB\t7\n")
     assert read_expression(tmp_path / "a.tsv", decimal=".").iat[0, 0] == 1234
     assert read_expression(tmp_path / "a.tsv", decimal=",").iat[0, 0] == 1.234
+
+
+def test_a_point_among_whole_numbers_may_separate_thousands(tmp_path):
+    with pytest.raises(ValueError, match=r"line 3: '1\.187' could hold"):
+        read(read_expression, tmp_path / "a.tsv", "gene\ts\nA\t68\nB\t1.187\nC\t904\n")
+    logs = read(read_expression, tmp_path / "a.tsv", "gene\ts\nA\t0\nB\t1.187\nC\t12.904\n")
+    assert list(logs["s"]) == [0, 1.187, 12.904]
 
 
 def test_a_workbook_with_two_tables_needs_a_sheet(tmp_path):

@@ -1,0 +1,19 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+from skcellmix._core import _sums
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_sums_match_pandas_across_blocks(form, monkeypatch):
+    monkeypatch.setattr(_sums, "BLOCK_ROWS", 16)
+    rng = np.random.default_rng(0)
+    counts, codes, scale = rng.poisson(0.7, (50, 6)), rng.integers(-1, 3, 50), rng.random(50)
+    sums = _sums.sum_by_group(form(counts), codes, scale)
+    groups = pd.DataFrame(counts * scale[:, None])[codes >= 0].groupby(codes[codes >= 0])
+    assert_allclose(sums.mean, groups.mean())
+    assert_allclose(sums.variance, groups.var())
+    assert_allclose(sums.detected, groups.agg(np.count_nonzero))
