@@ -1,16 +1,19 @@
 """Run long work in pieces, through joblib, with a progress bar."""
 
+import os
+import signal
 import threading
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
+from multiprocessing import resource_tracker
 from typing import Any, TypeVar
 
-from joblib import Parallel, delayed
-from joblib.parallel import get_active_backend
+from joblib import Parallel, delayed, effective_n_jobs
+from joblib.parallel import LokyBackend, get_active_backend
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
@@ -49,9 +52,12 @@ def run_tasks(
     Give an array that tasks share as the same object, at the top level of each
     task: joblib then sends it to its workers, or to a Dask cluster, only once.
     """
-    streams = get_active_backend(prefer=prefer)[0].supports_return_generator
+    backend = get_active_backend(prefer=prefer)[0]
+    streams = backend.supports_return_generator
     parallel = Parallel(n_jobs, prefer=prefer, return_as="generator" if streams else "list")
-    outputs = parallel(delayed(_run_task)(function, *task) for task in tasks)
+    spawns = isinstance(backend, LokyBackend) and os.name == "posix"
+    with _sheltering_workers() if spawns and effective_n_jobs(n_jobs) > 1 else nullcontext():
+        outputs = parallel(delayed(_run_task)(function, *task) for task in tasks)
     warned: Counter[tuple[type[Warning], tuple[Any, ...]]] = Counter()
     for done, (result, held) in enumerate(progress(outputs, label, total), 1):
         warned.update(list(dict.fromkeys((type(warning), warning.args) for warning in held)))
@@ -88,6 +94,18 @@ class _SharedLimit:
 
 
 one_blas_thread = _SharedLimit()
+
+
+@contextmanager
+def _sheltering_workers() -> Iterator[None]:
+    """Hold Ctrl-C back while workers start. They inherit that, and print no traceback."""
+    # Starting the tracker later would let the signal through again.
+    resource_tracker.ensure_running()
+    previous = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, previous)
 
 
 def _run_task(function: Callable[..., T], *arguments: Any) -> tuple[T, list[Warning]]:
