@@ -50,7 +50,13 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS, ids=class_name)
+# These match genes by name, where scikit-learn would refuse another order.
+BY_NAME = {"NBResidualNormalizer", "VariableGeneSelector", "DiffusionMapEmbedding"}
+
+
+@pytest.mark.parametrize(
+    "estimator", [e for e in ESTIMATORS if class_name(e) not in BY_NAME], ids=class_name
+)
 def test_column_names(estimator):
     estimator_checks.check_dataframe_column_names_consistency(class_name(estimator), estimator)
 

@@ -14,13 +14,21 @@ def row_blocks(n_rows: int, size: int) -> list[slice]:
 
 
 def take_rows(counts: Matrix, block: slice) -> Matrix:
-    """Return ``counts[block]``, for CSR without the scan of columns that SciPy makes."""
+    """Return ``counts[block]``, which must not be written to.
+
+    For CSR this spares the scan of columns and the copy that SciPy makes.
+    """
     if not isinstance(counts, sparse.csr_array):
         return counts[block]
     ends = counts.indptr[block.start : block.stop + 1]
     entries = slice(ends[0], ends[-1])
-    parts = counts.data[entries], counts.indices[entries], ends - ends[0]
-    return sparse.csr_array(parts, shape=(len(ends) - 1, counts.shape[1]))
+    rows = sparse.csr_array((len(ends) - 1, counts.shape[1]), dtype=counts.dtype)
+    rows.data, rows.indices, rows.indptr = (
+        counts.data[entries],
+        counts.indices[entries],
+        ends - ends[0],
+    )
+    return rows
 
 
 def row_totals(counts: Matrix) -> NDArray:

@@ -47,8 +47,9 @@ def check_input_features(estimator: BaseEstimator, input_features: ArrayLike | N
 
 def _naming_rows(method: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(method)
-    def named(self: BaseEstimator, X: TableLike, *args: Any, **options: Any) -> Any:
-        result, rows = method(self, X, *args, **options), row_names(X)
+    def named(self: "TableTransformerMixin", X: TableLike, *args: Any, **options: Any) -> Any:
+        result = method(self, X, *args, **options)
+        rows = row_names(X, names_first=self._names_first)
         if isinstance(result, pd.DataFrame) and rows is not None:
             result.index = rows
         return result
@@ -59,10 +60,10 @@ def _naming_rows(method: Callable[..., Any]) -> Callable[..., Any]:
 def _checking_order(method: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(method)
     def checked(
-        self: BaseEstimator, X: TableLike, y: Any = None, *args: Any, **options: Any
+        self: "TableTransformerMixin", X: TableLike, y: Any = None, *args: Any, **options: Any
     ) -> Any:
         result = method(self, X, y, *args, **options)
-        if in_another_order(y, row_names(X)):
+        if in_another_order(y, row_names(X, names_first=self._names_first)):
             text = (
                 "y has the rows' names in another order, and the next step of a Pipeline "
                 "may pair them by position. Put y in the rows' order, as in y.loc[X.index]."
@@ -81,6 +82,9 @@ class TableTransformerMixin(TransformerMixin):
     Its pandas output keeps them. And as a Pipeline hands `y` on untouched, its
     ``fit_transform`` does not let labels in another order pass to steps that cannot tell.
     """
+
+    _names_first = False
+    """Whether the estimator reads its tables with that option of `as_table`."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

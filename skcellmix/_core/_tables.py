@@ -99,7 +99,7 @@ def as_table(X: TableLike, *, names_first: bool = False) -> Table:
         return X
     if hasattr(X, "var_names"):
         return _from_cells(X)
-    if type(X).__module__.startswith("polars"):
+    if _is_polars(X):
         return _from_polars(X.to_frame() if len(X.shape) == 1 else X, names_first)
     if isinstance(X, pd.Categorical | pd.CategoricalIndex):
         return replace(as_table(pd.Series(X)), has_row_names=False, has_column_names=False)
@@ -114,8 +114,10 @@ def as_table(X: TableLike, *, names_first: bool = False) -> Table:
     return Table(values, pd.RangeIndex(n_rows), pd.RangeIndex(n_columns), False, False)
 
 
-def row_names(X: TableLike) -> pd.Index | None:
+def row_names(X: TableLike, *, names_first: bool = False) -> pd.Index | None:
     """Return the names of the rows, if there are any, without loading the values."""
+    if names_first and _is_polars(X):
+        X = _from_polars(X[:, :1], names_first)
     if isinstance(X, Table):
         return X.rows if X.has_row_names else None
     if isinstance(X, pd.DataFrame | pd.Series):
@@ -172,6 +174,10 @@ def _from_cells(cells: Any) -> Table:
     if rows is None:
         return Table(values, pd.RangeIndex(values.shape[0]), genes, False, True)
     return Table(values, rows, genes, True, True)
+
+
+def _is_polars(X: object) -> bool:
+    return type(X).__module__.startswith("polars")
 
 
 def _from_polars(X: Any, names_first: bool) -> Table:
