@@ -6,9 +6,12 @@ import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
-from skcellmix import CibersortRegressor, SignatureBuilder, deconvolve
+from skcellmix import CibersortRegressor, deconvolve
 from skcellmix.datasets import make_mixtures
-from tests.data import mixing_experiment
+from skcellmix.exceptions import InputError
+from skcellmix.io import read_expression
+from tests.data import CASES, STORED, public, public_table
+from tests.deconvolution import panel
 
 
 @pytest.fixture
@@ -108,10 +111,9 @@ def test_small_linear_values_are_not_exponentiated(bulk, clean, top):
     assert_same(deconvolve(bulk.signature, Y / Y.max() * top if top else Y / Y.sum()), clean)
 
 
-@pytest.mark.parametrize("name", ["hoek", "cellbench"])
-def test_scale_is_read_rightly_across_platforms(name):
-    cells, labels, Y, _ = mixing_experiment(name)
-    signature = SignatureBuilder().fit(cells, labels).signature_
+@pytest.mark.parametrize(("cells", "name"), [("pbmc3k", "hoek"), ("cellbench", "cellbench")])
+def test_scale_is_read_rightly_across_platforms(cells, name):
+    signature, Y = panel.signature(cells), panel.bulk(name)
     expected = deconvolve(signature, Y)
     for top in (40, 12):
         assert_same(deconvolve(signature, Y / Y.max() * top), expected)
@@ -120,9 +122,27 @@ def test_scale_is_read_rightly_across_platforms(name):
             assert_same(deconvolve(signature, log(Y / Y.sum() * 1e6 + 1)), expected)
 
 
-def test_a_logged_signature_is_reported(bulk):
-    with pytest.warns(UserWarning, match="signature looks log-scaled"):
+@pytest.mark.parametrize("log", [np.log2, np.log, np.log10])
+def test_a_logged_signature_is_an_error(bulk, log):
+    small = read_expression(CASES / "sig.tsv"), read_expression(CASES / "mix.tsv")
+    for signature, mixtures in [(bulk.signature, bulk.mixtures), small]:
+        with pytest.raises(InputError, match="signature looks log-scaled"):
+            deconvolve(log(signature + 1), mixtures)
+
+
+def test_a_logged_signature_is_an_error_beside_logged_mixtures_and_on_abis(bulk):
+    with pytest.raises(InputError, match="signature looks log-scaled"):
         deconvolve(np.log2(bulk.signature + 1), np.log2(bulk.mixtures + 1))
+    signature = np.log2(public_table("data/abis/signature.tsv") + 1)
+    with pytest.raises(InputError, match="signature looks log-scaled"):
+        deconvolve(signature, public("data/abis/bulk.tsv"))
+
+
+@pytest.mark.parametrize("top", [20, 5, 1])
+def test_a_small_linear_signature_is_not_taken_for_logarithms(bulk, clean, top):
+    assert_same(
+        deconvolve(bulk.signature / bulk.signature.max(axis=None) * top, bulk.mixtures), clean
+    )
 
 
 def test_negative_values(bulk):
@@ -175,7 +195,7 @@ def test_genes_named_na_stay_genes(bulk, clean, tmp_path):
 
 
 def test_coverage_is_reported_by_type_and_too_little_is_an_error(bulk):
-    with pytest.warns(UserWarning, match=r"lack 100 of .* 200 genes.*type 0 \d+%"):
+    with pytest.warns(UserWarning, match=r"lack 100 of .* 200 marker genes.*type 0 \d+%"):
         result = deconvolve(bulk.signature, bulk.mixtures[:100])
     assert list(result.attrs["diagnosis"]["coverage"]) == list(bulk.signature)
     without = bulk.mixtures[bulk.signature.idxmax(axis=1) != "type 2"]
@@ -212,3 +232,14 @@ def test_a_gap_is_named(bulk, value):
 def test_identical_cell_types_are_named(bulk):
     with pytest.warns(UserWarning, match="'type 1', 'copy' have identical profiles"):
         deconvolve(bulk.signature.assign(copy=bulk.signature["type 1"]), bulk.mixtures)
+
+
+@pytest.mark.parametrize("name", ["quantile_normalize", "unknown", "flags"])
+def test_a_word_is_not_taken_for_true(bulk, name):
+    with pytest.raises(InputError, match=f"{name} must be True or False"):
+        deconvolve(bulk.signature, bulk.mixtures, **{name: "no"})
+
+
+def test_a_signature_stored_by_the_first_release_gives_the_same_result():
+    stored = pd.read_csv(STORED / "results.tsv", sep="\t", index_col=0)
+    assert_same(deconvolve(STORED / "signature.tsv", STORED / "mixtures.tsv"), stored)

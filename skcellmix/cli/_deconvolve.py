@@ -1,53 +1,82 @@
 """``skcellmix deconvolve``"""
 
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
-from .._core._errors import listing
+import pandas as pd
+
+from .._core._errors import InputError, listing
+from .._core._spelling import is_missing, to_number
 from .._deconvolve import deconvolve
 from ..io import read_expression
-from ..io._table import Table
+from ..io._table import read_text
 from ..io._write import check_output, write_outputs
 from ._messages import say, show
 from ._parser import reading_options
 
+_PASSED_ON = (
+    "method unknown n_permutations quantile_normalize absolute scale min_coverage confidence "
+    "random_state n_jobs"
+)
+
 
 def run(options: Namespace) -> None:
-    """Write CIBERSORT's result table, and print the diagnosis."""
-    inputs = [options.signature, options.mixtures, options.gene_map]
-    check_output(options.output, filter(None, inputs))
+    """Write the result table, and print the diagnosis."""
+    lengths = {"file": True, "none": False}.get(options.gene_lengths, options.gene_lengths)
+    sides = [options.gene_map, options.lineages, options.measured, lengths]
+    inputs = [options.signature, options.mixtures, *sides]
+    check_output(options.output, [Path(path) for path in inputs if isinstance(path, str | Path)])
     reading = reading_options(options)
-    gene_map = None
-    if options.gene_map:
-        pairs = (cells for _, cells in Table(options.gene_map, options.encoding, ".").rows())
-        gene_map = {old: new for old, new, *_ in pairs if new.strip()}
     result = deconvolve(
         read_expression(options.signature, **reading),
         read_expression(options.mixtures, **reading),
-        n_permutations=options.permutations,
-        quantile_normalize=options.quantile_normalize,
-        absolute=options.absolute,
-        scale=options.scale,
-        gene_map=gene_map,
-        min_coverage=options.min_coverage,
-        confidence=options.confidence,
-        random_state=options.random_state,
-        n_jobs=options.n_jobs,
+        gene_map=options.gene_map and _read_pairs(options.gene_map, options.encoding),
+        lineages=options.lineages and _read_pairs(options.lineages, options.encoding),
+        measured=options.measured and _read_measured(options.measured, options.encoding),
+        gene_lengths=lengths,
+        flags=True,
+        **{name: getattr(options, name) for name in _PASSED_ON.split()},
     )
     write_outputs({options.output: result})
     show(_describe(result.attrs["diagnosis"]))
     say(f"Wrote {len(result):,} samples to {options.output}")
 
 
+def _read_pairs(path: Path, encoding: str | None) -> dict[str, str]:
+    """Read a mapping. A header is one more pair, which matches nothing."""
+    table = read_text(path, encoding=encoding, header=None)
+    if table.shape[1] < 2:
+        raise InputError(f"{path} needs two columns: each name, and what it becomes.")
+    pairs = table.iloc[:, :2].itertuples(index=False)
+    return {old.strip(): new.strip() for old, new in pairs if new.strip()}
+
+
+def _read_measured(path: Path, encoding: str | None) -> pd.DataFrame:
+    """Read samples × cell types. What is no number stays text, for the error to show."""
+
+    def number(cell: str) -> float | str | None:
+        if is_missing(cell):
+            return None
+        value = to_number(cell.strip().removesuffix("%").strip(), "," if "," in cell else ".")
+        return cell if pd.isna(value) else value
+
+    table = read_text(path, encoding=encoding)
+    return table.iloc[:, 1:].map(number).set_axis(table.iloc[:, 0].str.strip())
+
+
 def _describe(diagnosis: dict[str, Any]) -> str:
     scales = ", ".join(f"{name} ({n:,} samples)" for name, n in diagnosis["scale"].items())
+    disagree = [name for name, flag in diagnosis["flags"].items() if flag.startswith("markers")]
     return "\n".join(
         [
-            f"Scale: {scales}",
+            f"Method: {diagnosis['method']}",
+            f"Scale: {scales}" + ", divided by gene length" * diagnosis["gene_lengths"],
             f"Gene ids: {diagnosis['id_type']}, {diagnosis['shared_genes']:,} shared",
             "Marker coverage:",
             *(f"  {share:4.0%}  {name}" for name, share in diagnosis["coverage"].items()),
             f"Unexplained samples: {listing(diagnosis['unexplained'], 50) or 'none'}",
+            f"Samples whose markers disagree: {listing(disagree, 50) or 'none'}",
             f"Samples with no fit: {listing(diagnosis['no_fit'], 50) or 'none'}",
         ]
     )

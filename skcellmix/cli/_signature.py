@@ -4,46 +4,56 @@ from argparse import Namespace
 
 import pandas as pd
 
-from .._core._errors import InputError, listing
+from .._core._errors import DataLossWarning, InputError, holding_warnings, listing, warn
 from .._core._parameters import find_name
+from .._core._spelling import is_missing
 from ..deconvolution._signature import SignatureBuilder
 from ..io import Counts, read_counts
+from ..io._table import read_text
 from ..io._write import check_output, write_outputs
 from ._messages import say, show
 from ._parser import reading_options
+from .options import counts_options
+
+# The column that ``skcellmix cluster`` writes.
+CLUSTER = "cluster"
 
 
 def run(options: Namespace) -> None:
     """Write a signature, and print what it was built from."""
-    check_output(options.output, [options.counts])
-    counts = read_counts(options.counts, layer=options.layer, **reading_options(options))
+    check_output(options.output, filter(None, [options.counts, options.labels, options.classes]))
+    if options.classes and (options.labels or options.label):
+        raise InputError("Give either a class file or labels, not both.", "classes")
+    counts = read_counts(options.counts, **counts_options(options), **reading_options(options))
     labels = _labels(counts, options)
-    content = {None: "auto", "cells": "totals", "rna": None}[options.shares]
-    builder = SignatureBuilder(options.markers or "auto", rna_content=content)
+    content = {None: "auto", "cells": "totals", "rna": None}[options.rna_content]
+    builder = SignatureBuilder(options.n_markers or "auto", rna_content=content)
     builder.fit(counts, labels)
     summary = pd.DataFrame(
         {
-            "cells": labels.value_counts(),
+            "cells": builder.n_cells_,
             "markers": {name: len(genes) for name, genes in builder.markers_.items()},
             "rna_content": builder.rna_content_,
-        },
-        index=builder.signature_.columns,
+        }
     )
     if options.validate:
-        summary = summary.join(builder.validate(counts, labels, random_state=options.random_state))
+        # The fit has given these warnings already.
+        with holding_warnings():
+            errors = builder.validate(counts, labels, random_state=options.random_state)
+        summary = summary.join(errors)
     write_outputs({options.output: builder.signature_})
     show(summary.round(3).to_string())
     say(f"Wrote {len(builder.signature_):,} genes to {options.output}")
 
 
-def _labels(counts: Counts, options: Namespace) -> pd.Series:
-    columns = counts.obs.columns
-    if len(columns) and options.label:
-        return counts.obs[find_name(options.label, columns, "column")]
-    if len(columns):
-        raise InputError(
-            f"Name the column of cell types with --label, from {listing(columns, 20)}."
-        )
+def _labels(counts: Counts, options: Namespace) -> pd.Series | pd.DataFrame:
+    if options.classes:
+        table = read_text(options.classes, encoding=options.encoding, header=None)
+        return table.iloc[:, 1:].set_axis(table.iloc[:, 0].str.strip())
+    if options.labels:
+        return _from_file(counts, options)
+    if len(counts.obs.columns):
+        return _column(counts.obs, options.label)
     labels = counts.obs_names.to_series()
     # R and pandas make repeated headers unique as "B", "B.1", "B.2".
     stems = labels.str.replace(r"\.\d+$", "", regex=True)
@@ -51,7 +61,38 @@ def _labels(counts: Counts, options: Namespace) -> pd.Series:
         labels = stems
     if labels.is_unique and len(labels) > 50:
         raise InputError(
-            f"{options.counts} names its cells ({listing(labels, 3)}) but not their types. "
-            "Give an .h5ad file, or a table whose headers are the repeated cell types."
+            f"{options.counts} names its cells ({listing(labels, 3)}) but not their types. Give "
+            "a table of cells and their types, or repeat the cell types as the headers.",
+            "labels",
         )
     return labels
+
+
+def _from_file(counts: Counts, options: Namespace) -> pd.Series:
+    """Read a table of cells and their types, and match it by the cells' names."""
+    table = read_text(options.labels, encoding=options.encoding).map(str.strip)
+    cells, table = pd.Index(table.iloc[:, 0]), table.iloc[:, 1:]
+    only = table.columns[0] if table.shape[1] == 1 else None
+    labels = _column(table, options.label or only).set_axis(cells)
+    labels = labels.mask(labels.map(is_missing))
+    if labels.dropna().str.fullmatch(r"0|[1-9]\d{0,8}").all():
+        labels = pd.to_numeric(labels)
+    if cells.equals(counts.obs_names):
+        return labels
+    known = cells.isin(counts.obs_names)
+    if cells.has_duplicates or not known.any():
+        raise InputError(
+            f"The first column of {options.labels} ({listing(cells, 3)}) must name each cell "
+            f"once, as {options.counts} does ({listing(counts.obs_names, 3)}).",
+            "labels",
+        )
+    if not known.all():
+        text = f"Cell {listing(cells[~known], 3)} of {options.labels} is not in {options.counts}."
+        warn(DataLossWarning(text))
+    return labels.reindex(counts.obs_names)
+
+
+def _column(table: pd.DataFrame, name: str | None) -> pd.Series:
+    if name is None and CLUSTER not in table:
+        raise InputError(f"Name the column of cell types, from {listing(table, 20)}.", "label")
+    return table[find_name(name or CLUSTER, table.columns, "column", "label")]

@@ -1,10 +1,10 @@
 """Simulated signatures and bulk samples."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch, check_random_state
+
+from .._core._parameters import Seed
 
 
 def make_mixtures(
@@ -13,7 +13,7 @@ def make_mixtures(
     n_types: int = 6,
     *,
     noise: float = 0.2,
-    random_state: Any = None,
+    random_state: Seed = None,
 ) -> Bunch:
     """Simulate a signature and bulk samples mixed from it.
 

@@ -1,37 +1,22 @@
-"""CIBERSORT's procedure on arrays: standardise, fit each ν and keep the best.
+"""What both methods do with many samples, permutations and resamples, on arrays.
 
 Here a signature is genes × cell types and mixtures are samples × genes.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._core._blocks import row_blocks
 from .._core._tasks import run_tasks
-from ._nusvr import NuSVRSolver
 
-# Values in one of the solver's arrays. Larger batches fall out of the cache.
-BATCH_VALUES = 32_000
 BATCHES_PER_TASK = 4
-# Permuted and resampled fits feed only ranks and quantiles, so they stop early and
-# run in single precision. That moves a null correlation by about 1% of their SD.
-ROUGH_TOL = 1e-2
-
-
-class Settings(NamedTuple):
-    """What every fit of one run has in common."""
-
-    nus: Sequence[float]
-    C: float
-    tol: float
-    max_iter: int
 
 
 class Fit(NamedTuple):
-    """One row or value per sample, on the standardised scale."""
+    """One row or value per sample. Weights and intercept are on the standardised scale."""
 
     weights: NDArray
     intercept: NDArray
@@ -42,9 +27,20 @@ class Fit(NamedTuple):
     converged: NDArray
 
 
-def standardize_signature(signature: NDArray) -> NDArray:
-    """Apply one mean and one SD to all entries."""
-    return (signature - signature.mean()) / signature.std(ddof=1)
+class Method(Protocol):
+    """A way to fit samples, with its settings."""
+
+    def batch_size(self, signature: NDArray) -> int:
+        """Return the number of samples that are best solved together."""
+
+    def fit_rows(
+        self,
+        signature: NDArray,
+        mixtures: NDArray,
+        rough: bool = False,
+        gene_weights: NDArray | None = None,
+    ) -> Fit:
+        """Fit each row. `rough` fits feed only ranks and quantiles, and may stop early."""
 
 
 def standardize_rows(rows: NDArray) -> NDArray:
@@ -55,6 +51,12 @@ def standardize_rows(rows: NDArray) -> NDArray:
     return np.divide(centred, spread, out=np.zeros_like(centred), where=varies)
 
 
+def correlate_rows(first: NDArray, second: NDArray) -> NDArray:
+    """Return Pearson's correlation of each pair of rows, or 0 where one is constant."""
+    products = standardize_rows(first) * standardize_rows(second)
+    return products.sum(axis=-1) / (first.shape[-1] - 1)
+
+
 def to_fractions(weights: NDArray) -> NDArray:
     """Clip weights at zero and divide by their sum; NaN where none is positive."""
     clipped = np.maximum(weights, 0)
@@ -62,38 +64,30 @@ def to_fractions(weights: NDArray) -> NDArray:
     return clipped / np.where(total > 0, total, np.nan)
 
 
-def goodness_of_fit(
-    signature: NDArray, mixtures: NDArray, weights: NDArray
-) -> tuple[NDArray, NDArray]:
-    """Return the RMSE and the correlation, given standardised tables."""
-    fitted = to_fractions(weights) @ signature.T
-    rmse = np.sqrt(np.mean((fitted - mixtures) ** 2, axis=-1))
-    products = np.sum(standardize_rows(fitted) * mixtures, axis=-1)
-    return rmse, np.where(np.isnan(rmse), np.nan, products / (len(signature) - 1))
+def concatenate(fits: Iterable[Fit]) -> Fit:
+    """Join the fits of consecutive batches."""
+    return Fit(*map(np.concatenate, zip(*fits, strict=True)))
 
 
-def fit_mixtures(
-    signature: NDArray, mixtures: NDArray, settings: Settings, n_jobs: int | None
-) -> Fit:
+def fit_mixtures(method: Method, signature: NDArray, mixtures: NDArray, n_jobs: int | None) -> Fit:
     """Fit every sample to full precision."""
-    signature = standardize_signature(signature)
-    blocks = _task_blocks(len(mixtures), signature, settings)
-    tasks = ((signature, mixtures[block], settings) for block in blocks)
-    return _concatenate(run_tasks(_fit_rows, tasks, len(blocks), label="Samples", n_jobs=n_jobs))
+    blocks = row_blocks(len(mixtures), BATCHES_PER_TASK * method.batch_size(signature))
+    tasks = ((signature, mixtures[block]) for block in blocks)
+    fits = run_tasks(method.fit_rows, tasks, len(blocks), label="Samples", n_jobs=n_jobs)
+    return concatenate(fits)
 
 
 def null_correlations(
+    method: Method,
     signature: NDArray,
     mixtures: NDArray,
-    settings: Settings,
     n_permutations: int,
     seed: int,
     n_jobs: int | None,
 ) -> NDArray:
     """Return the sorted correlations of samples drawn from the pooled values."""
-    signature = standardize_signature(signature)
     pool = mixtures[np.ptp(mixtures, axis=1) > 0].ravel()
-    if not (n_permutations and pool.size):
+    if not pool.size:
         return np.empty(0)
     rng = np.random.default_rng(seed)
 
@@ -101,11 +95,11 @@ def null_correlations(
         rows = range(block.start, block.stop)
         return np.array([rng.choice(pool, len(signature), replace=False) for _ in rows])
 
-    blocks = _task_blocks(n_permutations, signature, settings)
-    tasks = ((signature, draw(block), settings, True) for block in blocks)
-    fits = run_tasks(_fit_rows, tasks, len(blocks), label="Permutations", n_jobs=n_jobs)
+    blocks = row_blocks(n_permutations, BATCHES_PER_TASK * method.batch_size(signature))
+    tasks = ((signature, draw(block), True) for block in blocks)
+    fits = run_tasks(method.fit_rows, tasks, len(blocks), label="Permutations", n_jobs=n_jobs)
     # A draw with no positive weight explains nothing, so it ranks last.
-    return np.sort(np.nan_to_num(_concatenate(fits).correlation, nan=-1.0))
+    return np.sort(np.nan_to_num(concatenate(fits).correlation, nan=-1.0))
 
 
 def p_values(correlation: NDArray, null: NDArray) -> NDArray:
@@ -115,9 +109,9 @@ def p_values(correlation: NDArray, null: NDArray) -> NDArray:
 
 
 def resampled_weights(
+    method: Method,
     signature: NDArray,
     mixtures: NDArray,
-    settings: Settings,
     n_resamples: int,
     seed: int,
     n_jobs: int | None,
@@ -126,66 +120,13 @@ def resampled_weights(
 
     All samples get the same gene weights, so none depends on its batch.
     """
-    signature = standardize_signature(signature)
-    shape = (n_resamples, len(signature))
-    gene_weights = np.random.default_rng(seed).exponential(size=shape)
-    tasks = ((signature, mixture, settings, gene_weights) for mixture in mixtures)
+    gene_weights = np.random.default_rng(seed).exponential(size=(n_resamples, len(signature)))
+    tasks = ((method, signature, mixture, gene_weights) for mixture in mixtures)
     return run_tasks(_resample, tasks, len(mixtures), label="Intervals", n_jobs=n_jobs)
 
 
 def _resample(
-    signature: NDArray, mixture: NDArray, settings: Settings, gene_weights: NDArray
+    method: Method, signature: NDArray, mixture: NDArray, gene_weights: NDArray
 ) -> NDArray:
     copies = np.broadcast_to(mixture, gene_weights.shape)
-    return _fit_rows(signature, copies, settings, True, gene_weights).weights
-
-
-def _batch_size(signature: NDArray, settings: Settings) -> int:
-    return max(1, BATCH_VALUES // (len(signature) * len(settings.nus)))
-
-
-def _task_blocks(n_rows: int, signature: NDArray, settings: Settings) -> list[slice]:
-    return row_blocks(n_rows, BATCHES_PER_TASK * _batch_size(signature, settings))
-
-
-def _concatenate(fits: Any) -> Fit:
-    return Fit(*map(np.concatenate, zip(*fits, strict=True)))
-
-
-def _fit_rows(
-    signature: NDArray,
-    mixtures: NDArray,
-    settings: Settings,
-    rough: bool = False,
-    gene_weights: NDArray | None = None,
-) -> Fit:
-    solver = NuSVRSolver(signature, settings.C, np.float32 if rough else np.float64)
-    n_nus = len(settings.nus)
-    fits = []
-    for batch in row_blocks(len(mixtures), _batch_size(signature, settings)):
-        # Sums round by memory order, and sending a slice to a worker changes that.
-        rows = standardize_rows(np.ascontiguousarray(mixtures[batch]))
-        targets = np.repeat(rows, n_nus, axis=0)
-        nu = np.tile(settings.nus, len(rows))
-        solution = solver.solve(
-            targets,
-            nu,
-            None if gene_weights is None else np.repeat(gene_weights[batch], n_nus, 0),
-            tol=ROUGH_TOL if rough else settings.tol,
-            max_iter=settings.max_iter,
-        )
-        rmse, correlation = goodness_of_fit(signature, targets, solution.coef)
-        best = np.nan_to_num(rmse, nan=np.inf).reshape(-1, n_nus).argmin(axis=1)
-        best += n_nus * np.arange(len(rows))
-        fits.append(
-            Fit(
-                solution.coef[best],
-                solution.intercept[best],
-                np.where(np.isnan(rmse), np.nan, nu)[best],
-                rmse[best],
-                correlation[best],
-                solution.n_iter.reshape(-1, n_nus).max(axis=1),
-                solution.converged.reshape(-1, n_nus).min(axis=1),
-            )
-        )
-    return _concatenate(fits)
+    return method.fit_rows(signature, copies, True, gene_weights).weights

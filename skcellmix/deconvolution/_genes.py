@@ -1,12 +1,15 @@
 """Check labelled expression tables, and match their genes. Rows are genes."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from .._core._errors import DataLossWarning, InputError, listing, warn
+
+GeneMap: TypeAlias = Mapping[str, str] | pd.Series | None
 
 _ENSEMBL = r"ENS[A-Z]*G\d+"
 _MONTHS = "jan|feb|mar|apr|sep|sept|oct|nov|dec"
@@ -16,9 +19,8 @@ _DATE = (
 )
 
 
-def check_table(table: Any, role: str, column: str) -> pd.DataFrame:
+def check_table(table: pd.DataFrame, role: str, column: str) -> pd.DataFrame:
     """Return `table` as floats, or name the first gene and column that is not one."""
-    table = pd.DataFrame(table)
     if table.empty:
         raise InputError(f"The {role} table is empty; got shape {table.shape}.")
     try:
@@ -37,6 +39,21 @@ def check_table(table: Any, role: str, column: str) -> pd.DataFrame:
     return pd.DataFrame(values, table.index, table.columns, copy=False)
 
 
+def refuse_negative(
+    table: pd.DataFrame, role: str, remedy: str = "", parameter: str | None = None
+) -> None:
+    """Name the first negative value of a table."""
+    if table.to_numpy().min() < 0:
+        gene, column = np.argwhere(table.to_numpy() < 0)[0]
+        raise InputError(
+            f"Negative values in data: gene {listing([table.index[gene]])} is "
+            f"{table.iat[gene, column]:g} in {listing([table.columns[column]])} of the "
+            f"{role} table. Z-scored or batch-corrected data cannot be deconvolved; "
+            f"give expression such as TPM.{remedy}",
+            parameter,
+        )
+
+
 def id_type(genes: pd.Index) -> str:
     """Say what kind of identifier most of `genes` are."""
     names = genes.astype(str).str.strip()
@@ -45,13 +62,13 @@ def id_type(genes: pd.Index) -> str:
     return "numbers" if names.str.fullmatch(r"\d+").mean() > 0.5 else "symbols"
 
 
-def date_like(genes: pd.Index) -> np.ndarray:
+def date_like(genes: pd.Index) -> NDArray:
     """Flag names such as ``2-Sep``, which a spreadsheet made of a symbol."""
     return np.asarray(genes.astype(str).str.strip().str.fullmatch(_DATE, case=False))
 
 
 def match_genes(
-    signature: pd.Index, mixtures: pd.Index, gene_map: Any = None
+    signature: pd.Index, mixtures: pd.Index, gene_map: GeneMap = None
 ) -> tuple[pd.Index, pd.Index]:
     """Give each row of both tables a key: rows with one key are one gene.
 
@@ -62,7 +79,7 @@ def match_genes(
     return ours, _respell(_keys(mixtures, gene_map, "mixtures"), ours)
 
 
-def keys_among(needed: pd.Index, genes: pd.Index, gene_map: Any) -> pd.Index:
+def keys_among(needed: pd.Index, genes: pd.Index, gene_map: GeneMap) -> pd.Index:
     """Give `genes` their keys, and require every one of the `needed` keys."""
     keys = _respell(_keys(genes, gene_map, "mixtures"), needed)
     missing = needed[~needed.isin(keys)]
@@ -74,7 +91,7 @@ def keys_among(needed: pd.Index, genes: pd.Index, gene_map: Any) -> pd.Index:
     return keys
 
 
-def merge_repeats(values: np.ndarray, keys: pd.Index) -> pd.DataFrame:
+def merge_repeats(values: NDArray, keys: pd.Index) -> pd.DataFrame:
     """Make one row of each key, sorted by key, from the largest value per column.
 
     Unlike a sum or a mean, the maximum is unharmed by a row that was pasted twice or
@@ -102,11 +119,12 @@ def check_overlap(signature: pd.DataFrame, mixtures: pd.DataFrame, n: int) -> No
         f"The signature and the mixtures share {n} genes. The signature has "
         f"{id_type(signature.index)} ({listing(signature.index, 3)}) and the mixtures "
         f"have {id_type(mixtures.index)} ({listing(mixtures.index, 3)}). Use one kind "
-        "of id in both, or pass a gene_map from one kind to the other."
+        "of id in both, or give a map from one kind to the other.",
+        "gene_map",
     )
 
 
-def align(signature: Any, mixtures: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
+def align(signature: pd.DataFrame, mixtures: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Reduce two labelled tables to their shared genes, in one order."""
     signature = check_table(signature, "signature", "cell type")
     mixtures = check_table(mixtures, "mixtures", "sample")
@@ -132,11 +150,11 @@ def _tidy(names: pd.Index) -> pd.Index:
     return text.str.replace(rf"^({_ENSEMBL})\.\d+$", r"\1", regex=True)
 
 
-def _keys(genes: pd.Index, gene_map: Any, role: str) -> pd.Index:
+def _keys(genes: pd.Index, gene_map: GeneMap, role: str) -> pd.Index:
     keys = _tidy(genes)
     if gene_map is not None:
         if not isinstance(gene_map, Mapping | pd.Series):
-            raise InputError(f"gene_map must be a dict or a Series; got {gene_map!r}.")
+            raise InputError(f"The map must be a dict or a Series; got {gene_map!r}.", "gene_map")
         pairs = pd.Series(gene_map).dropna()
         renamed = dict(zip(_tidy(pairs.index), _tidy(pd.Index(pairs)), strict=True))
         keys = pd.Index([renamed.get(key, key) for key in keys], dtype=object)

@@ -1,76 +1,73 @@
-"""Average cells by type and pick marker genes, on arrays."""
+"""Average cells by type and pick the genes of a signature, on arrays."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse, stats
 
-from .._core._blocks import row_blocks, take_rows
-from .._core._tasks import progress
+from .._core._sums import sum_by_group
+from .._core._tables import Matrix
+from ._anchors import FEWEST_ANCHORS
 
-BLOCK_ROWS = 2048
 # Added to both sides of a fold change, in counts per million, so that a gene seen
 # in a handful of cells does not outrank a well-measured one.
 PSEUDOCOUNT = 10.0
-FEWEST_MARKERS, MOST_MARKERS = 50, 100
+LEAST_FOLD_CHANGE = 1.5
+# With few types, each pair gives more, so that a type's rankings give this many in all.
+MARKERS_PER_PAIR, PICKS_PER_TYPE = 12, 100
+ANCHOR_POOL = 2000
 
 
 class Profiles(NamedTuple):
-    """Expression per million, as cell types × genes, and the cells behind it."""
+    """Expression per million and its standard error, as cell types × genes."""
 
     mean: NDArray
-    squared_error: NDArray
-    n_cells: NDArray
+    error: NDArray
 
 
-def type_profiles(counts: Any, totals: NDArray, codes: NDArray) -> Profiles:
-    """Scale each cell to a million, and average by type. Code -1 skips a cell."""
-    cells = np.flatnonzero(codes >= 0)
-    n_cells = np.bincount(codes[cells])
-    members = sparse.csc_array(
-        (1e6 / totals[cells], (codes[cells], cells)), shape=(len(n_cells), len(codes))
-    )
-    sums, squares = np.zeros((2, len(n_cells), counts.shape[1]))
-    for block in progress(row_blocks(len(codes), BLOCK_ROWS), "Profiles"):
-        values = sparse.csr_array(take_rows(counts, block), dtype=np.float64)
-        weights = members[:, block].tocsr()
-        sums += (weights @ values).toarray()
-        squares += (weights.power(2) @ values.power(2)).toarray()
-    n = n_cells[:, None]
-    mean = sums / n
-    variance = np.maximum(squares - n * mean**2, 0) / np.maximum(n - 1, 1)
-    return Profiles(mean, variance / n, n_cells)
+def type_profiles(counts: Matrix, totals: NDArray, codes: NDArray) -> Profiles:
+    """Pool each type's cells, and scale them to a million. Code -1 skips a cell."""
+    pooled = sum_by_group(counts, codes)
+    depth = pooled.sums.sum(axis=1, keepdims=True)
+    mean = pooled.sums / depth
+    # The variance of the cells' shares, each cell weighing as much as its total.
+    squares = sum_by_group(counts, codes, 1 / np.sqrt(np.where(totals > 0, totals, 1))).squares
+    variance = np.maximum(squares / depth - mean**2, 0)
+    error = np.sqrt(variance / np.maximum(pooled.sizes - 1, 1)[:, None])
+    return Profiles(1e6 * mean, 1e6 * error)
 
 
-def pick_markers(profiles: Profiles, n_markers: int | None) -> list[NDArray]:
-    """Return each type's markers, by falling fold change over the next type.
+def pick_markers(profiles: Profiles, usable: NDArray, n_markers: int | None) -> list[NDArray]:
+    """Return each type's markers among the `usable` genes, best first.
 
-    With `n_markers` None, a type takes the genes that are significantly higher in it
-    than in the other types, up to MOST_MARKERS, and a type that has fewer than
-    FEWEST_MARKERS of those makes up the number from its other genes.
+    A type ranks the genes against each other type in turn, by a cautious fold change. So
+    it keeps its lineage's markers, which a close relative would otherwise cancel. It takes
+    the best of every ranking, then the second best, and so on: `n_markers` genes, or with
+    None the first MARKERS_PER_PAIR of each ranking.
     """
-    mean, squared_error, n_cells = profiles
-    n_others = len(mean) - 1
-    owner = mean.argmax(axis=0)
-    second, top = np.sort(mean, axis=0)[-2:]
-    fold_change = (top + PSEUDOCOUNT) / (second + PSEUDOCOUNT)
-
-    own_error = squared_error[owner, np.arange(len(owner))]
-    error = own_error + (squared_error.sum(axis=0) - own_error) / n_others**2
-    critical = stats.t.isf(0.05, np.maximum(n_cells - 1, 1))[owner]
-    excess = top - (mean.sum(axis=0) - top) / n_others
-    significant = excess > critical * np.sqrt(error)
-
-    ranked = np.argsort(-fold_change, kind="stable")
-    ranked = ranked[fold_change[ranked] > 1]
+    genes = np.flatnonzero(usable)
+    mean = profiles.mean[:, genes] + PSEUDOCOUNT
+    cautious = mean - 2 * profiles.error[:, genes]
+    depth = min(n_markers or max(MARKERS_PER_PAIR, PICKS_PER_TYPE // (len(mean) - 1)), len(genes))
     markers = []
-    for cell_type in range(len(mean)):
-        genes = ranked[owner[ranked] == cell_type]
-        if n_markers is not None:
-            markers.append(genes[:n_markers])
-            continue
-        sure = significant[genes]
-        shortfall = FEWEST_MARKERS - sure.sum()
-        markers.append(genes[sure | (np.cumsum(~sure) <= shortfall)][:MOST_MARKERS])
+    for own, least in zip(mean, cautious, strict=True):
+        fold = least / mean
+        top = np.argpartition(-fold, depth - 1, axis=1)[:, :depth]
+        fold = np.take_along_axis(fold, top, axis=1)
+        rank = (-fold).argsort(axis=1).argsort(axis=1)
+        higher = own[top] > np.take_along_axis(mean, top, axis=1)
+        good = higher if n_markers else fold > LEAST_FOLD_CHANGE
+        order = np.lexsort([-fold[good], rank[good]])
+        picks = top[good][order]
+        first = np.sort(np.unique(picks, return_index=True)[1])
+        markers.append(genes[picks[first[:n_markers]]])
     return markers
+
+
+def pick_anchors(profiles: Profiles, usable: NDArray) -> NDArray:
+    """Return the tenth of the best-expressed `usable` genes that differ least between types."""
+    genes = np.flatnonzero(usable & profiles.mean.any(axis=0))
+    genes = genes[np.argsort(-profiles.mean[:, genes].mean(axis=0), kind="stable")[:ANCHOR_POOL]]
+    spread = np.log(profiles.mean[:, genes] + PSEUDOCOUNT).std(axis=0)
+    n_anchors = len(genes) // 10
+    return genes[np.argsort(spread, kind="stable")[: n_anchors * (n_anchors >= FEWEST_ANCHORS)]]

@@ -1,4 +1,4 @@
-"""A batched interior-point solver for the linear ν-SVR.
+"""A batched interior-point solver for the linear ν-SVR, on arrays.
 
 For each target y it minimises, over the weights w, the intercept b and ε,
 

@@ -1,4 +1,4 @@
-"""Draw cells into simulated bulk samples."""
+"""Draw cells into simulated bulk samples, on arrays."""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -1,4 +1,4 @@
-"""Quantile normalisation, with ties handled as in R's preprocessCore."""
+"""Quantile normalisation, with ties as in R's preprocessCore, on arrays."""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -1,6 +1,6 @@
-"""Tell whether a sample is linear or logged, and whether a signature explains it.
+"""Tell whether a sample or a signature is linear or logged, on arrays.
 
-Both judge one sample at a time, so a sample's answer never depends on its batch.
+Samples are judged one at a time, so a sample's answer never depends on its batch.
 """
 
 from collections.abc import Callable
@@ -8,7 +8,6 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import nnls
-from scipy.stats import rankdata
 
 from ._fractions import standardize_rows
 
@@ -22,6 +21,8 @@ _LOG_OF_BASE = {"log2": np.log(2), "log1p": 1.0, "log10": np.log(10)}
 LOG_RANGE = (1.0, 50.0)
 # Logarithms have no long tail: none is this many times their 90th percentile.
 LONG_TAIL = 6.0
+# The same among all genes, most of which can be near zero.
+LONG_TAIL_OF_ALL = 25.0
 
 
 def detect_scale(signature: NDArray, shared: NDArray, whole: NDArray) -> str | None:
@@ -33,8 +34,9 @@ def detect_scale(signature: NDArray, shared: NDArray, whole: NDArray) -> str | N
     """
     if not LOG_RANGE[0] < whole.max() < LOG_RANGE[1] or np.ptp(shared) == 0:
         return "linear"
-    if shared.max() > LONG_TAIL * np.quantile(shared[shared > 0], 0.9):
-        return "linear"
+    for values, tail in [(shared, LONG_TAIL), (whole, LONG_TAIL_OF_ALL)]:
+        if values.max() > tail * np.quantile(values[values > 0], 0.9):
+            return "linear"
     design = np.c_[signature / signature.max(), np.ones(len(signature))]
     fits = {
         scale: np.log1p(_relative_fit(design, np.expm1(shared * log))) / log
@@ -57,18 +59,19 @@ def detect_scale(signature: NDArray, shared: NDArray, whole: NDArray) -> str | N
     return best if misfit[best] < 0.6 * misfit["log2"] else None
 
 
-def unexplained(signature: NDArray, samples: NDArray, fractions: NDArray) -> NDArray:
-    """Flag the samples whose genes rank no more like their fit than by chance.
+def looks_logged(signature: NDArray, mixtures: NDArray) -> bool:
+    """Say whether a signature has the range and the short tail of logarithms.
 
-    Ranks are used because a few high genes can lift a Pearson correlation alone. The
-    bar is four standard errors of Spearman's, kept between 0.15 and 0.5.
+    That is plain in a large one. In a small one it shows beside linear `mixtures`.
     """
-    n_genes = len(signature)
-    observed = standardize_rows(rankdata(samples, axis=1))
-    fitted = standardize_rows(rankdata(np.nan_to_num(fractions) @ signature.T, axis=1))
-    agreement = np.einsum("ij,ij->i", observed, fitted) / (n_genes - 1)
-    bar = np.clip(4 / np.sqrt(n_genes), 0.15, 0.5)
-    return (agreement < bar) & ~np.isnan(fractions[:, 0])
+    peaks = signature.max(axis=1)
+    if len(peaks) < 20 or not LOG_RANGE[0] < peaks.max() < LOG_RANGE[1] / 2:
+        return False
+    top, middle = np.quantile(peaks, [1, 0.5])
+    if len(peaks) >= 100 and 4 < top < 2.5 * middle:
+        return True
+    their_top, their_middle = np.quantile(mixtures.max(axis=1), [1, 0.5])
+    return bool(top < LONG_TAIL * middle and their_top * middle > 3 * top * their_middle)
 
 
 def _relative_fit(design: NDArray, values: NDArray) -> NDArray:

@@ -7,79 +7,161 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from .._core._alignment import align_labels
 from .._core._errors import InputError, listing
+from .._core._tables import TableLike, as_table
+from ..deconvolution._anchors import find_anchors
+from ..deconvolution._fractions import correlate_rows
+from ..deconvolution._report import OK, UNKNOWN, estimate_columns, sample_flags
 from . import _style
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
 
 MOST_NAMED = 60
 
 
-def plot_fractions(fractions: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Stack each sample's fractions, given samples × types or a ``deconvolve`` table."""
-    table = _cell_types(fractions)
+def plot_fractions(
+    fractions: TableLike, ax: Axes | None = None, *, groups: TableLike = None
+) -> Axes:
+    """Stack each sample's fractions. A triangle marks each flagged sample.
+
+    Parameters
+    ----------
+    fractions : DataFrame of shape (n_samples, n_cell_types)
+        Or a table of :func:`~skcellmix.deconvolve`.
+    ax : Axes, optional
+        Where to draw.
+    groups : array-like of shape (n_samples,), optional
+        Each sample's group, such as its diagnosis. Groups are drawn side by side.
+
+    Returns
+    -------
+    Axes
+    """
+    given = as_table(fractions, names_first=True)
+    codes, names = np.zeros(given.shape[0], dtype=int), pd.Index([])
+    if groups is not None:
+        codes, names = pd.factorize(pd.Index(align_labels(groups, given, "The group")), sort=True)
+    result = given.frame().iloc[np.argsort(codes, kind="stable")]
+    table, flagged = estimate_columns(result), (sample_flags(result) != OK).to_numpy()
     n_samples, n_types = table.shape
     named = n_samples <= MOST_NAMED
     width = np.clip(0.2 * n_samples, 4, 11) + 1.5 + _style.room(table.columns)
     ax = _style.axes(ax, width, max(3.5, 0.2 * n_types) + named * _style.room(table.index))
     tops, edges = table.fillna(0).cumsum(axis=1).to_numpy().T, np.arange(n_samples + 1)
+    colors = [
+        "0.85" if t == UNKNOWN else c for t, c in zip(table, _style.colors(n_types), strict=True)
+    ]
     layers = [
         ax.stairs(top, edges, baseline=bottom, fill=True, color=color)
-        for top, bottom, color in zip(tops, [0, *tops[:-1]], _style.colors(n_types), strict=True)
+        for top, bottom, color in zip(tops, [0, *tops[:-1]], colors, strict=True)
     ]
+    height = tops.max() or 1
     if named:
-        ax.vlines(edges, 0, tops.max(), color="white", linewidth=2)
+        ax.vlines(edges, 0, height, color="white", linewidth=2)
         ax.set_xticks(edges[:-1] + 0.5, _style.labels(table.index), rotation=90)
-    ax.set(xlim=(0, n_samples), ylim=(0, tops.max()), xlabel=None if named else "Sample")
-    ax.set_ylabel("Fraction" if np.isclose(tops.max(), 1) else "Absolute score")
-    _style.side_legend(ax, layers[::-1], table.columns[::-1])
+    ax.set(xlim=(0, n_samples), ylim=(0, height), xlabel=None if named else "Sample")
+    ax.set_ylabel("Fraction" if np.isclose(height, 1) else "Absolute score")
+    if len(names):
+        sizes = np.bincount(codes)
+        ax.vlines(sizes.cumsum()[:-1], 0, height, color="black", linewidth=1.5)
+        above = ax.secondary_xaxis("top")
+        above.set_xticks(sizes.cumsum() - sizes / 2, _style.labels(names))
+        above.tick_params(length=0, pad=12)
+    handles: list[Artist] = [*layers[::-1]]
+    labels = [*table.columns[::-1]]
+    if flagged.any():
+        x = edges[:-1][flagged] + 0.5
+        marks = ax.scatter(
+            x, np.full(len(x), 1.025 * height), 30, "black", marker="v", clip_on=False
+        )
+        handles, labels = [marks, *handles], ["Flagged", *labels]
+    _style.side_legend(ax, handles, labels)
     return ax
 
 
-def plot_agreement(estimated: pd.DataFrame, truth: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Plot estimated against true fractions, matching samples and types by name."""
-    table, truth = _cell_types(estimated).align(pd.DataFrame(truth), join="inner")
+def plot_agreement(estimated: TableLike, truth: TableLike, ax: Axes | None = None) -> Axes:
+    """Plot estimated against true fractions, with each cell type's correlation and error.
+
+    A correlation over all types together is high for any method that knows which types
+    are common, so none is shown.
+
+    Parameters
+    ----------
+    estimated : DataFrame of shape (n_samples, n_cell_types)
+        Or a table of :func:`~skcellmix.deconvolve`.
+    truth : DataFrame of shape (n_samples, n_cell_types)
+        Samples and cell types are matched by name.
+    ax : Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    Axes
+    """
+    given, truth = (
+        as_table(t, names_first=True).frame().rename(index=str, columns=str)
+        for t in (estimated, truth)
+    )
+    table, truth = estimate_columns(given).align(truth, join="inner")
     if table.empty:
         raise InputError(
             "The estimates and the truth share no sample or no cell type. Give both as "
-            f"samples × types with the same names, such as {listing(estimated.index, 2)}."
+            f"samples × types with the same names, such as {listing(given.index, 2)}."
         )
+    labels = [_agreement(name, table[name], truth[name]) for name in table]
     height = max(4.0, 0.21 * table.shape[1])
-    ax = _style.axes(ax, height + 1 + _style.room(table.columns), height)
+    ax = _style.axes(ax, height + 1 + _style.room(labels), height)
     points = [
         ax.scatter(truth[name], table[name], s=20, color=color, linewidths=0)
         for name, color in zip(table.columns, _style.colors(table.shape[1]), strict=True)
     ]
-    ours, theirs = (pd.Series(t.to_numpy().ravel()) for t in (table, truth))
-    rmse = np.sqrt(((ours - theirs) ** 2).mean())
-    limits = np.array([-0.02, 1.05]) * max(ours.max(), theirs.max())
+    limits = np.array([-0.02, 1.05]) * max(table.max(axis=None), truth.max(axis=None))
     ax.axline((0, 0), slope=1, color=_style.FAINT, zorder=0)
     ax.set(xlabel="True fraction", ylabel="Estimated fraction", xlim=limits, ylim=limits)
-    ax.set_title(f"r = {ours.corr(theirs):.2f}, RMSE = {rmse:.3f}")
-    _style.side_legend(ax, points, table.columns)
+    _style.side_legend(ax, points, labels)
     return ax
 
 
-def plot_signature(signature: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Draw a heat map of genes × types, each gene as a share of its highest value."""
-    signature = pd.DataFrame(signature)
-    values = signature.to_numpy(dtype=float)
+def plot_signature(signature: TableLike, ax: Axes | None = None) -> Axes:
+    """Draw a heat map of the marker genes, each as a share of its highest value.
+
+    Parameters
+    ----------
+    signature : DataFrame of shape (n_genes, n_cell_types)
+        Its anchor genes, which mark no type, are not drawn.
+    ax : Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    Axes
+    """
+    table = as_table(signature, names_first=True).frame()
+    table = table[~find_anchors(table.to_numpy(dtype=float))]
+    values = table.to_numpy(dtype=float)
     shares = values / np.maximum(values.max(axis=1, keepdims=True), 1e-300)
     order = np.lexsort([shares.sum(axis=1), shares.argmax(axis=1)])
-    ax = _style.axes(ax, 7 + _style.room(signature.columns), 1.5 + 0.22 * values.shape[1])
+    ax = _style.axes(ax, 7 + _style.room(table.columns), 1.5 + 0.22 * values.shape[1])
     image = ax.imshow(shares[order].T, aspect="auto", cmap="Blues", vmin=0, interpolation="nearest")
-    ax.set_yticks(range(values.shape[1]), _style.labels(signature.columns))
+    ax.set_yticks(range(values.shape[1]), _style.labels(table.columns))
     if len(order) <= MOST_NAMED:
         ax.set_xticks(
-            range(len(order)), _style.labels(signature.index[order]), rotation=90, size="x-small"
+            range(len(order)), _style.labels(table.index[order]), rotation=90, size="x-small"
         )
     ax.set_xlabel("Marker genes")
     ax.figure.colorbar(image, ax=ax, label="Share of the highest")
     return ax
 
 
-def _cell_types(fractions: pd.DataFrame) -> pd.DataFrame:
-    """Drop the statistics that follow the cell types in a result table."""
-    table = pd.DataFrame(fractions)
-    return table.iloc[:, : table.columns.get_loc("P-value")] if "P-value" in table else table
+def _agreement(name: str, estimated: pd.Series, truth: pd.Series) -> str:
+    pairs = np.array([estimated, truth], dtype=float)
+    pairs = pairs[:, ~np.isnan(pairs).any(axis=0)]
+    if not pairs.size:
+        return name
+    rmse = np.sqrt(np.mean((pairs[0] - pairs[1]) ** 2))
+    varies = pairs.shape[1] > 2 and np.ptp(pairs, axis=1).all()
+    correlation = f"r = {correlate_rows(*pairs):.2f}, " if varies else ""
+    return f"{name}: {correlation}RMSE = {rmse:.3f}"

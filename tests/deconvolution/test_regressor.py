@@ -5,13 +5,13 @@ from sklearn.exceptions import ConvergenceWarning
 
 from skcellmix import CibersortRegressor
 from skcellmix.datasets import make_mixtures
-from skcellmix.deconvolution import _fractions
+from skcellmix.deconvolution import _cibersort, _fractions
 from tests.data import public_table, r_table
 
 
 def test_standardisation_matches_r():
     ours = np.c_[
-        _fractions.standardize_signature(r_table("signature").to_numpy()),
+        _cibersort.standardize_signature(r_table("signature").to_numpy()),
         _fractions.standardize_rows(r_table("mixtures").to_numpy().T).T,
     ]
     assert_allclose(ours, r_table("standardized"), atol=1e-8)
@@ -97,12 +97,10 @@ def test_one_in_twenty_shuffled_samples_is_significant():
 
 
 def test_rough_fits_rank_like_exact_ones(bulk):
-    signature = _fractions.standardize_signature(bulk.signature.to_numpy())
+    signature = bulk.signature.to_numpy()
     draws = np.random.default_rng(0).choice(bulk.mixtures.to_numpy().ravel(), (200, 200))
-    settings = CibersortRegressor()._settings()
-    exact, rough = (
-        _fractions._fit_rows(signature, draws, settings, r).correlation for r in (False, True)
-    )
+    method = CibersortRegressor()._method()
+    exact, rough = (method.fit_rows(signature, draws, r).correlation for r in (False, True))
     assert np.nanmean(np.abs(exact - rough)) < 0.03 * np.nanstd(exact)
 
 

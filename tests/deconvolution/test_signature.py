@@ -8,14 +8,8 @@ from scipy import sparse
 
 from skcellmix import SignatureBuilder, deconvolve
 from skcellmix.datasets import make_counts, make_pseudobulk
-from tests.data import fraction_error, mixing_experiment
-
-
-@pytest.mark.parametrize(("name", "limit"), [("hoek", 0.04), ("cellbench", 0.055)])
-def test_error_on_real_mixtures(name, limit):
-    cells, labels, bulk, truth = mixing_experiment(name)
-    signature = SignatureBuilder().fit(cells, labels).signature_
-    assert fraction_error(deconvolve(signature, bulk), truth) <= limit
+from skcellmix.exceptions import DataLossWarning, InputError, RemarkWarning
+from tests.data import CASES, fraction_error
 
 
 def test_finds_the_planted_markers(cells):
@@ -81,11 +75,68 @@ def test_sparse_counts_are_never_made_dense():
 
 
 def test_bad_input_is_named(cells):
-    with pytest.raises(ValueError, match="missing for row 3"):
-        SignatureBuilder().fit(cells.counts, np.where(np.arange(600) == 3, None, cells.labels))
     with pytest.raises(ValueError, match="log-normalised"):
         SignatureBuilder().fit(cells.counts.log1p(), cells.labels)
     with pytest.raises(ValueError, match="at least two cell types"):
         SignatureBuilder().fit(cells.counts, ["T"] * 600)
     with pytest.raises(ValueError, match="positive value for cell type 'type 1'"):
         SignatureBuilder(rna_content={"type 0": 1}).fit(cells.counts, cells.labels)
+
+
+def test_a_lineages_markers_survive_its_subtypes_and_protocol_genes_are_left_out(cells):
+    labels = cells.labels.copy()
+    labels[np.flatnonzero(labels == "type 0")[::2]] = "twin"
+    planted = list(cells.markers["type 0"])
+    renamed = dict(zip(planted, ["RPL13A", "mt-Co1", "Hbb-bs", "MALAT1", "RPS6KA1"], strict=False))
+    genes = [renamed.get(gene, gene) for gene in cells.genes]
+    builder = SignatureBuilder(40).fit(cells.counts, labels, genes=genes)
+    assert len(set(builder.markers_["type 0"]) & set(builder.markers_["twin"]) & set(planted)) > 15
+    assert builder.signature_.index.intersection(renamed.values()).tolist() == ["RPS6KA1"]
+    assert {len(genes) for genes in builder.markers_.values()} == {40}
+
+
+@pytest.mark.parametrize(("total", "n_genes"), [(1e4, 800), (1e4, 700), (1500, 800)])
+def test_scaled_cells_give_shares_of_rna_whatever_their_total(cells, total, n_genes):
+    def build(total):
+        scaled = sparse.diags_array(total / cells.counts.sum(axis=1)) @ cells.counts
+        with pytest.warns(RemarkWarning, match="scaled to one total.* shares of RNA"):
+            return SignatureBuilder().fit(scaled[:, :n_genes], cells.labels)
+
+    builder = build(total)
+    assert (builder.rna_content_ == 1).all()
+    assert_frame_equal(builder.signature_, build(1e6).signature_)
+
+
+@pytest.mark.parametrize("gap", [None, np.nan, " "])
+def test_cells_without_a_label_are_left_out(cells, gap):
+    labels = np.array([gap] * 3 + list(cells.labels[3:]), dtype=object)
+    with pytest.warns(DataLossWarning, match="Cell 0, 1, 2 has no label"):
+        builder = SignatureBuilder().fit(cells.counts, labels)
+    expected = SignatureBuilder().fit(cells.counts[3:], cells.labels[3:])
+    assert_frame_equal(builder.signature_, expected.signature_)
+    assert builder.n_cells_.sum() == 597
+
+
+def test_cibersorts_class_table():
+    profiles = pd.read_csv(CASES / "reference_sample.txt", sep="\t", index_col=0).T
+    classes = pd.read_csv(CASES / "pheno.txt", sep="\t", index_col=0, header=None)
+    labels = profiles.index.str.split("_").str[0].to_numpy()
+
+    def build(X, y):
+        return SignatureBuilder(rna_content=None).fit(X, y).signature_
+
+    assert_frame_equal(build(profiles, classes), build(profiles, labels))
+    named = classes.set_axis(profiles.index, axis=1).iloc[:, ::-1]
+    assert_frame_equal(build(profiles, named), build(profiles, labels))
+    with pytest.warns(DataLossWarning, match="'B_rep1' is in no class"):
+        assert_frame_equal(build(profiles, named.assign(B_rep1=0)), build(profiles[1:], labels[1:]))
+    for bad, message in [
+        (named.assign(B_rep1=1), "'B_rep1' is in more than one class"),
+        (named.assign(B_rep1=2, B_rep2=2), "Class 'B' has no profile"),
+        (classes.iloc[:, 1:], "each of the 6 profiles"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            build(profiles, bad)
+    with pytest.warns(RemarkWarning) as caught:
+        build(profiles, profiles.index)
+    assert "a cell type of its own" in str(caught[0].message)

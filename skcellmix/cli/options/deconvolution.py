@@ -2,14 +2,35 @@
 
 from pathlib import Path
 
-from . import COUNTS, Add, Command, between
+from . import COUNTS, Add, Command, add_counts_options, between
 
 
 def _deconvolve(add: Add) -> None:
     add("signature", type=Path, help="a table of genes x cell types, on a linear scale")
     add("mixtures", type=Path, help="a table of genes x samples")
     add(
+        "--method",
+        choices=["auto", "lognormal", "cibersort"],
+        default="auto",
+        help="default: lognormal for a signature that skcellmix built, otherwise cibersort",
+    )
+    add("--lineages", type=Path, metavar="FILE", help="a table: cell type, its group")
+    add(
+        "--measured",
+        type=Path,
+        metavar="FILE",
+        help="a table of a few samples x cell types or groups, to calibrate all samples",
+    )
+    add("--unknown", action="store_true", help="add the share of RNA from other cells")
+    add(
+        "--gene-lengths",
+        metavar="FILE",
+        help="for read counts, a table: gene, length. 'file' takes the mixtures' own column, "
+        "and 'none' leaves the values as they are",
+    )
+    add(
         "--permutations",
+        dest="n_permutations",
         type=between(int, 0, 10**6),
         default=0,
         metavar="N",
@@ -23,7 +44,7 @@ def _deconvolve(add: Add) -> None:
         default="auto",
         help="of the mixtures (default: auto)",
     )
-    add("--gene-map", type=Path, metavar="FILE", help="a table with a header: old id, new id")
+    add("--gene-map", type=Path, metavar="FILE", help="a table: old id, new id")
     add(
         "--min-coverage",
         type=between(float, 0, 1),
@@ -41,18 +62,33 @@ def _deconvolve(add: Add) -> None:
 
 def _signature(add: Add) -> None:
     add("counts", type=Path, help=COUNTS)
-    add("--label", metavar="COLUMN", help="the cell types in an .h5ad; a table's are its headers")
-    add("--layer", help="the .h5ad layer with raw counts, or 'raw'")
+    add(
+        "--label",
+        metavar="COLUMN",
+        help="the cell types, in an .h5ad or the labels' file (default: cluster); "
+        "a table's are its headers",
+    )
+    add(
+        "--labels",
+        type=Path,
+        metavar="FILE",
+        help="a table of cell names and their types, as 'skcellmix cluster' writes it",
+    )
+    add("--classes", type=Path, metavar="FILE", help="CIBERSORT's class file, for sorted samples")
+    add_counts_options(add)
     add(
         "--markers",
+        dest="n_markers",
         type=between(int, 1, 10**6),
         metavar="N",
         help="for each type (default: automatic)",
     )
     add(
         "--shares",
+        dest="rna_content",
         choices=["cells", "rna"],
-        help="what fractions are of (default: cells, for UMI counts)",
+        help="what fractions are of (default: cells, for UMI counts); in Python, "
+        "rna_content='totals' or None",
     )
     add("--validate", action="store_true", help="print each type's error on held-out cells")
 
