@@ -1,5 +1,7 @@
 """Check labelled expression tables, and match their genes. Rows are genes."""
 
+import re
+from collections import Counter
 from collections.abc import Mapping
 from typing import TypeAlias
 
@@ -12,10 +14,12 @@ from .._core._errors import DataLossWarning, InputError, listing, warn
 GeneMap: TypeAlias = Mapping[str, str] | pd.Series | None
 
 _ENSEMBL = r"ENS[A-Z]*G\d+"
+_VERSIONED = re.compile(rf"^({_ENSEMBL})\.\d+$")
 _MONTHS = "jan|feb|mar|apr|sep|sept|oct|nov|dec"
-_DATE = (
+_DATE = re.compile(
     rf"\d{{1,2}}[-. ]+(?:{_MONTHS})(?:-\d{{2,4}})?|(?:{_MONTHS})-\d\d"
-    r"|\d{4}-\d\d-\d\d(?: 00:00:00)?|\d{1,2}[/.]\d{1,2}[/.]\d{2,4}"
+    r"|\d{4}-\d\d-\d\d(?: 00:00:00)?|\d{1,2}[/.]\d{1,2}[/.]\d{2,4}",
+    re.IGNORECASE,
 )
 
 
@@ -56,15 +60,10 @@ def refuse_negative(
 
 def id_type(genes: pd.Index) -> str:
     """Say what kind of identifier most of `genes` are."""
-    names = genes.astype(str).str.strip()
+    names = genes[:: len(genes) // 1000 + 1].astype(str).str.strip()
     if names.str.match(_ENSEMBL).mean() > 0.5:
         return "Ensembl ids"
     return "numbers" if names.str.fullmatch(r"\d+").mean() > 0.5 else "symbols"
-
-
-def date_like(genes: pd.Index) -> NDArray:
-    """Flag names such as ``2-Sep``, which a spreadsheet made of a symbol."""
-    return np.asarray(genes.astype(str).str.strip().str.fullmatch(_DATE, case=False))
 
 
 def match_genes(
@@ -144,10 +143,10 @@ def _upper(names: pd.Index) -> pd.Index:
     return names.astype(str).str.strip().str.upper()
 
 
-def _tidy(names: pd.Index) -> pd.Index:
-    # map(str) keeps a gene called "nan" a string in every version of pandas.
-    text = pd.Index([str(name).strip() for name in names], dtype=object)
-    return text.str.replace(rf"^({_ENSEMBL})\.\d+$", r"\1", regex=True)
+def _tidy(names: pd.Index) -> list[str]:
+    # str() keeps a gene called "nan" a string in every version of pandas.
+    texts = (str(name).strip() for name in names.tolist())
+    return [_VERSIONED.sub(r"\1", text) if text[:3] == "ENS" else text for text in texts]
 
 
 def _keys(genes: pd.Index, gene_map: GeneMap, role: str) -> pd.Index:
@@ -157,27 +156,28 @@ def _keys(genes: pd.Index, gene_map: GeneMap, role: str) -> pd.Index:
             raise InputError(f"The map must be a dict or a Series; got {gene_map!r}.", "gene_map")
         pairs = pd.Series(gene_map).dropna()
         renamed = dict(zip(_tidy(pairs.index), _tidy(pd.Index(pairs)), strict=True))
-        keys = pd.Index([renamed.get(key, key) for key in keys], dtype=object)
-    dates = date_like(keys)
-    if dates.any():
+        keys = [renamed.get(key, key) for key in keys]
+    if dates := list(filter(_DATE.fullmatch, keys)):
         warn(
             DataLossWarning(
                 f"Gene names in the {role} table look like dates and are left out: "
-                f"{listing(keys[dates])}. A spreadsheet does this to symbols such as SEPT2 "
+                f"{listing(dates)}. A spreadsheet does this to symbols such as SEPT2 "
                 "and MARCH1; restore them from the original file."
             )
         )
-    return keys.where(~dates, None)
+    index = pd.Index(keys, dtype=object)
+    return index.where(~index.isin(dates), None)
 
 
 def _respell(keys: pd.Index, known: pd.Index) -> pd.Index:
-    spelling = _unambiguous(known.dropna().unique().difference(keys.dropna()))
-    unmatched = _unambiguous(keys.dropna().unique().difference(known.dropna()))
-    respelled = {name: spelling[k] for k, name in unmatched.items() if k in spelling}
-    return pd.Index([respelled.get(key, key) for key in keys], dtype=object)
+    """Spell `keys` as in `known`, where only letter case differs and one pair is meant."""
+    theirs, ours = set(keys.dropna().tolist()), set(known.dropna().tolist())
+    spelling = _unambiguous(ours - theirs)
+    unmatched = _unambiguous({name for name in theirs - ours if name.upper() in spelling})
+    respelled = {name: spelling[upper] for upper, name in unmatched.items()}
+    return pd.Index([respelled.get(key, key) for key in keys.tolist()], dtype=object)
 
 
-def _unambiguous(names: pd.Index) -> dict[str, str]:
-    upper = _upper(names)
-    alone = ~upper.duplicated(keep=False)
-    return dict(zip(upper[alone], names[alone], strict=True))
+def _unambiguous(names: set[str]) -> dict[str, str]:
+    times = Counter(name.upper() for name in names)
+    return {name.upper(): name for name in names if times[name.upper()] == 1}

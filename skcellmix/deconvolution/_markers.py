@@ -51,12 +51,11 @@ def pick_markers(profiles: Profiles, usable: NDArray, n_markers: int | None) -> 
     depth = min(n_markers or max(MARKERS_PER_PAIR, PICKS_PER_TYPE // (len(mean) - 1)), len(genes))
     markers = []
     for own, least in zip(mean, cautious, strict=True):
-        fold = least / mean
+        fold = np.where(own > mean, least / mean, 0)
         top = np.argpartition(-fold, depth - 1, axis=1)[:, :depth]
         fold = np.take_along_axis(fold, top, axis=1)
         rank = (-fold).argsort(axis=1).argsort(axis=1)
-        higher = own[top] > np.take_along_axis(mean, top, axis=1)
-        good = higher if n_markers else fold > LEAST_FOLD_CHANGE
+        good = fold > (0 if n_markers else LEAST_FOLD_CHANGE)
         order = np.lexsort([-fold[good], rank[good]])
         picks = top[good][order]
         first = np.sort(np.unique(picks, return_index=True)[1])
