@@ -37,3 +37,10 @@ def test_only_risk_factors_differ_between_outcomes():
     groups = cohort.data.groupby(cohort.target)
     shift = groups.mean().diff().iloc[1] / groups.std().iloc[0]
     assert_allclose(shift, 0.8 * shift.index.isin(cohort.risk_factors), atol=0.12)
+
+
+def test_very_deep_cells_are_negative_binomial_too():
+    counts = make_counts(300, 200, [1], depth=1e7, random_state=0).counts.toarray()
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    assert np.median(counts.sum(axis=1)) == pytest.approx(1e7, rel=0.5)
+    assert np.median(shares.var(axis=0) / shares.mean(axis=0) ** 2) == pytest.approx(0.5, rel=0.2)

@@ -1,19 +1,24 @@
 """Simulated single-cell counts, and bulk samples pooled from cells."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.utils import Bunch, check_random_state
 
 from .._core._alignment import align_labels
 from .._core._blocks import row_blocks
 from .._core._errors import InputError
-from .._core._tables import as_table
+from .._core._parameters import Seed, check_number
+from .._core._tables import TableLike, as_table
 from .._core._tasks import progress
 from ..deconvolution._pseudobulk import draw_cells
+
+THETA = 2.0
+# Most molecules in a block of cells that are drawn one by one.
+MAX_MOLECULES = 2**25
 
 
 def make_counts(
@@ -24,7 +29,7 @@ def make_counts(
     depth: float = 1500.0,
     n_markers: int = 30,
     fold_change: float = 8.0,
-    random_state: Any = None,
+    random_state: Seed = None,
 ) -> Bunch:
     """Simulate sparse negative-binomial UMI counts of several cell types.
 
@@ -57,6 +62,11 @@ def make_counts(
     >>> make_counts(200, 500, random_state=0).counts.shape
     (200, 500)
     """
+    check_number("n_cells", n_cells, 1, integer=True)
+    check_number("n_genes", n_genes, 1, integer=True)
+    check_number("depth", depth, 0, 1e7, above=True)
+    check_number("n_markers", n_markers, 1, integer=True)
+    check_number("fold_change", fold_change, 0, above=True)
     rng = np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
     n_types = len(proportions)
     if n_types * n_markers > n_genes // 2:
@@ -93,13 +103,13 @@ def make_counts(
 
 
 def make_pseudobulk(
-    counts: Any,
-    labels: Any,
+    counts: TableLike,
+    labels: ArrayLike,
     n_samples: int = 50,
     *,
-    genes: Any = None,
+    genes: ArrayLike | None = None,
     n_cells: int = 500,
-    random_state: Any = None,
+    random_state: Seed = None,
 ) -> Bunch:
     """Simulate bulk samples by adding up cells drawn in random proportions.
 
@@ -145,13 +155,18 @@ def make_pseudobulk(
 
 
 def _draw(
-    profiles: np.ndarray, kinds: np.ndarray, totals: np.ndarray, rng: np.random.Generator
+    profiles: NDArray, kinds: NDArray, totals: NDArray, rng: np.random.Generator
 ) -> sparse.csr_array:
     """Draw counts with θ = 2, as a Poisson number of log-series bursts.
 
-    This form of the negative binomial costs one draw a molecule, not one a gene.
+    This form of the negative binomial costs one draw a molecule, not one a gene. So very
+    deep cells are drawn in the usual way.
     """
-    theta = 2.0
+    if totals.sum() > MAX_MOLECULES:
+        mean = profiles[kinds] * totals[:, None]
+        return sparse.csr_array(
+            rng.negative_binomial(THETA, THETA / (THETA + mean)), dtype=np.int32
+        )
     counts = np.zeros((len(kinds), profiles.shape[1]), dtype=np.int32)
     for kind, profile in enumerate(profiles):
         cells = np.flatnonzero(kinds == kind)
@@ -161,7 +176,7 @@ def _draw(
         gene = np.repeat(np.arange(len(profile)), rng.poisson(profile * totals[cells].sum()))
         owners = rng.multinomial(len(gene), totals[cells] / totals[cells].sum())
         cell = rng.permutation(np.repeat(cells, owners))
-        ratio = profile[gene] * totals[cell] / theta
+        ratio = profile[gene] * totals[cell] / THETA
         kept = rng.random(len(gene)) * ratio < np.log1p(ratio)
         bursts = rng.logseries(ratio[kept] / (1 + ratio[kept])).astype(np.int32)
         np.add.at(counts.ravel(), cell[kept] * len(profile) + gene[kept], bursts)
