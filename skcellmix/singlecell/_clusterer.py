@@ -1,6 +1,6 @@
 """The Jaccard-Louvain clusterer."""
 
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -9,20 +9,24 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 from sklearn.neighbors import NearestNeighbors
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from .._core._alignment import align_labels
 from .._core._blocks import row_blocks
 from .._core._estimators import validate
-from .._core._parameters import check_number
-from .._core._tables import as_table
+from .._core._parameters import Seed, check_number
+from .._core._tables import Table, TableLike, as_table, dense
 from .._core._tasks import run_tasks
 from . import _graph
 from ._duplicates import first_twin
+from ._merging import merge_pieces
+from ._sampling import sample_widely
 
-AUTO_NEIGHBORS = 30
-# Cells × neighbours in the graph under max_cells="auto": about a million edges.
-AUTO_LINKS = 300_000
+# The over-clustering under resolution="auto", and the most cells in its graph.
+FINE_NEIGHBORS, FINE_RESOLUTION, FINE_CELLS = 10, 2.0, 10_000
+# At a fixed resolution: k, and cells × k in the graph, which makes about a million edges.
+PLAIN_NEIGHBORS, PLAIN_LINKS = 30, 300_000
 VOTERS = 10
 SILHOUETTE_CELLS = 5000
 
@@ -30,20 +34,27 @@ SILHOUETTE_CELLS = 5000
 class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
     """Louvain's communities in the shared-neighbour graph of the cells.
 
-    Every two cells that share s of their k nearest neighbours are joined, with weight
-    s / (2k − s). A cell outside the graph, or with no edge in it, takes the label
-    that `predict` gives it. The defaults suit naming cell types; Mayer et al. (2018)
-    over-cluster with ``n_neighbors=9, resolution=1.0`` to find contaminants.
+    Two cells that share s of their k nearest neighbours are joined, with weight s / (2k − s).
+    By default the graph is cut finely, so that rare types come apart, and pieces of one type
+    are merged again. A cell outside the graph, or with no edge in it, takes the label that
+    `predict` gives it. The order of the rows does not matter.
 
     Parameters
     ----------
     n_neighbors : int or "auto", default="auto"
-        k. "auto" is 30, or the root of the number of cells if that is less.
-    resolution : float, default=0.3
-        Higher values give more clusters.
+        k. "auto" is 10, or 30 at a fixed `resolution`, and at most the root of the number
+        of cells. Mayer et al. use 9.
+    resolution : float or "auto", default="auto"
+        A number gives Louvain's communities as they are, and more of them the higher it is;
+        Mayer et al. use 1. "auto" cuts finely and merges. Each cell then counts among its own
+        neighbours, and an edge needs two shared ones.
+    max_similarity : float, default=0.37
+        Under ``resolution="auto"``, clusters more alike than this are merged, so higher
+        values give more clusters: try 0.5 for subtypes. Similarity is the cosine between two
+        centres, seen from the average cell, less a penalty for the gap between the clusters.
     max_cells : int, "auto" or None, default="auto"
-        Most cells in the graph; beyond that it holds a random sample. "auto" is
-        300,000 / k, so 10,000 cells at k = 30. None takes every cell.
+        Most cells in the graph. Beyond that it holds a sample, in which small distant groups
+        are kept. "auto" is 10,000, or 300,000 / k at a fixed `resolution`. None takes all.
     n_resamples : int, default=0
         Times to cluster a random 80% of the cells again, for `stability_`.
     random_state : int, RandomState or None, default=None
@@ -65,6 +76,11 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
     n_neighbors_ : int
         The k that was used.
 
+    References
+    ----------
+    Mayer et al. (2018). Developmental diversification of cortical inhibitory interneurons.
+    Nature 555:457. doi:10.1038/nature25999
+
     Examples
     --------
     >>> from sklearn.datasets import make_blobs
@@ -80,45 +96,53 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
     def __init__(
         self,
         n_neighbors: int | str = "auto",
-        resolution: float = 0.3,
+        resolution: float | str = "auto",
         *,
+        max_similarity: float = 0.37,
         max_cells: int | str | None = "auto",
         n_resamples: int = 0,
-        random_state: Any = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.resolution = resolution
+        self.max_similarity = max_similarity
         self.max_cells = max_cells
         self.n_resamples = n_resamples
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Cluster `X`, cells × coordinates."""
+    def fit(self, X: TableLike, y: object = None) -> Self:
+        """Cluster the cells.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_cells, n_coordinates)
+            Coordinates, such as those of :class:`DiffusionMapEmbedding`.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+        """
         check_number("n_neighbors", self.n_neighbors, 1, integer=True, also=("auto",))
-        check_number("resolution", self.resolution, 0, above=True)
+        check_number("resolution", self.resolution, 0, above=True, also=("auto",))
+        check_number("max_similarity", self.max_similarity, -1, 1)
         check_number("max_cells", self.max_cells, 2, integer=True, also=("auto", None))
         check_number("n_resamples", self.n_resamples, 0, integer=True)
-        points = self._check(X, reset=True)
+        points = self._check(as_table(X, names_first=True), reset=True)
         n, rng = len(points), check_random_state(self.random_state)
-        twin = first_twin(points)
-        members = self._choose_members(twin, rng)
-        graph, communities = _cluster(
-            points[members], self.n_neighbors_, self.resolution, rng.randint(2**31 - 1)
-        )
+        members = self._choose_members(points, rng)
+        graph, communities = _cluster(points[members], *self._settings(self.n_neighbors_, rng))
 
-        # Only cells with an edge vote, unless there are none.
-        joined = np.diff(graph.indptr) > 0 if graph.nnz else np.ones(len(members), bool)
-        voters, labels = members[joined], np.full(n, -1)
-        labels[voters] = communities[joined] if graph.nnz else 0
-        labels[voters] = labels[voters][first_twin(points[voters])]
+        voters, labels = members[communities >= 0], np.full(n, -1)
+        self._votes = communities[communities >= 0][first_twin(points[voters])]
         self._voters = NearestNeighbors(n_neighbors=min(VOTERS, self.n_neighbors_, len(voters)))
         self._voters.fit(points[voters])
-        self._votes = labels[voters]
-        rest = np.flatnonzero(labels < 0)
-        if rest.size:
-            labels[rest] = self._predict(points[rest])
+        labels[voters] = self._votes
+        if (labels < 0).any():
+            labels[labels < 0] = self._predict(points[labels < 0])
 
         self.labels_ = _number_by_size(labels)
         self._votes = self.labels_[voters]
@@ -130,50 +154,85 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
         self.stability_ = self._stability(points[members], self.labels_[members], rng)
         return self
 
-    def predict(self, X: ArrayLike) -> NDArray:
-        """Label cells by a vote of the nearest training cells, the nearer the louder."""
-        check_is_fitted(self)
-        return self._predict(self._check(X, reset=False))
+    def predict(self, X: TableLike) -> NDArray:
+        """Label cells by a vote of the nearest training cells, in which nearer ones count more.
 
-    def score(self, X: ArrayLike, y: ArrayLike | None = None) -> float:
-        """Score `predict(X)`: its adjusted Rand index with `y`, or its silhouette.
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_cells, n_coordinates)
+            Coordinates in the same map as those of `fit`.
 
-        A silhouette is −1 where it is undefined, as for a single cluster.
+        Returns
+        -------
+        ndarray of shape (n_cells,)
         """
-        labels = self.predict(X)
+        check_is_fitted(self)
+        return self._predict(self._check(as_table(X, names_first=True), reset=False))
+
+    def score(self, X: TableLike, y: ArrayLike | None = None) -> float:
+        """Score the labels that `predict` gives.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_cells, n_coordinates)
+            Coordinates.
+        y : array-like of shape (n_cells,), optional
+            Known cell types.
+
+        Returns
+        -------
+        float
+            The adjusted Rand index with `y`. Without `y`, the silhouette, which is −1 where
+            it is undefined, as for a single cluster.
+        """
+        check_is_fitted(self)
+        table = as_table(X, names_first=True)
+        points = self._check(table, reset=False)
+        labels = self._predict(points)
         if y is not None:
-            return adjusted_rand_score(y, labels)
+            return adjusted_rand_score(align_labels(y, table, "y"), labels)
         rows = np.random.default_rng(0).permutation(len(labels))[:SILHOUETTE_CELLS]
         if not 1 < len(np.unique(labels[rows])) < len(rows):
             return -1.0
-        return float(silhouette_score(self._check(X, reset=False)[rows], labels[rows]))
+        return float(silhouette_score(points[rows], labels[rows]))
 
-    def _check(self, X: Any, reset: bool) -> NDArray:
-        table = as_table(X, names_first=True)
+    def _check(self, table: Table, reset: bool) -> NDArray:
         points = validate(
             self,
             table,
             reset=reset,
+            accept_sparse="csr",
             dtype=np.float64,
             ensure_all_finite=False,
             ensure_min_samples=2 if reset else 1,
         )
         table.check_finite(points, "cell", "coordinate", "Remove the cell.")
-        return points
+        return np.ascontiguousarray(dense(points))
 
-    def _choose_members(self, twin: NDArray, rng: np.random.RandomState) -> NDArray:
-        """Set k, and return the cells that make up the graph."""
+    def _choose_members(self, points: NDArray, rng: np.random.RandomState) -> NDArray:
+        """Set k, and return the cells that make up the graph, in order of their values."""
+        fine = isinstance(self.resolution, str)
         if isinstance(self.n_neighbors, str):
-            k = min(AUTO_NEIGHBORS, max(round(np.sqrt(len(twin))), 2))
+            k = min(FINE_NEIGHBORS if fine else PLAIN_NEIGHBORS, round(np.sqrt(len(points))))
+            k = max(k, 2)
         else:
             k = self.n_neighbors
+        order = np.argsort(points[:, 0])
+        if not np.diff(points[order, 0]).all():
+            order = np.lexsort(points.T[::-1])
         # More copies of a cell than fill one neighbourhood add nothing but edges.
-        members = np.flatnonzero(pd.Series(twin).groupby(twin).cumcount() <= k)
-        limit = max(AUTO_LINKS // k, 10 * k) if isinstance(self.max_cells, str) else self.max_cells
+        twin = first_twin(points)[order]
+        members = order[pd.Series(twin).groupby(twin).cumcount() <= k]
+        limit = self.max_cells
+        if isinstance(limit, str):
+            limit = max(min(PLAIN_LINKS // k, FINE_CELLS) if fine else PLAIN_LINKS // k, 10 * k)
         if limit is not None and len(members) > limit:
-            members = np.sort(rng.choice(members, limit, replace=False))
+            members = members[sample_widely(points[members], limit, 3 * k, rng)]
         self.n_neighbors_ = min(k, len(members) - 1)
         return members
+
+    def _settings(self, k: int, rng: np.random.RandomState) -> tuple[int, float | str, float, int]:
+        return k, self.resolution, self.max_similarity, rng.randint(2**31 - 1)
 
     def _predict(self, points: NDArray) -> NDArray:
         blocks = row_blocks(len(points), 8192)
@@ -190,30 +249,46 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
         size = max(round(0.8 * len(points)), 2)
         k = min(max(round(0.8 * self.n_neighbors_), 1), size - 1)
         samples = [rng.permutation(len(points))[:size] for _ in range(self.n_resamples)]
-        tasks = [(points[rows], k, self.resolution, rng.randint(2**31 - 1)) for rows in samples]
-        results = run_tasks(_cluster, tasks, len(tasks), label="Stability", n_jobs=self.n_jobs)
+        tasks = [(points[rows], *self._settings(k, rng)) for rows in samples]
+        results = run_tasks(_cluster, tasks, len(tasks), label="Resamples", n_jobs=self.n_jobs)
         overlaps = [
-            _graph.best_overlaps(labels[rows], again, n_clusters)
+            _graph.best_overlaps(labels[rows][again >= 0], again[again >= 0], n_clusters)
             for rows, (_, again) in zip(samples, results, strict=True)
         ]
         return pd.DataFrame(overlaps).mean().to_numpy()
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
 
 def _cluster(
-    points: NDArray, k: int, resolution: float, seed: int
+    points: NDArray, k: int, resolution: float | str, max_similarity: float, seed: int
 ) -> tuple[sparse.csr_array, NDArray]:
+    """Return the graph, and each cell's community: -1 if it has no edge, unless none has."""
     neighbors = NearestNeighbors(n_neighbors=k).fit(points).kneighbors(return_distance=False)
-    graph = _graph.jaccard_graph(neighbors)
-    return graph, _graph.louvain(graph, resolution, seed)
+    with_self = np.c_[np.arange(len(points)), neighbors]
+    fine = isinstance(resolution, str)
+    graph = _graph.jaccard_graph(with_self, least=2) if fine else _graph.jaccard_graph(neighbors)
+    if not graph.nnz:
+        return graph, np.zeros(len(points), dtype=int)
+    joined = np.diff(graph.indptr) > 0
+    labels = _graph.louvain(graph, FINE_RESOLUTION if fine else float(resolution), seed)
+    if fine:
+        labels[joined] = merge_pieces(points[joined], labels[joined], max_similarity)
+        # Pieces have ragged borders, which two votes among neighbours smooth.
+        for _ in range(2):
+            labels = _graph.vote(labels[with_self], joined[with_self] * np.r_[1.5, np.ones(k)])
+    return graph, np.where(joined, labels, -1)
 
 
 def _ask(voters: NearestNeighbors, votes: NDArray, points: NDArray) -> NDArray:
     distances, nearest = voters.kneighbors(points)
-    return _graph.vote(votes[nearest], distances)
+    # A neighbour at distance zero decides alone.
+    return _graph.vote(votes[nearest], 1 / np.maximum(distances, 1e-150))
 
 
 def _number_by_size(labels: NDArray) -> NDArray:
-    _, first, codes, sizes = np.unique(
-        labels, return_index=True, return_inverse=True, return_counts=True
-    )
-    return np.argsort(np.lexsort([first, -sizes]))[codes]
+    _, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    return np.argsort(np.argsort(-sizes, kind="stable"))[codes]

@@ -1,24 +1,24 @@
 """Find the clusters that express markers of cells that should not be there."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array
 
-from .._core._alignment import align_labels
+from .._core._counts import COUNT_OPTIONS
 from .._core._errors import InputError
-from .._core._parameters import check_number, find_name
-from .._core._tables import as_table
-from ._distances import dense
+from .._core._parameters import check_number
+from .._core._sums import sum_by_group
+from .._core._tables import TableLike, as_table, dense
+from ._markers import cluster_codes, name_markers
 
 
 def find_contaminants(
-    counts: Any,
+    counts: TableLike,
     labels: ArrayLike,
-    markers: str | Sequence[Any],
+    markers: str | Sequence[Hashable],
     min_detection: float = 1 / 3,
     *,
     genes: ArrayLike | None = None,
@@ -27,7 +27,7 @@ def find_contaminants(
 
     Parameters
     ----------
-    counts : sparse matrix, array, DataFrame or AnnData of shape (n_cells, n_genes)
+    counts : sparse matrix, array, DataFrame, Counts or AnnData of shape (n_cells, n_genes)
         Raw counts, or any values in which zero means not detected.
     labels : array-like of shape (n_cells,)
         Each cell's cluster.
@@ -52,33 +52,24 @@ def find_contaminants(
     {'size': [4, 2], 'HBB': [0.25, 1.0], 'contaminant': [False, True]}
     """
     check_number("min_detection", min_detection, 0, 1)
-    cells = as_table(counts, names_first=True).with_columns(genes)
-    matrix, names = check_array(cells.matrix(), accept_sparse="csr"), cells.columns
-    clusters = pd.Index(align_labels(labels, cells, "labels"))
-    detected = {}
-    for gene in find_markers(markers, names):
-        values = dense(matrix[:, np.flatnonzero(names == gene)])
-        if values.min() < 0:
+    table = as_table(counts, names_first=True).with_columns(genes)
+    matrix = check_array(table.matrix(), **COUNT_OPTIONS)
+    codes, clusters = cluster_codes(labels, table)
+    names = name_markers(markers, table.columns)
+    wanted = table.columns.isin(names)
+    values = dense(matrix[:, wanted])
+    detected = []
+    for name in names:
+        # A symbol that stands for several genes is detected where any of them is.
+        own = values[:, table.columns[wanted] == name]
+        if not (own >= 0).all():
             raise InputError(
-                f"Marker {gene!r} has negative values, so the data is scaled or "
-                "residuals. Detection is read from raw counts; give those."
+                f"Marker {name!r} has missing or negative values, as scaled data and "
+                "residuals do. Detection is read from raw counts; give those."
             )
-        detected[gene] = values.any(axis=1)
-    groups = pd.DataFrame(detected).groupby(clusters.rename("cluster"))
-    table = groups.mean()
-    flags = (table > min_detection).any(axis=1)
-    table.insert(0, "size", groups.size())
-    return table.assign(contaminant=flags)
-
-
-def find_markers(markers: str | Sequence[Any], names: pd.Index) -> list[Any]:
-    """Return the markers as `names` spells them."""
-    wanted = [markers] if isinstance(markers, str) else list(markers)
-    if not wanted:
-        raise InputError("markers is empty. Name at least one gene.")
-    if isinstance(names, pd.RangeIndex) and isinstance(wanted[0], str):
-        raise InputError(
-            f"Marker {wanted[0]!r} is a name, but the counts have no gene names. Pass "
-            "them as genes=."
-        )
-    return [find_name(marker, names, "marker gene") for marker in wanted]
+        detected.append(own.max(axis=1))
+    groups = sum_by_group(np.column_stack(detected), codes)
+    rates = pd.DataFrame(groups.detected / groups.sizes[:, None], clusters, names)
+    flags = (rates > min_detection).any(axis=1)
+    rates.insert(0, "size", groups.sizes)
+    return rates.assign(contaminant=flags)

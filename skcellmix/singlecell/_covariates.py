@@ -1,61 +1,82 @@
-"""Turn a table of covariates into numeric columns."""
+"""Turn a table of covariates into batches and numeric columns."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from .._core._alignment import align_columns
-from .._core._errors import InputError, listing
+from .._core._errors import InputError, RemarkWarning, listing, warn
+from .._core._tables import Table, TableLike
 
-MAX_TERMS = 200
+# Limits on categories: in the covariate that has most, and in each of the others.
+MAX_BATCHES, MAX_INDICATORS = 1000, 200
 
-Levels = dict[Any, pd.Index | None]
 
-
-def covariate_table(covariates: Any, X: Any, n_cells: int) -> pd.DataFrame:
+def covariate_table(covariates: TableLike | None, cells: Table) -> pd.DataFrame:
     """Return one checked column for each covariate, in the order of the cells."""
     if covariates is None:
-        return pd.DataFrame(index=range(n_cells))
-    return align_columns(covariates, X, "Covariate").infer_objects()
+        return pd.DataFrame(index=cells.rows)
+    return align_columns(covariates, cells, "Covariate").infer_objects()
 
 
-def learn_levels(table: pd.DataFrame) -> Levels:
-    """List the categories of each covariate, or None for a numeric one."""
-    levels: Levels = {
-        name: None if pd.api.types.is_numeric_dtype(values) else pd.Index(values.unique())
-        for name, values in table.items()
-    }
-    for name, categories in levels.items():
-        if categories is not None and len(categories) > MAX_TERMS:
+class Coding:
+    """What `fit` learns of the covariates.
+
+    The one with most categories gives the batches, each with its own intercept. Any other
+    categories become indicator columns, which cost more.
+    """
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        self.names = list(table.columns)
+        self.numeric = [name for name in table if pd.api.types.is_numeric_dtype(table[name])]
+        shares = {
+            name: values.astype(str).value_counts(normalize=True).sort_index()
+            for name, values in table.drop(columns=self.numeric).items()
+        }
+        self.shares = dict(sorted(shares.items(), key=lambda item: -len(item[1])))
+        for rank, (name, found) in enumerate(self.shares.items()):
+            if len(found) > (limit := MAX_INDICATORS if rank else MAX_BATCHES):
+                raise InputError(
+                    f"Covariate {name!r} has {len(found):,} categories, and the limit is "
+                    f"{limit:,}. If it is a measurement, give it as numbers."
+                )
+
+    def encode(self, table: pd.DataFrame) -> tuple[list[NDArray], NDArray]:
+        """Return the numbers and indicators, and each cell's batch: -1 if it is new."""
+        if set(table.columns) != set(self.names):
             raise InputError(
-                f"Covariate {name!r} has {len(categories):,} categories, and the limit "
-                f"is {MAX_TERMS}. If it is a measurement, give it as numbers."
+                f"The model was fitted with covariates [{listing(self.names)}] and now has "
+                f"[{listing(table.columns)}]. Pass the same ones; in a Pipeline, call "
+                "sklearn.set_config(enable_metadata_routing=True) so that they get here.",
+                "covariates",
             )
-    return levels
+        columns = [_finite(table[name]) for name in self.numeric]
+        codes = {name: self._codes(name, table[name]) for name in self.shares}
+        for name in list(codes)[1:]:
+            shares = enumerate(self.shares[name].iloc[1:], 1)
+            columns += [np.where(codes[name] < 0, share, codes[name] == i) for i, share in shares]
+        return columns, next(iter(codes.values()), np.zeros(len(table), dtype=np.intp))
 
-
-def encode(table: pd.DataFrame, levels: Levels) -> list[NDArray]:
-    """Return numbers as they are, and an indicator for each category but the first."""
-    if set(table.columns) != set(levels):
-        raise InputError(
-            f"The model was fitted with covariates [{listing(levels)}] and now has "
-            f"[{listing(table.columns)}]. Pass the same covariates=; in a Pipeline, call "
-            "sklearn.set_config(enable_metadata_routing=True) so that they get here."
-        )
-    columns = []
-    for name, categories in levels.items():
-        if categories is None:
-            columns.append(table[name].to_numpy(dtype=float))
-            if not np.isfinite(columns[-1]).all():
-                raise InputError(f"Covariate {name!r} has infinite values. Correct them.")
-            continue
-        codes = categories.get_indexer(table[name])
+    def _codes(self, name: Hashable, values: pd.Series) -> NDArray:
+        codes = self.shares[name].index.get_indexer(values.astype(str))
         if (codes < 0).any():
-            raise InputError(
-                f"Covariate {name!r} has category {listing(table[name][codes < 0].unique())}"
-                ", which was not there in fit. Fit on cells from every category."
+            warn(
+                RemarkWarning(
+                    f"Covariate {name!r} has category {listing(values[codes < 0].unique())}, "
+                    "which was not there in fit, so it is taken as the average of those that "
+                    "were. To remove its own effect, fit again with its cells."
+                )
             )
-        columns += [(codes == code).astype(float) for code in range(1, len(categories))]
-    return columns
+        return codes
+
+
+def _finite(column: pd.Series) -> NDArray:
+    values = pd.to_numeric(column, errors="coerce").to_numpy(dtype=float)
+    if not np.isfinite(values).all():
+        raise InputError(
+            f"Covariate {column.name!r} is not a finite number for cell "
+            f"{listing(column.index[~np.isfinite(values)])}. Correct it."
+        )
+    return values

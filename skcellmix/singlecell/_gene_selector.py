@@ -1,6 +1,6 @@
 """Select variable genes from normalised expression."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,17 +8,19 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.sparsefuncs import mean_variance_axis
+from sklearn.utils.validation import check_is_fitted
 
 from .._core._errors import RemarkWarning, warn
 from .._core._estimators import TableSelectorMixin, validate
 from .._core._parameters import check_number
-from .._core._tables import as_table
+from .._core._tables import Matrix, TableLike, as_table, dense
+from ._genes import match_genes
 
 
 class VariableGeneSelector(TableSelectorMixin, BaseEstimator):
     """Keep the genes that vary most, in data that is already normalised.
 
-    The rule of :class:`NBResidualNormalizer`, with each value's distance from its
+    The published rule of :class:`NBResidualNormalizer`, with each value's distance from its
     gene's mean as the residual.
 
     Parameters
@@ -42,11 +44,25 @@ class VariableGeneSelector(TableSelectorMixin, BaseEstimator):
     array([2, 5])
     """
 
+    _names_first = True
+
     def __init__(self, z: float = 1.0) -> None:
         self.z = z
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Measure the spread of each gene in `X`, cells × genes, dense or sparse."""
+    def fit(self, X: TableLike, y: object = None) -> Self:
+        """Measure the spread of each gene.
+
+        Parameters
+        ----------
+        X : sparse matrix, array, DataFrame or AnnData of shape (n_cells, n_genes)
+            Normalised expression.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+        """
         check_number("z", self.z)
         table = as_table(X, names_first=True)
         values = validate(
@@ -63,8 +79,27 @@ class VariableGeneSelector(TableSelectorMixin, BaseEstimator):
             self.residual_rms_ = np.sqrt(mean_variance_axis(values, axis=0)[1])
         else:
             self.residual_rms_ = values.std(axis=0, dtype=np.float64)
-        self.support_ = is_variable(self.residual_rms_, self.z)
+        self.support_ = is_variable(self.residual_rms_, self.z, "z")
         return self
+
+    def transform(self, X: TableLike) -> Matrix:
+        """Keep the variable genes.
+
+        Parameters
+        ----------
+        X : sparse matrix, array, DataFrame or AnnData with n_cells rows
+            Named genes may come in any order. Those that are missing count as 0, and a
+            warning counts them.
+
+        Returns
+        -------
+        array or sparse matrix of shape (n_cells, n_variable)
+            Sparse only for a bare sparse matrix, since names need a dense table.
+        """
+        check_is_fitted(self)
+        table, _ = match_genes(self, as_table(X, names_first=True), self.support_)
+        kept = validate(self, table, reset=False, accept_sparse="csr")[:, self.support_]
+        return dense(kept) if table.has_column_names else kept
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -72,7 +107,7 @@ class VariableGeneSelector(TableSelectorMixin, BaseEstimator):
         return tags
 
 
-def is_variable(spread: NDArray, z: float) -> NDArray:
+def is_variable(spread: NDArray, z: float, parameter: str) -> NDArray:
     """Flag the genes whose spread has a z-score above `z`, or else the widest one."""
     deviation = spread.std(ddof=1) if len(spread) > 1 else 0.0
     variable = spread - spread.mean() > z * deviation
@@ -80,7 +115,8 @@ def is_variable(spread: NDArray, z: float) -> NDArray:
         warn(
             RemarkWarning(
                 f"No gene has a z-score above {z:g}, so only the most variable is kept. "
-                "Lower the threshold."
+                "Lower the threshold.",
+                parameter,
             )
         )
         variable[spread.argmax()] = True

@@ -12,8 +12,8 @@ from scipy import sparse
 _IGRAPH_LOCK = threading.Lock()
 
 
-def jaccard_graph(neighbors: NDArray) -> sparse.csr_array:
-    """Join every pair of cells that share s ≥ 1 of k neighbours, by s / (2k − s)."""
+def jaccard_graph(neighbors: NDArray, least: int = 1) -> sparse.csr_array:
+    """Join every pair of cells that share s ≥ `least` of k neighbours, by s / (2k − s)."""
     n, k = neighbors.shape
     index = np.int32 if n * k < 2**31 else np.int64
     starts = np.arange(0, n * k + 1, k, dtype=index)
@@ -21,6 +21,7 @@ def jaccard_graph(neighbors: NDArray) -> sparse.csr_array:
         (np.ones(n * k), neighbors.ravel().astype(index), starts), shape=(n, n)
     )
     graph = (lists @ lists.T).tocsr()
+    graph.data[graph.data < least] = 0
     graph.setdiag(0)
     graph.eliminate_zeros()
     graph.data /= 2 * k - graph.data
@@ -54,14 +55,12 @@ def modularity(graph: sparse.csr_array, labels: NDArray) -> float:
     return float(inside - np.sum(np.bincount(own, shares) ** 2))
 
 
-def vote(labels: NDArray, distances: NDArray) -> NDArray:
-    """Return each row's commonest label, weighted by inverse distance.
-
-    A neighbour at distance zero decides alone.
-    """
-    weights = 1 / np.maximum(distances.astype(np.float64), 1e-150)
+def vote(labels: NDArray, weights: NDArray) -> NDArray:
+    """Return the label with most weight in each row."""
     rows = np.repeat(np.arange(len(labels)), labels.shape[1])
-    votes = sparse.csr_array((weights.ravel(), (rows, labels.ravel())))
+    votes = sparse.csr_array(
+        (np.broadcast_to(weights, labels.shape).ravel(), (rows, labels.ravel()))
+    )
     return votes.toarray().argmax(axis=1)
 
 

@@ -1,116 +1,114 @@
 """Regularised negative-binomial regression of every gene, on arrays.
 
-The likelihood is linear in the counts, so cells with the same covariates can be
-pooled: a fit needs only each pool's size and summed counts. With the cell's total
-as the one covariate, some sixty pools stand for any number of cells.
+A cell's expected count is exp(its batch's intercept + its terms · the slopes).
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.special import digamma
 
 from .._core._blocks import row_blocks, take_rows
+from .._core._tables import Matrix, dense
 from .._core._tasks import run_tasks
+from ._dispersion import own_theta, regularize_theta, tally_counts
+from ._pools import Design, assign_pools, pool_counts, pool_design
+
+T = TypeVar("T")
 
 CLIP = 30.0
-THETA_RANGE = (0.01, 1e5)
-# Cells are pooled where their covariates agree to this many SDs.
-POOL_WIDTH = 0.1
+MAX_STEPS = 100
 # The θ curve is an average over thousands of genes; more cells do not move it.
 THETA_CELLS = 5000
-LOESS_SPAN = 0.33
 # Values in a dense block: one that stays in the cache, and one task's worth.
 CACHE_VALUES, TASK_VALUES = 2**16, 2**23
 
 
-class Pools(NamedTuple):
-    """Groups of cells: their mean design row, their size and their summed counts."""
+class Model(NamedTuple):
+    """A row for each gene."""
 
-    design: NDArray
-    sizes: NDArray
-    counts: Any
+    intercepts: NDArray
+    slopes: NDArray
+    theta: NDArray
+
+    def take(self, genes: NDArray | slice) -> "Model":
+        """Return the model of some genes."""
+        return Model(*(part[genes] for part in self))
+
+    def mean(self, design: Design) -> NDArray:
+        """Return the expected counts, as genes × rows of `design`."""
+        exponent = self.intercepts[:, design.batch] + self.slopes @ design.terms.T
+        return np.exp(np.minimum(exponent, 40))
 
 
 def fit_genes(
-    counts: Any, design: NDArray, cells: NDArray, genes: NDArray, n_jobs: int | None
-) -> tuple[NDArray, NDArray, NDArray]:
-    """Return the coefficients, the regularised θ and the residuals' RMS of `genes`.
+    counts: Matrix, design: Design, n_numeric: int, genes: NDArray, n_jobs: int | None
+) -> tuple[Model, NDArray, NDArray]:
+    """Return the model of `genes`, their residuals' RMS, and which of the fits converged."""
+    sample = _sample_cells(counts)
+    pools = assign_pools(design, n_numeric, sample)
+    pooled, within = pool_design(design, pools)
+    sizes = np.bincount(pools)
+    sums = pool_counts(counts, pools, len(sizes))[genes]
+    blocks = row_blocks(len(genes), max(32, CACHE_VALUES // len(sizes)))
 
-    The model is fitted on `cells`. The first column of `design` is ones, and the
-    others have SD 1 or 0.
-    """
-    pools = _pool(counts, design, cells, genes)
-    sample = cells[:: -(-len(cells) // THETA_CELLS)]
-    sampled = pools if len(sample) == len(cells) else _pool(counts, design, sample, genes)
-    histogram, values = _histogram(sparse.csr_array(counts[sample]), genes)
-    own_theta = _by_gene(_own_theta, sampled, histogram, n_jobs, values)
-    theta = regularize_theta(pools.counts.sum(axis=1) / len(cells), own_theta)
-    coef = _by_gene(_regress, pools, theta, n_jobs)
+    def by_gene(function: Callable[..., tuple], *rows: Matrix, shared: tuple) -> list[NDArray]:
+        tasks = ((*(part[block] for part in rows), *shared) for block in blocks)
+        parts = run_tasks(
+            function, tasks, len(blocks), label="Genes", n_jobs=n_jobs, prefer="threads"
+        )
+        return [np.concatenate(columns) for columns in zip(*parts, strict=True)]
 
-    # Most counts are zero, so take them all as zero, by pools, and correct the rest.
-    squares = _by_gene(_zero_squares, pools, np.c_[coef, theta], n_jobs)
-    all_coef, all_theta = (np.zeros((counts.shape[1], coef.shape[1])), np.ones(counts.shape[1]))
-    all_coef[genes], all_theta[genes] = coef, theta
-    for excess in by_cell(_excess_squares, counts, design, (all_coef, all_theta), n_jobs):
+    sampled = sparse.csr_array(counts[sample])
+    tally, values = tally_counts(sampled)
+    *start, own = by_gene(
+        _fit_poisson,
+        sums,
+        pool_counts(sampled, pools[sample], len(sizes))[genes],
+        tally[genes],
+        shared=(values, np.bincount(pools[sample], minlength=len(sizes)), pooled, sizes),
+    )
+    theta = regularize_theta(sums.sum(axis=1) / len(pools), own)
+    intercepts, slopes, converged, squares = by_gene(
+        _fit_negative_binomial, sums, *start, theta, shared=(pooled, sizes)
+    )
+    # A pool's mean count exceeds that of its mean cell by half the variance of the exponent.
+    intercepts -= np.sum(slopes @ within * slopes, axis=1, keepdims=True) / 2
+    model = Model(intercepts, slopes, theta)
+
+    # Most counts are zero, so they were all taken as zero, by pools. Correct the rest.
+    position = np.zeros(counts.shape[1], dtype=np.intp)
+    position[genes] = np.arange(len(genes))
+    for excess in by_cell(_excess_squares, counts, design, (model.take(position),), n_jobs):
         squares += excess[genes]
-    return coef, theta, np.sqrt(np.maximum(squares, 0) / len(cells))
+    return model, np.sqrt(np.maximum(squares, 0) / len(pools)), converged
 
 
 def by_cell(
-    function: Callable[..., NDArray],
-    counts: Any,
-    design: NDArray,
-    model: tuple[NDArray, ...],
-    n_jobs: int | None,
-) -> Iterator[NDArray]:
-    """Yield ``function(counts, design, *model)`` for consecutive blocks of cells."""
-    blocks = row_blocks(len(design), TASK_VALUES // counts.shape[1])
-    tasks = ((take_rows(counts, block), design[block], *model) for block in blocks)
+    function: Callable[..., T], counts: Matrix, design: Design, shared: tuple, n_jobs: int | None
+) -> Iterator[T]:
+    """Yield ``function(counts, design, *shared)`` for consecutive blocks of cells."""
+    blocks = row_blocks(counts.shape[0], TASK_VALUES // counts.shape[1])
+    tasks = ((take_rows(counts, block), design.take(block), *shared) for block in blocks)
     return run_tasks(
         function, tasks, len(blocks), label="Residuals", n_jobs=n_jobs, prefer="threads"
     )
 
 
-def regularize_theta(mean: NDArray, theta: NDArray) -> NDArray:
-    """Smooth the variance against the mean on log scales, and solve it for θ."""
-    variance = 10 ** loess(np.log10(mean), np.log10(mean + mean**2 / theta))
-    # Where the smoothed variance is not above the mean, the gene is Poisson.
-    excess = np.maximum(variance - mean, mean**2 / THETA_RANGE[1])
-    return np.clip(mean**2 / excess, *THETA_RANGE)
-
-
-def loess(x: NDArray, y: NDArray) -> NDArray:
-    """Smooth by local quadratic regression at a grid of knots, and interpolate."""
-    n_near = int(LOESS_SPAN * len(x))
-    if n_near < 4:
-        return y
-    grid = np.linspace(0, 1, 60)
-    knots = np.union1d(np.quantile(x, grid), x.min() + np.ptp(x) * grid)
-    smoothed = []
-    for knot in knots:
-        distance = np.abs(x - knot)
-        radius = np.partition(distance, n_near - 1)[n_near - 1] + 1e-9
-        near = distance < radius
-        root_weight = (1 - (distance[near] / radius) ** 3) ** 1.5
-        basis = np.vander((x[near] - knot) / radius, 3) * root_weight[:, None]
-        smoothed.append(np.linalg.lstsq(basis, y[near] * root_weight, rcond=None)[0][2])
-    return np.interp(x, knots, smoothed)
-
-
 def residuals(
-    counts: Any, design: NDArray, genes: NDArray, coef: NDArray, theta: NDArray
+    counts: Matrix, design: Design, genes: NDArray, model: Model, compression: float | None
 ) -> NDArray:
     """Return the clipped Pearson residuals of `genes`, in single precision."""
-    selected = counts[:, genes].astype(np.float32)
-    values = selected.toarray() if sparse.issparse(selected) else selected
-    design, coef = design.astype(np.float32), coef.astype(np.float32)
-    inverse_theta = (1 / theta).astype(np.float32)
+    values = dense(counts[:, genes].astype(np.float32))
+    intercepts = np.ascontiguousarray(model.intercepts.T)
+    inverse_theta = (1 / model.theta).astype(np.float32)
     for block in row_blocks(len(values), CACHE_VALUES // len(genes)):
-        mean = design[block] @ coef.T
+        # Summed in double precision, so that a cell's place in its block leaves no trace.
+        exponent = np.dot(design.terms[block], model.slopes.T)
+        exponent += intercepts[design.batch[block]]
+        mean = exponent.astype(np.float32)
         np.exp(np.clip(mean, -40, 40, out=mean), out=mean)
         spread = mean * inverse_theta
         spread += 1
@@ -119,135 +117,126 @@ def residuals(
         part -= mean
         part /= np.sqrt(spread, out=spread)
         np.clip(part, -CLIP, CLIP, out=part)
+        if compression is not None:
+            part[:] = _compress(part, np.float32(compression))
     return values
 
 
-def _excess_squares(counts: Any, design: NDArray, coef: NDArray, theta: NDArray) -> NDArray:
+def _compress(values: NDArray, scale: np.float32) -> NDArray:
+    """Return scale · asinh(values / scale), several times faster than ``np.arcsinh``."""
+    size = np.abs(values) / scale
+    return np.copysign(scale * np.log(size + np.sqrt(size * size + 1)), values)
+
+
+def _sample_cells(counts: Matrix) -> NDArray:
+    """Choose cells at all depths by their counts alone, so that row order does not matter."""
+    weights = np.random.default_rng(0).uniform(1, 2, counts.shape[1])
+    keys = [take_rows(counts, block) @ weights for block in row_blocks(counts.shape[0], 256)]
+    return np.argsort(np.concatenate(keys))[:: -(-counts.shape[0] // THETA_CELLS)]
+
+
+def _fit_poisson(
+    sums: NDArray,
+    sample_sums: NDArray,
+    tally: sparse.csr_array,
+    values: NDArray,
+    sample_sizes: NDArray,
+    pools: Design,
+    sizes: NDArray,
+) -> tuple[NDArray, NDArray, NDArray]:
+    """Return the Poisson intercepts and slopes, and each gene's own θ in the sample."""
+    slopes = np.zeros((len(sums), pools.terms.shape[1]))
+    members = _members(pools.batch)
+    overall, weight = _prior(sums, pools, sizes)
+    intercepts = overall + np.log(
+        (sums @ members + weight) / (np.exp(overall) * (sizes @ members) + weight)
+    )
+    model = Model(intercepts, slopes, np.full(len(sums), np.inf))
+    _regress(model, sums, pools, sizes)
+    theta = own_theta(model.mean(pools), sample_sums, sample_sizes, tally, values)
+    return model.intercepts, model.slopes, theta
+
+
+def _fit_negative_binomial(
+    sums: NDArray,
+    intercepts: NDArray,
+    slopes: NDArray,
+    theta: NDArray,
+    pools: Design,
+    sizes: NDArray,
+) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+    """Refit. Also return convergence, and the squared residuals that zeros would have."""
+    model = Model(intercepts.copy(), slopes.copy(), theta)
+    converged = _regress(model, sums, pools, sizes)
+    mean = model.mean(pools)
+    squares = np.minimum(mean / (1 + mean / theta[:, None]), CLIP**2) @ sizes
+    return model.intercepts, model.slopes, converged, squares
+
+
+def _members(batch: NDArray) -> NDArray:
+    return (batch[:, None] == np.arange(batch.max() + 1)).astype(float)
+
+
+def _prior(sums: NDArray, pools: Design, sizes: NDArray) -> tuple[NDArray, float]:
+    """Return the overall log mean, and the counts with which it pulls on each intercept.
+
+    One count keeps the fit finite for a gene that a batch lacks, and steady in a small batch.
+    """
+    return np.log(sums.sum(axis=1, keepdims=True) / sizes.sum()), float(pools.batch.any())
+
+
+def _regress(model: Model, sums: NDArray, pools: Design, sizes: NDArray) -> NDArray:
+    """Improve `model` in place by Newton's method, and flag the genes that converged.
+
+    The intercepts' block of the Hessian is diagonal. It is eliminated, so that a step
+    solves only for the slopes, however many batches there are.
+    """
+    terms, members, n_terms = pools.terms, _members(pools.batch), pools.terms.shape[1]
+    products = (terms[:, :, None] * terms[:, None, :]).reshape(len(terms), -1)
+    overall, weight = _prior(sums, pools, sizes)
+    # A faint ridge keeps the slope finite for a gene seen only at one end of a covariate.
+    ridge = 1e-3
+    active = np.arange(len(sums))
+    for _ in range(MAX_STEPS):
+        now, y = model.take(active), sums[active]
+        mean, inverse_theta = now.mean(pools), 1 / now.theta[:, None]
+        damping = 1 / (1 + mean * inverse_theta)
+        error = (y - sizes * mean) * damping
+        curvature = (sizes + y * inverse_theta) * mean * damping**2
+        pull = weight * np.exp(now.intercepts - overall[active])
+        diagonal = curvature @ members + pull
+        alone = (error @ members + weight - pull) / diagonal
+        cross = np.stack([curvature * term @ members for term in terms.T], axis=1)
+        coupling = cross / diagonal[:, None]
+        hessian = (curvature @ products).reshape(-1, n_terms, n_terms) + ridge * np.eye(n_terms)
+        gradient = (error @ terms - ridge * now.slopes)[..., None] - cross @ alone[..., None]
+        turn = np.linalg.solve(hessian - coupling @ cross.swapaxes(1, 2), gradient)
+        shift = alone - np.sum(coupling * turn, axis=1)
+        longest = np.maximum(np.abs(shift).max(axis=1), np.abs(turn).max(axis=(1, 2)))
+        brake = np.maximum(longest, 1)[:, None]
+        model.intercepts[active] += shift / brake
+        model.slopes[active] += turn[..., 0] / brake
+        # The error that is left is about the square of the last step.
+        active = active[~(longest < 3e-3)]
+        if not active.size:
+            break
+    return ~np.isin(np.arange(len(sums)), active)
+
+
+def _excess_squares(counts: Matrix, design: Design, model: Model) -> NDArray:
     """Sum, by gene, what each non-zero count adds to the squared residual of a zero."""
     counts = sparse.csr_array(counts)
-    total, inverse_theta = np.zeros(len(theta)), (1 / theta).astype(np.float32)
-    design, coef = design.T.astype(np.float32), coef.T.astype(np.float32)
+    intercepts, slopes, theta = (np.ascontiguousarray(part.T, np.float32) for part in model)
+    total, inverse_theta, terms = np.zeros(len(theta)), 1 / theta, design.terms.astype(np.float32)
     for block in row_blocks(counts.shape[0], CACHE_VALUES * counts.shape[0] // (counts.nnz + 1)):
         ends = counts.indptr[block.start : block.stop + 1]
-        genes = counts.indices[ends[0] : ends[-1]].astype(np.intp)
-        exponent = coef[0][genes]
-        for slopes, values in zip(coef[1:], design[1:, block], strict=True):
-            exponent += slopes[genes] * values.repeat(np.diff(ends))
+        genes, lengths = counts.indices[ends[0] : ends[-1]].astype(np.intp), np.diff(ends)
+        exponent = intercepts.take((design.batch[block] * len(theta)).repeat(lengths) + genes)
+        for slope, values in zip(slopes, terms[block].T, strict=True):
+            exponent += slope.take(genes) * values.repeat(lengths)
         mean = np.exp(exponent.clip(-40, 40))
-        variance = mean * (1 + mean * inverse_theta[genes])
+        variance = mean * (1 + mean * inverse_theta.take(genes))
         errors = counts.data[ends[0] : ends[-1]].astype(np.float32) - mean
         excess = np.minimum(errors**2 / variance, CLIP**2) - np.minimum(mean**2 / variance, CLIP**2)
         total += np.bincount(genes, excess, len(total))
     return total
-
-
-def _zero_squares(design: NDArray, sizes: NDArray, _: Any, model: NDArray) -> NDArray:
-    """Sum, by gene, the squared residuals that counts of zero would have."""
-    mean = np.exp(np.minimum(model[:, :-1] @ design.T, 40))
-    return np.minimum(mean / (1 + mean / model[:, -1:]), CLIP**2) @ sizes
-
-
-def _pool(counts: Any, design: NDArray, cells: NDArray, genes: NDArray) -> Pools:
-    """Pool the cells. The counts come back as genes × pools."""
-    bins = np.rint(design[cells] / POOL_WIDTH).astype(np.int64)
-    order = np.lexsort(bins.T)
-    cells, bins = cells[order], bins[order]
-    first = np.r_[True, (bins[1:] != bins[:-1]).any(axis=1)]
-    # Pools also end where blocks do, so that one block is in memory at a time.
-    blocks = row_blocks(len(cells), 4096)
-    first[[block.start for block in blocks]] = True
-    sums = []
-    for block in blocks:
-        size = block.stop - block.start
-        starts = np.r_[np.flatnonzero(first[block]), size].astype(np.int32)
-        members = sparse.csr_array((np.ones(size), np.arange(size, dtype=np.int32), starts))
-        sums.append(sparse.csr_array(members @ counts[cells[block]]))
-    starts = np.flatnonzero(first)
-    sizes = np.diff(np.r_[starts, len(cells)])
-    means = np.add.reduceat(design[cells], starts) / sizes[:, None]
-    return Pools(means, sizes, sparse.vstack(sums, format="csr").T.tocsr()[genes])
-
-
-def _histogram(counts: sparse.csr_array, genes: NDArray) -> tuple[Any, NDArray]:
-    """Count, for each gene, the cells at each distinct count, and list those counts."""
-    rounded = np.rint(counts.data).astype(np.int64)
-    # Nearly all counts are small, and tallying them is far cheaper than sorting them.
-    n_genes, n_small = counts.shape[1], 32
-    slots = counts.indices * np.int64(n_small + 1) + np.minimum(rounded, n_small)
-    small = np.bincount(slots, minlength=n_genes * (n_small + 1)).reshape(n_genes, -1)
-    large = rounded >= n_small
-    values, columns = np.unique(rounded[large], return_inverse=True)
-    rest = sparse.coo_array(
-        (np.ones(len(columns)), (counts.indices[large], columns)), shape=(n_genes, len(values))
-    )
-    histogram = sparse.hstack([sparse.coo_array(small[:, :-1]), rest], format="csr")
-    return histogram[genes], np.r_[np.arange(n_small), values]
-
-
-def _by_gene(
-    function: Callable[..., NDArray],
-    pools: Pools,
-    per_gene: Any,
-    n_jobs: int | None,
-    *shared: NDArray,
-) -> NDArray:
-    blocks = row_blocks(pools.counts.shape[0], max(32, CACHE_VALUES // len(pools.sizes)))
-    tasks = (
-        (pools.design, pools.sizes, pools.counts[block], per_gene[block], *shared)
-        for block in blocks
-    )
-    parts = run_tasks(function, tasks, len(blocks), label="Genes", n_jobs=n_jobs, prefer="threads")
-    return np.concatenate(list(parts))
-
-
-def _regress(design: NDArray, sizes: NDArray, counts: Any, theta: NDArray) -> NDArray:
-    """Fit a log-link GLM to each row of `counts` by Newton's method."""
-    sums, n_terms = counts.toarray(), design.shape[1]
-    products = (design[:, :, None] * design[:, None, :]).reshape(len(design), -1)
-    coef = np.zeros((len(sums), n_terms))
-    coef[:, 0] = np.log(np.maximum(sums.sum(axis=1), 1e-3) / sizes.sum())
-    # A faint ridge keeps the fit finite for a gene that one batch lacks entirely.
-    ridge = 1e-3 * np.r_[1e-6, np.ones(n_terms - 1)]
-    active = np.arange(len(sums))
-    for _ in range(50):
-        y, inverse_theta = sums[active], 1 / theta[active, None]
-        mean = np.exp(np.minimum(coef[active] @ design.T, 40))
-        damping = 1 / (1 + mean * inverse_theta)
-        gradient = ((y - sizes * mean) * damping) @ design - ridge * coef[active]
-        curvature = ((sizes + y * inverse_theta) * mean * damping**2) @ products
-        hessian = curvature.reshape(-1, n_terms, n_terms) + np.diag(ridge)
-        step = np.linalg.solve(hessian, gradient[..., None])[..., 0]
-        longest = np.abs(step).max(axis=1)
-        coef[active] += step / np.maximum(2 * longest, 1)[:, None]
-        active = active[longest > 1e-4]
-        if not active.size:
-            break
-    return coef
-
-
-def _own_theta(
-    design: NDArray, sizes: NDArray, counts: Any, histogram: Any, values: NDArray
-) -> NDArray:
-    """Return each gene's maximum-likelihood θ at the means of its Poisson fit."""
-    n_genes = counts.shape[0]
-    coef = _regress(design, sizes, counts, np.full(n_genes, np.inf))
-    mean = np.exp(np.minimum(coef @ design.T, 40))
-    shortfall = sizes * mean - counts.toarray()
-    tally = histogram.tocoo()
-
-    def slope(log_theta: NDArray) -> NDArray:
-        theta = np.exp(log_theta)
-        gain = digamma(values[tally.col] + theta[tally.row]) - digamma(theta)[tally.row]
-        return (
-            np.bincount(tally.row, tally.data * gain, n_genes)
-            - np.log1p(mean / theta[:, None]) @ sizes
-            + np.sum(shortfall / (mean + theta[:, None]), axis=1)
-        )
-
-    # Twelve halvings of this range find θ to 0.3%.
-    low, high = np.full(n_genes, np.log(1e-4)), np.full(n_genes, np.log(THETA_RANGE[1]))
-    for _ in range(12):
-        middle = (low + high) / 2
-        rising = slope(middle) > 0
-        low, high = np.where(rising, middle, low), np.where(rising, high, middle)
-    return np.exp((low + high) / 2)

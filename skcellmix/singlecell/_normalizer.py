@@ -1,42 +1,54 @@
 """Normalise counts and select variable genes in one step."""
 
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._core._blocks import row_blocks, row_totals, take_rows
-from .._core._counts import COUNT_OPTIONS, check_counts, is_fractional
+from .._core._counts import COUNT_OPTIONS, WHERE_COUNTS_ARE, check_counts, is_fractional
 from .._core._errors import InputError, RemarkWarning, listing, warn
 from .._core._estimators import TableTransformerMixin, check_input_features, validate
-from .._core._parameters import check_number
-from .._core._tables import as_table
-from . import _covariates
+from .._core._parameters import check_flags, check_number
+from .._core._tables import Matrix, Table, TableLike, as_table
 from . import _negative_binomial as nb
+from ._covariates import Coding, covariate_table
 from ._gene_selector import is_variable
+from ._genes import match_genes
+from ._pools import Design
 
-MIN_CELLS, MIN_SHARE = 3, 0.005
+MIN_CELLS = 3
 
 
 class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
     """Regularised negative-binomial residuals of the variable genes.
 
-    The normalisation of Mayer et al. (2018). Each gene that is detected in at least
-    3 cells and 0.5% of cells is regressed on the log of the cell's total count, with
-    a dispersion shared among genes of similar mean. Selection is part of this step
-    because the residuals of all genes together are dense and huge.
+    Each gene is regressed on the log of the cell's total count, with a dispersion shared
+    among genes of similar mean. A residual says how far a count is from what that predicts.
+    Selection is part of this step because the residuals of all genes are dense and huge.
 
     Parameters
     ----------
-    variable_z : float or None, default=1.0
-        Keep genes whose root sum of squared residuals has a z-score above this.
-        None keeps every gene that passes the detection filter.
+    variable_z : float, "auto" or None, default="auto"
+        "auto" keeps the `n_genes` whose residuals vary most. A number keeps the genes whose
+        root sum of squared residuals has a z-score above it; Mayer et al. use 1. None keeps
+        every gene that passes the detection filter.
+    n_genes : int, default=1000
+        Most genes to keep under ``variable_z="auto"``.
+    min_detection : float, default=0.0
+        Leave out genes detected in under this share of the cells, or in under 3 cells.
+        Mayer et al. use 0.005, which drops the markers of rarer types.
+    compression : float or None, default=3.0
+        Return c·asinh(r / c) for a residual r and this c: small residuals stay as they are,
+        and a few huge ones cannot outweigh the rest. None returns r, clipped to ±30.
     counts_per_gene : bool, default=False
-        Also regress out the counts per detected gene, as the study does. In mixed
+        Also regress out the counts per detected gene, as Mayer et al. do. In mixed
         tissue that removes real differences between cell types.
     n_jobs : int or None, default=None
         Number of joblib workers. Results do not depend on it.
@@ -46,133 +58,212 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
     genes_ : ndarray of shape (n_detected,)
         Positions of the genes that pass the detection filter.
     theta_, residual_rms_ : ndarray of shape (n_detected,)
-        Their regularised θ, and the root mean square of their residuals.
+        Their regularised θ, and the root mean square of their residuals before compression.
     coef_ : ndarray of shape (n_detected, n_terms)
         Their intercepts, and their slopes on the standardised covariates.
+    batch_effects_ : ndarray of shape (n_detected, n_batches)
+        What each batch adds to the intercept. The batches are the categories, sorted as text,
+        of the covariate that has most.
     variable_ : ndarray of shape (n_detected,)
-        Which of them `transform` returns.
+        Which of the genes `transform` returns.
+
+    References
+    ----------
+    Mayer et al. (2018). Developmental diversification of cortical inhibitory interneurons.
+    Nature 555:457. doi:10.1038/nature25999
 
     Examples
     --------
     >>> from skcellmix import NBResidualNormalizer
     >>> from skcellmix.datasets import make_counts
     >>> cells = make_counts(500, 1000, random_state=0)
-    >>> normalizer = NBResidualNormalizer().fit(cells.counts)
+    >>> normalizer = NBResidualNormalizer(n_genes=100).fit(cells.counts)
     >>> cells.markers["type 0"][0] in normalizer.get_feature_names_out(cells.genes)
     True
     """
 
+    _names_first = True
     __metadata_request__fit: ClassVar = {"covariates": True}
     __metadata_request__transform: ClassVar = {"covariates": True}
 
     def __init__(
         self,
-        variable_z: float | None = 1.0,
+        variable_z: float | str | None = "auto",
         *,
+        n_genes: int = 1000,
+        min_detection: float = 0.0,
+        compression: float | None = 3.0,
         counts_per_gene: bool = False,
         n_jobs: int | None = None,
     ) -> None:
         self.variable_z = variable_z
+        self.n_genes = n_genes
+        self.min_detection = min_detection
+        self.compression = compression
         self.counts_per_gene = counts_per_gene
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any = None, covariates: Any = None) -> Self:
+    def fit(self, X: TableLike, y: object = None, covariates: TableLike | None = None) -> Self:
         """Fit every gene's model, and find the variable genes.
 
         Parameters
         ----------
-        X : sparse matrix, array, DataFrame or AnnData of shape (n_cells, n_genes)
+        X : sparse matrix, array, DataFrame, Counts or AnnData of shape (n_cells, n_genes)
             Raw counts.
         y : None
             Ignored.
         covariates : DataFrame, Series or array with n_cells rows, optional
-            More to regress out. Text and categorical columns are categories.
+            More to regress out. Text and categorical columns are categories, so give
+            batches that are coded 0, 1, 2 as ``.astype("category")``.
+
+        Returns
+        -------
+        self
         """
         self._fit(X, covariates)
         return self
 
-    def transform(self, X: Any, covariates: Any = None) -> NDArray:
-        """Return the residuals of cells under the fitted model, as float32.
+    def transform(self, X: TableLike, covariates: TableLike | None = None) -> NDArray:
+        """Compute the residuals of cells under the fitted model.
 
-        `covariates` is needed if it was given to `fit`.
+        Parameters
+        ----------
+        X : sparse matrix, array, DataFrame, Counts or AnnData with n_cells rows
+            Raw counts. Named genes may come in any order. Those that are missing get a
+            residual of 0, and a warning counts them.
+        covariates : DataFrame, Series or array with n_cells rows, optional
+            Needed if they were given to `fit`. A new batch counts as the average one.
+
+        Returns
+        -------
+        float32 ndarray of shape (n_cells, n_variable)
         """
         check_is_fitted(self)
-        X = as_table(X, names_first=True)
-        counts = check_counts(validate(self, X, reset=False, **COUNT_OPTIONS), X)
-        table = _covariates.covariate_table(covariates, X, counts.shape[0])
-        terms, filled = self._terms(X, counts, table)
-        return self._residuals(counts, self._design(terms), filled)
+        variable = self.genes_[self.variable_]
+        table, absent = match_genes(self, as_table(X, names_first=True), variable)
+        counts = check_counts(validate(self, table, reset=False, **COUNT_OPTIONS), table)
+        totals = _totals(counts, table)
+        # The total makes up for the share of counts that the missing genes had in the fit.
+        present = 1 - self._shares[absent[self.genes_]].sum()
+        terms, batch = self._terms(counts, totals, covariate_table(covariates, table))
+        terms[:, 0] -= np.log(present)
+        result = self._residuals(counts, self._design(terms, batch), totals)
+        result[:, absent[variable]] = 0
+        return result
 
-    def fit_transform(self, X: Any, y: Any = None, covariates: Any = None) -> NDArray:
-        """Fit to `X` and return its residuals."""
+    def fit_transform(
+        self, X: TableLike, y: object = None, covariates: TableLike | None = None
+    ) -> NDArray:
+        """Fit to `X` and compute its residuals.
+
+        Parameters
+        ----------
+        X, y, covariates
+            As for `fit`.
+
+        Returns
+        -------
+        float32 ndarray of shape (n_cells, n_variable)
+        """
         return self._residuals(*self._fit(X, covariates))
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray:
-        """Return the names of the variable genes."""
+        """Name the variable genes.
+
+        Parameters
+        ----------
+        input_features : array-like of shape (n_genes,), optional
+            The names of all genes, where `fit` had none.
+
+        Returns
+        -------
+        ndarray of shape (n_variable,)
+        """
         check_is_fitted(self)
         return check_input_features(self, input_features)[self.genes_[self.variable_]]
 
-    def _fit(self, X: Any, covariates: Any) -> tuple[Any, NDArray, NDArray]:
-        check_number("variable_z", self.variable_z, also=(None,))
-        X = as_table(X, names_first=True)
-        counts = validate(self, X, reset=True, ensure_min_samples=MIN_CELLS, **COUNT_OPTIONS)
-        counts = check_counts(counts, X)
+    def _fit(self, X: TableLike, covariates: TableLike | None) -> tuple[Matrix, Design, NDArray]:
+        check_number("variable_z", self.variable_z, also=("auto", None))
+        check_number("n_genes", self.n_genes, 1, integer=True)
+        check_number("min_detection", self.min_detection, 0, 1)
+        check_number("compression", self.compression, 0, 100, above=True, also=(None,))
+        check_flags(counts_per_gene=self.counts_per_gene)
+        table = as_table(X, names_first=True)
+        counts = validate(self, table, reset=True, ensure_min_samples=MIN_CELLS, **COUNT_OPTIONS)
+        counts = check_counts(counts, table)
         if is_fractional(counts):
-            warn(
-                RemarkWarning(
-                    "The values are not whole numbers, but the model is of raw counts. "
-                    "AnnData usually keeps them in .layers['counts'] or .raw.X."
-                )
-            )
-        table = _covariates.covariate_table(covariates, X, counts.shape[0])
-        self._levels = _covariates.learn_levels(table)
-        terms, filled = self._terms(X, counts, table)
-        cells = np.flatnonzero(filled)
-        least = max(MIN_CELLS, MIN_SHARE * len(cells))
-        self.genes_ = np.flatnonzero(_detections(counts, axis=0) >= least)
-        if not self.genes_.size:
+            text = "The values are not whole numbers, but the model is of raw counts."
+            warn(RemarkWarning(f"{text} {WHERE_COUNTS_ARE}"))
+        totals, columns = _totals(counts, table), covariate_table(covariates, table)
+        filled = totals > 0
+        self.genes_ = self._detected_genes(counts, filled.sum())
+        self._coding = Coding(columns[filled])
+        terms, batch = self._terms(counts, totals, columns)
+        self._centre, spread = terms[filled].mean(axis=0), terms[filled].std(axis=0)
+        self._spread = np.where(spread > 1e-9 * np.abs(self._centre), spread, np.inf)
+        design = self._design(terms, batch)
+        self._fit_genes(counts if filled.all() else counts[filled], design.take(filled))
+        self.variable_ = self._select_genes()
+        return counts, design, totals
+
+    def _detected_genes(self, counts: Matrix, n_cells: int) -> NDArray:
+        least = max(MIN_CELLS, self.min_detection * n_cells)
+        genes = np.flatnonzero(_detections(counts, axis=0) >= least)
+        if not genes.size:
             raise InputError(
                 f"No gene is detected in {np.ceil(least):.0f} cells or more. Remove "
                 "empty droplets, and check that rows are cells."
             )
-        self._centre, spread = terms[cells].mean(axis=0), terms[cells].std(axis=0)
-        self._spread = np.where(spread > 1e-9 * np.abs(self._centre), spread, np.inf)
-        design = self._design(terms)
-        self.coef_, self.theta_, self.residual_rms_ = nb.fit_genes(
-            counts, design, cells, self.genes_, self.n_jobs
-        )
-        self.variable_ = np.ones(len(self.genes_), dtype=bool)
-        if self.variable_z is not None:
-            self.variable_ = is_variable(self.residual_rms_, self.variable_z)
-        return counts, design, filled
+        return genes
 
-    def _terms(self, X: Any, counts: Any, table: Any) -> tuple[NDArray, NDArray]:
-        """Return the covariates of every cell, and which cells have any counts."""
-        totals = row_totals(counts)
-        filled = totals > 0
-        if not filled.all():
+    def _fit_genes(self, counts: Matrix, design: Design) -> None:
+        n_numeric = 1 + self.counts_per_gene + len(self._coding.numeric)
+        model, self.residual_rms_, converged = nb.fit_genes(
+            counts, design, n_numeric, self.genes_, self.n_jobs
+        )
+        if not converged.all():
+            names = check_input_features(self, None)[self.genes_[~converged]]
             warn(
-                RemarkWarning(
-                    f"Cell {listing(X.rows[~filled])} has no counts, "
-                    "so its residuals are zero and say nothing. Remove it."
+                ConvergenceWarning(
+                    f"The fit of gene {listing(names)} had not settled after {nb.MAX_STEPS} "
+                    "steps, so its residuals are rough. Look for extreme covariate values."
                 )
             )
-        columns = [np.log(np.where(filled, totals, 1))]
+        level = np.exp(model.intercepts) @ np.bincount(design.batch) / len(design.batch)
+        self.coef_, self.theta_ = np.c_[np.log(level), model.slopes], model.theta
+        self.batch_effects_ = model.intercepts - self.coef_[:, :1]
+        self._shares = level / level.sum()
+
+    def _select_genes(self) -> NDArray:
+        if self.variable_z is None:
+            return np.ones(len(self.genes_), dtype=bool)
+        if isinstance(self.variable_z, str):
+            return np.argsort(np.argsort(-self.residual_rms_, kind="stable")) < self.n_genes
+        return is_variable(self.residual_rms_, self.variable_z, "variable_z")
+
+    def _terms(
+        self, counts: Matrix, totals: NDArray, covariates: pd.DataFrame
+    ) -> tuple[NDArray, NDArray]:
+        """Return every cell's terms, before they are standardised, and its batch."""
+        own = [np.log(np.where(totals > 0, totals, 1))]
         if self.counts_per_gene:
-            columns.append(totals / np.maximum(_detections(counts, axis=1), 1))
-        return np.column_stack(columns + _covariates.encode(table, self._levels)), filled
+            own.append(totals / np.maximum(_detections(counts, axis=1), 1))
+        given, batch = self._coding.encode(covariates)
+        return np.column_stack(own + given), batch
 
-    def _design(self, terms: NDArray) -> NDArray:
-        return np.c_[np.ones(len(terms)), (terms - self._centre) / self._spread]
+    def _design(self, terms: NDArray, batch: NDArray) -> Design:
+        return Design((terms - self._centre) / self._spread, batch)
 
-    def _residuals(self, counts: Any, design: NDArray, filled: NDArray) -> NDArray:
-        kept = self.variable_
-        model = self.genes_[kept], self.coef_[kept], self.theta_[kept]
-        result, start = np.empty((len(design), kept.sum()), dtype=np.float32), 0
-        for part in nb.by_cell(nb.residuals, counts, design, model, self.n_jobs):
+    def _residuals(self, counts: Matrix, design: Design, totals: NDArray) -> NDArray:
+        # A new batch has the code -1, which picks this last column.
+        intercepts = self.coef_[:, :1] + np.pad(self.batch_effects_, [(0, 0), (0, 1)])
+        model = nb.Model(intercepts, self.coef_[:, 1:], self.theta_).take(self.variable_)
+        shared = self.genes_[self.variable_], model, self.compression
+        result, start = np.empty((len(totals), len(model.theta)), dtype=np.float32), 0
+        for part in nb.by_cell(nb.residuals, counts, design, shared, self.n_jobs):
             result[start : start + len(part)] = part
             start += len(part)
-        result[~filled] = 0
+        result[totals == 0] = 0
         return result
 
     def __sklearn_tags__(self) -> Tags:
@@ -183,11 +274,26 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
         return tags
 
 
-def _detections(counts: Any, axis: int) -> NDArray:
+def _totals(counts: Matrix, table: Table) -> NDArray:
+    totals = row_totals(counts)
+    if not totals.all():
+        warn(
+            RemarkWarning(
+                f"Cell {listing(table.rows[totals == 0])} has no counts, so its residuals are "
+                "zero and say nothing. Remove it."
+            )
+        )
+    return totals
+
+
+def _detections(counts: Matrix, axis: int) -> NDArray:
     """Count the positive values along an axis, a block of cells at a time."""
-    parts = []
-    for block in row_blocks(counts.shape[0], 2048):
-        found = sparse.csr_array(take_rows(counts, block) > 0)
-        by_cell = np.diff(found.indptr)
-        parts.append(by_cell if axis else np.bincount(found.indices, minlength=found.shape[1]))
-    return np.concatenate(parts) if axis else np.sum(parts, axis=0)
+    by_gene, by_cell = np.zeros(counts.shape[1], dtype=int), np.zeros(counts.shape[0], dtype=int)
+    for block in row_blocks(counts.shape[0], 256):
+        found = sparse.csr_array(take_rows(counts, block))
+        found = found if found.data.all() else found > 0
+        if axis:
+            by_cell[block] = np.diff(found.indptr)
+        else:
+            by_gene += np.bincount(found.indices, minlength=len(by_gene))
+    return by_cell if axis else by_gene

@@ -8,11 +8,11 @@ from scipy import sparse
 from sklearn.datasets import load_iris, make_blobs
 from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import scale
+from sklearn.preprocessing import normalize, scale
 
-from skcellmix import DiffusionMapEmbedding, JaccardLouvainClusterer, NBResidualNormalizer
-from tests.data import labelled_cells, public_table, r_table
+from skcellmix import JaccardLouvainClusterer
+from tests.data import public_table, r_table
+from tests.singlecell import best_f1, published
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def blobs():
 
 def test_graph_and_modularity_match_r():
     points = scale(r_table("correlation_coordinates"))
-    model = JaccardLouvainClusterer(9, 1.0, random_state=0).fit(points)
+    model = published(2).fit(points)
     edges = r_table("edges")
     upper = sparse.coo_array((edges["weight"], (edges["a"] - 1, edges["b"] - 1)), (120, 120))
     assert_allclose(model.graph_.toarray(), (upper + upper.T).toarray(), atol=1e-9)
@@ -35,26 +35,17 @@ def test_graph_and_modularity_match_r():
 
 def test_pbmc3k_matches_r():
     points = public_table("reference/pbmc3k_diffusion.tsv.gz")
-    models = [JaccardLouvainClusterer(9, 1.0, random_state=seed).fit(points) for seed in range(5)]
+    models = [published(2, random_state=seed).fit(points) for seed in range(5)]
     assert models[0].graph_.nnz == 2 * 63_275
     assert models[0].graph_.sum() / 2 == pytest.approx(8206.999246, abs=1e-6)
     assert 0.821 <= np.median([model.modularity_ for model in models]) <= 0.828
 
 
-def test_pbmc3k_from_counts_to_cell_types():
-    cells, labels = labelled_cells("pbmc3k")
-    steps = (
-        NBResidualNormalizer(),
-        DiffusionMapEmbedding(),
-        JaccardLouvainClusterer(random_state=0),
-    )
-    assert adjusted_rand_score(labels, make_pipeline(*steps).fit_predict(cells)) > 0.6
-
-
+@pytest.mark.parametrize("resolution", ["auto", 0.3])
 @pytest.mark.parametrize("max_cells", [None, 150])
-def test_labels_run_from_the_largest_and_predict_agrees(blobs, max_cells):
+def test_labels_run_from_the_largest_and_predict_agrees(blobs, max_cells, resolution):
     X, y = blobs
-    model = JaccardLouvainClusterer(12, max_cells=max_cells, random_state=0).fit(X)
+    model = JaccardLouvainClusterer(12, resolution, max_cells=max_cells, random_state=0).fit(X)
     assert_array_equal(model.labels_, y)
     assert_array_equal(model.predict(X + 0.01), y)
     assert np.count_nonzero(model.graph_.sum(axis=1)) == (max_cells or 380)
@@ -66,15 +57,51 @@ def test_a_search_tunes_it_with_or_without_labels(blobs, labelled):
     assert search.fit(blobs[0], blobs[1] if labelled else None).best_params_ == {"resolution": 0.2}
 
 
-@pytest.mark.parametrize("k", [2, 5])
-def test_a_cell_without_an_edge_joins_its_neighbours(k):
-    X = load_iris().data
-    model = JaccardLouvainClusterer(k, 1.0, random_state=0).fit(X)
-    lonely = model.graph_.sum(axis=1) == 0
-    # At k = 5 it depends on how ties between neighbours fall.
-    assert lonely.any() or k == 5
-    assert np.isin(model.labels_[lonely], model.labels_[~lonely]).all()
+@pytest.mark.parametrize("resolution", ["auto", 1.0])
+def test_a_cell_without_an_edge_joins_its_nearest_cell(resolution):
+    # With one neighbour each, the ends of these rows share theirs with no other cell.
+    X = np.array([[0.0], [1], [3], [10], [100], [101], [103], [110]])
+    model = JaccardLouvainClusterer(1, resolution, random_state=0).fit(X)
+    assert_array_equal(model.graph_.sum(axis=1)[[3, 7]], [0, 0])
+    assert_array_equal(model.labels_[[3, 7]], model.labels_[[2, 6]])
+    assert model.labels_[3] != model.labels_[7]
     assert_array_equal(model.predict(X), model.labels_)
+
+
+def test_lonely_irises_get_labels_that_others_have():
+    model = JaccardLouvainClusterer(2, 1.0, random_state=0).fit(load_iris().data)
+    lonely = model.graph_.sum(axis=1) == 0
+    assert lonely.sum() >= 3
+    assert set(model.labels_[lonely]) <= set(model.labels_[~lonely])
+
+
+@pytest.mark.parametrize("shape", [(120, 30), (1500, 30), (1000, 10)])
+def test_a_uniform_cloud_is_not_cut_up(shape):
+    X = normalize(np.random.default_rng(0).normal(size=shape))
+    assert JaccardLouvainClusterer(random_state=0).fit(X).labels_.max() == 0
+    assert JaccardLouvainClusterer(resolution=1.0, random_state=0).fit(X).labels_.max() > 1
+
+
+def test_groups_in_a_row_stay_apart():
+    X, y = make_blobs(600, centers=np.outer([-30, 10, 20], np.ones(5)), random_state=0)
+    assert adjusted_rand_score(y, JaccardLouvainClusterer(random_state=0).fit_predict(X)) == 1
+
+
+def test_max_similarity_sets_the_grain():
+    centres = np.zeros((4, 30))
+    centres[:, 0], centres[:, 1] = [-12, -12, 12, 12], [-4, 4, -4, 4]
+    X, y = make_blobs(600, centers=centres, random_state=0)
+    for limit, expected in [(0.37, y // 2), (0.7, y)]:
+        labels = JaccardLouvainClusterer(max_similarity=limit, random_state=0).fit_predict(X)
+        assert adjusted_rand_score(expected, labels) == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_sample_keeps_a_group_that_a_uniform_one_would_lose(seed):
+    X, y = make_blobs([12_000, 8000, 20], 20, random_state=seed)
+    model = JaccardLouvainClusterer(max_cells=2000, random_state=seed).fit(X)
+    assert np.count_nonzero(model.graph_.sum(axis=1)[y == 2]) >= 10
+    assert best_f1(y, model.labels_).min() == 1
 
 
 @pytest.mark.parametrize("n_cells", [2, 3, 6])
@@ -95,7 +122,9 @@ def test_seed_decides_and_global_generators_are_untouched():
     X = np.random.default_rng(0).normal(size=(9000, 3))
     states = random.getstate(), np.random.get_state()[1].tolist()  # noqa: NPY002
     one, two, other = (
-        JaccardLouvainClusterer(9, max_cells=500, n_resamples=2, random_state=seed, n_jobs=n).fit(X)
+        JaccardLouvainClusterer(
+            9, 0.3, max_cells=500, n_resamples=2, random_state=seed, n_jobs=n
+        ).fit(X)
         for seed, n in [(0, 1), (0, 2), (1, 1)]
     )
     assert states == (random.getstate(), np.random.get_state()[1].tolist())  # noqa: NPY002

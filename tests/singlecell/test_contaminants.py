@@ -8,8 +8,10 @@ from skcellmix import (
     JaccardLouvainClusterer,
     NBResidualNormalizer,
     find_contaminants,
+    make_clustering_pipeline,
 )
 from skcellmix.datasets import make_counts
+from tests.data import labelled_cells
 
 
 @pytest.mark.parametrize("setting", [{}, {"n_neighbors": 9, "resolution": 1.0}])
@@ -38,3 +40,17 @@ def test_bad_input_is_named(cells):
         find_contaminants(cells.counts, cells.labels, ["GENE12"])
     with pytest.raises(ValueError, match="negative values"):
         find_contaminants(cells.counts.toarray() - 1, cells.labels, "gene12", genes=cells.genes)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_platelets_of_pbmc3k_are_flagged(seed):
+    cells, types = labelled_cells("pbmc3k")
+    labels = make_clustering_pipeline(random_state=seed).fit_predict(cells)
+    flagged = find_contaminants(cells, labels, "PPBP")["contaminant"].to_numpy()[labels]
+    assert np.sum(types[flagged] == "Platelet") >= 10
+    assert flagged.sum() <= 25
+
+
+def test_a_symbol_of_two_genes_is_detected_where_either_is():
+    counts = np.array([[1, 0], [0, 2], [0, 0], [3, 3]])
+    assert find_contaminants(counts, [0] * 4, "A", genes=["A", "A"]).loc[0, "A"] == 0.75

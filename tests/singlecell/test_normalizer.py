@@ -6,16 +6,21 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.decomposition import PCA
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import PoissonRegressor
 from sklearn.pipeline import make_pipeline
 
 from skcellmix import NBResidualNormalizer, VariableGeneSelector
 from skcellmix.datasets import make_counts
+from skcellmix.exceptions import RemarkWarning
 from skcellmix.io import Counts
+from skcellmix.singlecell import _negative_binomial
 from tests.data import labelled_cells, public_table, r_table
+from tests.singlecell import published
 
 
 def test_matches_r():
-    model = NBResidualNormalizer(None).set_output(transform="pandas")
+    model = published(0, variable_z=None, counts_per_gene=False).set_output(transform="pandas")
     residuals = model.fit_transform(r_table("counts"))
     genes, expected = r_table("genes"), r_table("residuals")
     assert list(residuals) == list(genes.index)
@@ -28,7 +33,7 @@ def test_matches_r():
 def test_pbmc3k_matches_r():
     cells, _ = labelled_cells("pbmc3k")
     genes = public_table("reference/pbmc3k_genes.tsv.gz")
-    model = NBResidualNormalizer(counts_per_gene=True).fit(cells)
+    model = published(0).fit(cells)
     assert list(cells.var_names[model.genes_]) == list(genes.index)
     ours, theirs = model.variable_, genes["variable"].to_numpy()
     assert (ours & theirs).sum() / (ours | theirs).sum() >= 0.93
@@ -46,7 +51,7 @@ def test_recovers_the_dispersion_from_a_sample_of_many_cells():
 
 
 def test_selects_the_planted_markers(cells):
-    kept = NBResidualNormalizer().fit(cells.counts).get_feature_names_out(cells.genes)
+    kept = NBResidualNormalizer(1.0).fit(cells.counts).get_feature_names_out(cells.genes)
     assert np.isin(kept, list(cells.markers.values())).mean() > 0.95
 
 
@@ -109,8 +114,13 @@ def test_bad_covariates_are_named(batched):
     model = NBResidualNormalizer(None).fit(counts, covariates=covariates)
     with pytest.raises(ValueError, match=r"fitted with covariates \['batch', 'cycle'\]"):
         model.transform(counts)
-    with pytest.raises(ValueError, match="'batch' has category 'z'"):
-        model.transform(counts, covariates=covariates.assign(batch="z"))
+    with pytest.raises(ValueError, match="'cycle' is not a finite number for cell 0, 1"):
+        model.transform(counts, covariates=covariates.assign(cycle="high"))
+    with pytest.raises(ValueError, match="'other' has 250 categories, and the limit is 200"):
+        model.fit(
+            counts,
+            covariates=pd.DataFrame({"id": range(500), "other": [*range(250)] * 2}).astype(str),
+        )
     with pytest.raises(ValueError, match="'cycle' is missing for row 0"):
         model.fit(counts, covariates=covariates.assign(cycle=covariates["cycle"].shift()))
 
@@ -143,8 +153,8 @@ def test_results_do_not_depend_on_n_jobs():
 
 
 def test_gene_selector_applies_the_same_rule(cells):
-    residuals = NBResidualNormalizer(None).fit_transform(cells.counts)
-    expected = NBResidualNormalizer().fit(cells.counts).variable_
+    residuals = NBResidualNormalizer(None, compression=None).fit_transform(cells.counts)
+    expected = NBResidualNormalizer(1.0).fit(cells.counts).variable_
     for values in (residuals, residuals + 5, sparse.csr_array(residuals)):
         assert_array_equal(VariableGeneSelector().fit(values).get_support(), expected)
 
@@ -166,3 +176,55 @@ def test_split_entries_of_a_sparse_matrix_are_added_up(cells):
     split = sparse.csr_array((halves, whole.indices.repeat(2), 2 * whole.indptr), whole.shape)
     assert_array_equal(*(NBResidualNormalizer().fit(X).residual_rms_ for X in (split, whole)))
     assert split.nnz == 2 * whole.nnz
+
+
+def test_defaults_keep_the_most_variable_genes_and_compress_them(cells):
+    plain = NBResidualNormalizer(None, compression=None).fit(cells.counts)
+    kept = plain.residual_rms_ >= np.sort(plain.residual_rms_)[-100]
+    expected = 3 * np.arcsinh(plain.transform(cells.counts)[:, kept] / 3)
+    assert_allclose(
+        NBResidualNormalizer(n_genes=100).fit_transform(cells.counts), expected, atol=1e-5
+    )
+
+
+def test_the_marker_of_a_very_rare_type_is_kept():
+    counts = make_counts(3000, 300, [1], random_state=0).counts.toarray()
+    counts[:, 0] = 20 * (np.arange(3000) < 9)
+    assert "x0" in NBResidualNormalizer(n_genes=10).fit(counts).get_feature_names_out()
+    assert 0 not in published(0).fit(counts).genes_
+
+
+def test_many_batches_and_covariates_give_the_fit_of_unpooled_cells():
+    rng = np.random.default_rng(0)
+    numbers = pd.DataFrame(rng.normal(size=(3000, 3)), columns=["a", "b", "c"])
+    groups = pd.DataFrame({"batch": rng.integers(40, size=3000), "sex": rng.integers(2, size=3000)})
+    effects = rng.normal(0, 0.3, (40, 60))[groups["batch"]] + np.outer(
+        groups["sex"], np.r_[0.5, [0] * 59]
+    )
+    effects += numbers.to_numpy() @ rng.normal(0, 0.15, (3, 60)) + rng.normal(1.5, 0.4, (3000, 1))
+    counts, groups = rng.poisson(np.exp(effects)), groups.astype("category")
+    model = NBResidualNormalizer(None, compression=None)
+    residuals = model.fit_transform(counts, covariates=numbers.join(groups))
+    assert model.batch_effects_.shape == (60, 40)
+    terms = np.c_[np.log(counts.sum(axis=1)), numbers, pd.get_dummies(groups, drop_first=True)]
+    for gene in range(4):
+        fit = PoissonRegressor(alpha=0, solver="newton-cholesky").fit(terms, counts[:, gene])
+        errors = counts[:, gene] - fit.predict(terms)
+        expected = errors / np.sqrt(fit.predict(terms))
+        assert np.corrcoef(residuals[:, gene], expected)[0, 1] > 0.999
+        assert residuals[:, gene].mean() == pytest.approx(expected.mean(), abs=0.01)
+
+
+def test_a_new_batch_is_taken_as_the_average_one(batched):
+    counts, covariates = batched
+    model = NBResidualNormalizer(None).fit(counts, covariates=covariates)
+    low, high = (model.transform(counts, covariates=covariates.assign(batch=b)) for b in "ba")
+    with pytest.warns(RemarkWarning, match="'batch' has category 'z'"):
+        new = model.transform(counts, covariates=covariates.assign(batch="z"))
+    assert np.all((low[:, 0] < new[:, 0]) & (new[:, 0] < high[:, 0]))
+
+
+def test_a_fit_that_stops_at_its_limit_names_the_genes(cells, monkeypatch):
+    monkeypatch.setattr(_negative_binomial, "MAX_STEPS", 1)
+    with pytest.warns(ConvergenceWarning, match="gene 'GENE.* after 1 steps"):
+        NBResidualNormalizer().fit(pd.DataFrame(cells.counts.toarray(), columns=cells.genes))

@@ -1,0 +1,47 @@
+"""Match the genes of new cells to those of a fit, by name."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import BaseEstimator
+
+from .._core._errors import DataLossWarning, InputError, listing, warn
+from .._core._estimators import made_unique
+from .._core._tables import Table
+
+
+def match_genes(
+    estimator: BaseEstimator, table: Table, used: NDArray | slice = slice(None)
+) -> tuple[Table, NDArray]:
+    """Return `table` with the fitted genes in their order, and flag those that it lacks.
+
+    These are filled with zeros. Lacking over half of the `used` genes is an error. Where
+    either side has no names, the table is left to scikit-learn's check by position.
+    """
+    fitted = pd.Index(getattr(estimator, "feature_names_in_", ()))
+    given = made_unique(table.columns)
+    if fitted.empty or given.inferred_type != "string" or given.equals(fitted):
+        return table, np.zeros(estimator.n_features_in_, dtype=bool)
+    positions = pd.Series(range(len(given)), given).groupby(level=0).first().reindex(fitted)
+    absent = positions.isna().to_numpy()
+    needed = absent[used]
+    missing = (
+        f"{absent.sum():,} of the {len(fitted):,} genes in the fit are missing "
+        f"({listing(fitted[absent], 3)}), with {needed.sum():,} of the {len(needed):,} in use."
+    )
+    if needed.mean() > 0.5:
+        raise InputError(
+            f"{missing} The new cells have {listing(given, 3)}. Name the genes alike in both, "
+            "or fit again on those that they share."
+        )
+    if absent.any():
+        warn(DataLossWarning(f"{missing} The cells are placed without them."))
+    found = table.matrix()[:, positions.fillna(0).to_numpy(dtype=int)]
+    if isinstance(found, sparse.csr_array):
+        found.data[absent[found.indices]] = 0
+    else:
+        found[:, absent] = 0
+    return replace(table, values=found, columns=fitted), absent

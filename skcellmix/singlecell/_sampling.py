@@ -1,0 +1,65 @@
+"""Sample cells so that small distant groups are kept, on arrays.
+
+The cells are divided into regions, some of which are placed on whatever lies farthest from
+the others. A uniform sample is then topped up until no region is short of cells.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.cluster.vq import vq
+
+from .._core._blocks import row_blocks
+
+# Each round adds this many centres, found among this many cells.
+N_ROUNDS, N_CENTRES, N_CANDIDATES = 5, 20, 1000
+
+
+def sample_widely(points: NDArray, size: int, least: int, rng: np.random.RandomState) -> NDArray:
+    """Return `size` positions in order, with `least` of each region where there is room."""
+    order = rng.permutation(len(points))
+    regions = _find_regions(points, order)[order]
+    by_region = np.argsort(regions, kind="stable")
+    ranks = np.empty(len(points), dtype=np.intp)
+    sizes = np.bincount(regions)
+    ranks[by_region] = np.arange(len(points)) - (sizes.cumsum() - sizes).repeat(sizes)
+    reserved = ranks < min(least, size // (2 * N_ROUNDS * N_CENTRES))
+    return np.sort(np.r_[order[reserved], order[~reserved]][:size])
+
+
+def nearest_centre(points: NDArray, centres: NDArray) -> tuple[NDArray, NDArray]:
+    """Return each point's nearest centre, and its distance."""
+    parts = [vq(points[b], centres, check_finite=False) for b in row_blocks(len(points), 4096)]
+    nearest, distances = zip(*parts, strict=True)
+    return np.concatenate(nearest), np.concatenate(distances)
+
+
+def refine_centres(points: NDArray, centres: NDArray) -> NDArray:
+    """Take five steps of k-means, dropping centres left empty. Rough centres are enough."""
+    for _ in range(5):
+        nearest = np.unique(nearest_centre(points, centres)[0], return_inverse=True)[1]
+        sums = np.column_stack([np.bincount(nearest, column) for column in points.T])
+        centres = (sums / np.bincount(nearest)[:, None]).astype(points.dtype)
+    return centres
+
+
+def farthest_first(points: NDArray, distances: NDArray, n: int) -> NDArray:
+    """Pick, `n` times, the point farthest from the old centres and those picked."""
+    picked = []
+    for _ in range(n):
+        picked.append(points[distances.argmax()])
+        distances = np.minimum(distances, np.linalg.norm(points - picked[-1], axis=1))
+    return np.array(picked)
+
+
+def _find_regions(points: NDArray, shuffled: NDArray) -> NDArray:
+    centres = refine_centres(points[shuffled[:N_CANDIDATES]], points[shuffled[:N_CENTRES]])
+    regions, distances = nearest_centre(points, centres)
+    for turn in range(1, N_ROUNDS):
+        far = np.argsort(distances)[-N_CANDIDATES:]
+        centres = refine_centres(
+            points[far], farthest_first(points[far], distances[far], N_CENTRES)
+        )
+        nearest, nearer = nearest_centre(points, centres)
+        regions = np.where(nearer < distances, turn * N_CENTRES + nearest, regions)
+        distances = np.minimum(nearer, distances)
+    return regions
