@@ -2,37 +2,63 @@
 
 from pathlib import Path
 
-from . import COUNTS, Add, Command, between
+from . import COUNTS, Add, Command, add_counts_options, between
 
 
 def _cluster(add: Add) -> None:
     add("counts", type=Path, help=COUNTS)
-    add("--layer", help="the .h5ad layer with raw counts, or 'raw'")
-    add("--markers", nargs="+", default=[], metavar="GENE", help="genes that mark contaminants")
+    add_counts_options(add)
+    add(
+        "--markers",
+        nargs="+",
+        default=[],
+        metavar="GENE",
+        help="genes that mark contaminants; one that the file lacks is skipped with a warning, "
+        "so that one list serves many files",
+    )
+    add("--marker-table", type=Path, metavar="FILE", help="also write each cluster's markers")
+    add("--batch", metavar="COLUMN", help="the .h5ad column of batches, even if coded 0, 1, 2")
     add(
         "--covariates", nargs="+", default=[], metavar="COLUMN", help=".h5ad columns to regress out"
     )
     add(
-        "--eigenvalue-cutoff",
-        type=between(float, 0, 1),
-        default=0.02,
-        metavar="SHARE",
-        help="default: 0.02; lower it for rare populations",
+        "--recipe",
+        choices=("default", "mayer"),
+        default="default",
+        help="'mayer' is exactly that of Mayer et al. (2018); the options below change either",
     )
     add(
-        "--neighbors",
-        type=between(int, 1, 1000),
-        metavar="K",
-        help="default: 30; the study used 9",
+        "--max-similarity",
+        type=between(float, -1, 1),
+        metavar="LIMIT",
+        help="clusters more alike are merged, so higher gives more (default: 0.37)",
     )
     add(
         "--resolution",
         type=between(float, 1e-6, 1e6),
-        default=0.3,
-        help="default: 0.3; the study used 1",
+        help="Louvain's clusters at this resolution, with no merging (mayer: 1)",
+    )
+    add(
+        "--neighbors",
+        dest="n_neighbors",
+        type=between(int, 1, 1000),
+        metavar="K",
+        help="nearest neighbours (default: 10, or 30 with --resolution; mayer: 9)",
+    )
+    add(
+        "--eigenvalue-cutoff",
+        type=between(float, 0, 1),
+        metavar="SHARE",
+        help="drop coordinates under this share of the eigenvalues' sum (default: 0; mayer: 0.02)",
     )
 
 
 COMMANDS = [
-    Command("cluster", "cluster single cells and flag contaminants", _cluster, jobs=1),
+    Command(
+        "cluster",
+        "cluster single cells, list their markers and flag contaminants",
+        _cluster,
+        jobs=1,
+        output="a .tsv or .csv table of the cells, or an .h5ad file for scanpy",
+    ),
 ]
