@@ -9,7 +9,7 @@ __version__ = "0.2.0"
 # wait for scikit-learn, pandas and igraph.
 _MODULES = {
     "BayesSVC": "clinical._classifier",
-    "CellFractionTransformer": "deconvolution._transformer",
+    "CellFractionTransformer": "_deconvolve",
     "CibersortRegressor": "deconvolution._regressor",
     "CohortEncoder": "clinical._encoder",
     "DiffusionMapEmbedding": "singlecell._embedding",
@@ -38,6 +38,7 @@ _PACKAGES = ("datasets", "exceptions", "io", "plotting", "report")
 __all__ = list(_MODULES)
 
 if TYPE_CHECKING:
+    from ._deconvolve import CellFractionTransformer as CellFractionTransformer
     from ._deconvolve import deconvolve as deconvolve
     from .clinical._baseline import RidgeLogistic as RidgeLogistic
     from .clinical._classifier import BayesSVC as BayesSVC
@@ -55,7 +56,6 @@ if TYPE_CHECKING:
     from .deconvolution._lognormal_regressor import LogNormalRegressor as LogNormalRegressor
     from .deconvolution._regressor import CibersortRegressor as CibersortRegressor
     from .deconvolution._signature import SignatureBuilder as SignatureBuilder
-    from .deconvolution._transformer import CellFractionTransformer as CellFractionTransformer
     from .singlecell._clusterer import JaccardLouvainClusterer as JaccardLouvainClusterer
     from .singlecell._contaminants import find_contaminants as find_contaminants
     from .singlecell._embedding import DiffusionMapEmbedding as DiffusionMapEmbedding

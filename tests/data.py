@@ -34,18 +34,6 @@ def labelled_cells(name):
     return cells, cells.obs["label"].astype(str)
 
 
-def mixing_experiment(name):
-    """Return reference cells, their labels, bulk samples and their true fractions."""
-    cells, labels = labelled_cells("pbmc3k" if name == "hoek" else name)
-    if name == "hoek":
-        kept = labels != "Platelet"
-        cells = _subset(cells, kept)
-        labels = labels[kept].str.replace(r".* (T|Mono)$", r"\1", regex=True)
-    bulk = public_table(f"data/{name}/bulk.tsv.gz")
-    truth = public_table(f"data/{name}/truth.tsv.gz").loc[bulk.columns]
-    return cells, labels, bulk, truth.div(truth.sum(axis=1), axis=0)
-
-
 def fraction_error(estimates, truth):
     return ((estimates[truth.columns] - truth) ** 2).to_numpy().mean() ** 0.5
 

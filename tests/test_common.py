@@ -24,11 +24,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 class AnyWidthTransformer(skcellmix.CellFractionTransformer):
     """The checks choose their own number of genes, which no fixed signature fits."""
 
-    def _match(self, mixtures, labelled):
+    def _match(self, mixtures, *rest):
         stated = self.signature
         self.signature = np.random.default_rng(0).lognormal(size=(len(mixtures), 2))
         try:
-            super()._match(mixtures, labelled)
+            super()._match(mixtures, *rest)
         finally:
             self.signature = stated
 

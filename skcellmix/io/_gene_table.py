@@ -123,7 +123,8 @@ class GeneTable:
             "alias": [i for i in named(_ALIAS) if i in self.words or header[i] == "description"],
         }
         described = {*places, *(position for found in roles.values() for position in found)}
-        positions = sorted(set(header) - described - set(self.words))
+        # A table of nothing but lengths is read for them.
+        positions = sorted(set(header) - described - set(self.words)) or roles.pop("length")
         if layout.sample:
             positions = [position for position in header if header[position] == layout.sample]
         elif "samples" in file.announced:
@@ -140,12 +141,20 @@ class GeneTable:
             )
         unused = [i for i in sorted(set(header) - set(positions)) if header[i] != "description"]
         for kind, category, columns in [
-            ("holds text", DataLossWarning, [i for i in unused if i not in described]),
-            ("describes the genes", RemarkWarning, [i for i in unused if i in described]),
+            (
+                "holds text, and is left out",
+                DataLossWarning,
+                [i for i in unused if i not in described],
+            ),
+            (
+                "describes the genes, and is not a sample",
+                RemarkWarning,
+                [i for i in unused if i in described],
+            ),
         ]:
             if columns and layout is PLAIN:
                 names = listing(file.header[i] for i in columns)
-                warn(category(f"{self.path}: column {names} {kind}, and is left out."))
+                warn(category(f"{self.path}: column {names} {kind}."))
         return {role: found[0] for role, found in roles.items() if found}, positions
 
     def _parsed(self) -> Iterator[pd.DataFrame]:

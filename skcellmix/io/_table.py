@@ -95,6 +95,7 @@ class TableFile:
     def chunks(self, text: Iterable[int], decimal: str = ".") -> Iterator[pd.DataFrame]:
         """Yield the body by line number. Columns that are not `text` may come as numbers."""
         first, width = self._lead, len(self.header)
+        as_text = {first, *(first + position for position in text)}
         # pandas cuts a long row short if it opens a chunk, so one column more stands guard.
         spare = [*range(first), *range(first + width, max(self._widest, first + width) + 1)]
         with self._open() as file:
@@ -106,9 +107,9 @@ class TableFile:
                     sep=self.sep,
                     decimal=decimal,
                     names=range(len(spare) + width),
-                    converters=dict.fromkeys([first, *(first + i for i in text)], str),
+                    converters=dict.fromkeys(as_text, str),
+                    na_values={i: [""] for i in range(len(spare) + width) if i not in as_text},
                     keep_default_na=False,
-                    na_values=[""],
                     skipinitialspace=True,
                     skip_blank_lines=False,
                     chunksize=max(CHUNK_CELLS // width, CHUNK_ROWS),

@@ -33,6 +33,10 @@ def test_the_fields_formats(read, text):
     assert read(text).to_dict() == EXPECTED
 
 
+def test_a_table_of_lengths_alone(read):
+    assert read("gene,length\nA,900\nB,20\n").to_dict() == {"length": {"A": 900, "B": 20}}
+
+
 def test_rs_header_above_one_sample(read):
     assert read('"s1"\n"A"\t1\n"B"\t2\n').to_dict() == {"s1": {"A": 1, "B": 2}}
 

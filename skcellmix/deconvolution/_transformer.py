@@ -1,3 +1,0 @@
-"""Moved to ``skcellmix._deconvolve``."""
-
-from .._deconvolve import CellFractionTransformer as CellFractionTransformer
