@@ -2,8 +2,11 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 _MISSING = re.compile(
     r"|\?|na|n/a|nan|nat|null|<na>|#(?:n/a|div/0!|value!|num!|null!|ref!|name\?|spill!|calc!)"
@@ -27,6 +30,7 @@ _NUMBER = {
     )
     for mark, group in [(".", ","), (",", ".")]
 }
+_NOT_PLAIN = {mark: re.compile(rf"[^-+0-9eE{mark}]") for mark in ".,"}
 _SPACED = re.compile(r"[-+]?\d{1,3}(?:[ '\u2019]\d{3})+(?:[.,]\d*)?")
 
 
@@ -50,11 +54,20 @@ def is_missing(cell: str) -> bool:
     return bool(_MISSING.fullmatch(cell.strip()))
 
 
+def to_numbers(cells: list[str], mark: str = ".") -> NDArray:
+    """Apply `to_number` to many cells, with NaN for text."""
+    if not _NOT_PLAIN[mark].search("".join(cells)):
+        with suppress(ValueError):
+            return np.array([cell.replace(mark, ".") for cell in cells], dtype=float)
+    return np.array([to_number(cell, mark) for cell in cells], dtype=float)
+
+
 def as_text(column: pd.Series) -> pd.Series:
     """Return any column as trimmed text, with NaN for every spelling of a gap."""
-    text = column.astype(object).map(lambda cell: str(cell).strip(), na_action="ignore")
-    gaps = [cell for cell in text.dropna().unique() if is_missing(cell)]
-    return text.astype(object).mask(text.isin(gaps))
+    cells = column.to_numpy(dtype=object)
+    text = np.array([str(cell).strip() for cell in cells], dtype=object)
+    text[pd.isna(cells) | np.array([_MISSING.fullmatch(cell) for cell in text], bool)] = np.nan
+    return pd.Series(text, column.index, object, column.name)
 
 
 def split_numbers(text: pd.Series, mark: str = ".") -> tuple[pd.Series, pd.Series]:
@@ -62,9 +75,12 @@ def split_numbers(text: pd.Series, mark: str = ".") -> tuple[pd.Series, pd.Serie
 
     Dashes, "unknown" and their like are neither: among numbers they are gaps.
     """
-    cells = [cell for cell in text.dropna().unique() if not _NO_NUMBER.fullmatch(cell)]
-    numbers = text.map({cell: to_number(cell, mark) for cell in cells}).astype(float)
-    return numbers, text[text.isin(cells) & numbers.isna()]
+    cells, numbers = text.to_numpy(dtype=object), np.full(len(text), np.nan)
+    present = ~pd.isna(cells)
+    numbers[present] = to_numbers(cells[present].tolist(), mark)
+    others = np.flatnonzero(present & np.isnan(numbers))
+    words = [position for position in others if not _NO_NUMBER.fullmatch(cells[position])]
+    return pd.Series(numbers, text.index, name=text.name), text.take(words)
 
 
 def is_measurement(numbers: pd.Series, words: pd.Series) -> bool:

@@ -119,8 +119,9 @@ def _without_totals(text: pd.DataFrame, file: TableFile) -> pd.DataFrame:
 
 def _parse(cells: pd.Series, file: TableFile) -> pd.Series:
     numbers, words = split_numbers(cells, file.decimal or ".")
-    if words.empty and (numbers.notna().any() or cells.nunique() < 2):
-        whole = np.all(numbers % 1 == 0) and numbers.abs().max() < 2**53
+    values = numbers.to_numpy()
+    if words.empty and (not np.isnan(values).all() or cells.nunique() < 2):
+        whole = np.all(values == values.round()) and np.abs(values).max() < 2**53
         return numbers.astype("int64") if whole else numbers
     if is_measurement(numbers, words):
         raise InputError(

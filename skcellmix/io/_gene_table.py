@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice, zip_longest
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 
 from .._core._errors import DataLossWarning, InputError, RemarkWarning, listing, warn
 from .._core._parameters import find_name
-from .._core._spelling import is_missing, is_number, to_number
+from .._core._spelling import is_missing, is_number, to_numbers
 from ._dialect import find_decimal
 from ._layouts import PLAIN
 from ._table import TableFile, clean_name
@@ -204,7 +203,7 @@ class GeneTable:
         values = chunk.take(self.positions, axis=1)
         if unparsed := self._unparsed(chunk):
             for position in unparsed:
-                values[position] = _to_numbers(values[position], mark)
+                values[position] = to_numbers(list(map(str, values[position])), mark)
         numbers = values.to_numpy()
         if numbers.dtype.kind == "f" and not np.isfinite(numbers).all():
             self.file.check_widths()
@@ -217,12 +216,3 @@ class GeneTable:
                 "gene."
             )
         return numbers
-
-
-def _to_numbers(cells: pd.Series, mark: str) -> NDArray:
-    """Read what pandas left as text, such as thousands separators. The rest is NaN."""
-    text = list(map(str, cells))
-    with suppress(ValueError):
-        if mark == ".":
-            return np.array(text, dtype=float)
-    return np.array([to_number(cell, mark) for cell in text], dtype=float)

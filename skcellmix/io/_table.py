@@ -12,6 +12,7 @@ from pathlib import Path
 from statistics import median_high
 from typing import Any, NamedTuple, NoReturn, TextIO
 
+import numpy as np
 import pandas as pd
 
 from .._core._errors import DataLossWarning, InputError, listing, warn
@@ -86,7 +87,9 @@ class TableFile:
         chunks = list(self.chunks(range(len(self.header))))
         if not chunks:
             self._refuse("no row holds anything")
-        body = pd.concat(chunks).map(clean_name)
+        cells = pd.concat(chunks)
+        trimmed = np.frompyfunc(clean_name, 1, 1)(cells.to_numpy(dtype=object))
+        body = pd.DataFrame(trimmed, cells.index, dtype=object)
         # pandas fills up a short row, so only its own line can tell it from a gap.
         if (body.iloc[:, -1] == "").any():
             self.check_widths()
