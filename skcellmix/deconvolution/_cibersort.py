@@ -1,7 +1,7 @@
 """CIBERSORT's procedure: standardise, fit each ν and keep the best, on arrays."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,11 @@ class Cibersort(NamedTuple):
         n_genes, n_types = signature.shape
         # With many types, reading the table of products costs more than leaving the cache.
         return max(1, max(BATCH_VALUES // n_genes, n_types) // len(self.nus))
+
+    def settled(self, signature: NDArray, mixture: NDArray) -> Self:
+        """Keep only the sample's own ν. Intervals cover no better for trying the others."""
+        nu = self.fit_rows(signature, mixture[None]).nu[0]
+        return self if np.isnan(nu) else self._replace(nus=[nu])
 
     def fit_rows(
         self,

@@ -4,7 +4,7 @@ Here a signature is genes × cell types and mixtures are samples × genes.
 """
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,9 @@ class Method(Protocol):
 
     def batch_size(self, signature: NDArray) -> int:
         """Return the number of samples that are best solved together."""
+
+    def settled(self, signature: NDArray, mixture: NDArray) -> Self:
+        """Return the method with the choices made that it would make for this sample."""
 
     def fit_rows(
         self,
@@ -129,4 +132,4 @@ def _resample(
     method: Method, signature: NDArray, mixture: NDArray, gene_weights: NDArray
 ) -> NDArray:
     copies = np.broadcast_to(mixture, gene_weights.shape)
-    return method.fit_rows(signature, copies, True, gene_weights).weights
+    return method.settled(signature, mixture).fit_rows(signature, copies, True, gene_weights).weights

@@ -11,7 +11,7 @@ divides a share between types that the data cannot tell apart, and fades as the 
 A Newton step has one unknown for each cell type, and all samples take it together.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,11 +22,11 @@ from ._fractions import Fit, concatenate, correlate_rows
 
 BATCH_VALUES = 250_000
 # c, as a share of the median marker's mean over the types.
-OFFSET = 0.05
+OFFSET = 0.03
 # a
-PRIOR = 3.0
-# Where h turns from a square into a line: a gene at 4.5 times its fit.
-KNEE = 1.5
+PRIOR = 1.5
+# Where h turns from a square into a line: a gene at seven times its fit.
+KNEE = 2.0
 # The variance of a gene's error that all types share, beside that of each type's own.
 SHARED_VARIANCE = 0.2
 ROUGH_TOL = 1e-3
@@ -41,6 +41,10 @@ class LogNormal(NamedTuple):
     def batch_size(self, signature: NDArray) -> int:
         """Return the number of samples that are best solved together."""
         return max(4, BATCH_VALUES // signature.size)
+
+    def settled(self, signature: NDArray, mixture: NDArray) -> Self:
+        """Return the method as it is, since it makes no choices."""
+        return self
 
     def fit_rows(
         self,

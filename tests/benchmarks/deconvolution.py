@@ -1,15 +1,22 @@
-"""Speed, growth and accuracy of deconvolution."""
+"""Speed and growth of deconvolution."""
 
+import os
+import subprocess
 import tracemalloc
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest import SkipTest
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import nnls
 
 import skcellmix
-from tests.data import fraction_error, labelled_cells, mixing_experiment, public_table
+from skcellmix.io import Counts
+from tests.data import fraction_error, public, public_table
+from tests.deconvolution import panel
 
-from .measure import compare, growth, measure, measure_r
+from . import deconvolution_accuracy
+from .measure import THREAD_VARIABLES, Run, compare, growth, measure, measure_r
 
 PERMUTATIONS = 1000
 
@@ -40,6 +47,10 @@ def _against_peers(label, signature, mixtures):
         [rng.choice(mixtures.ravel(), len(signature), replace=False) for _ in range(30)]
     ).T
     run = measure(ours, signature, mixtures, repeats=3)
+    # Our permutations stop early. As samples, the same draws are fitted in full.
+    every = np.c_[mixtures, np.resize(draws.T, (PERMUTATIONS, len(signature))).T]
+    exact = measure(ours, signature, every, 0, repeats=1)
+    print(f"Rough permutations make ours {exact.seconds / run.seconds:.1f} times as fast")
     for name, peer in [
         ("NuSVR", lambda Y: measure(on_libsvm, signature, Y)),
         ("e1071", lambda Y: measure_r("svr", signature=signature, mixtures=Y)),
@@ -118,80 +129,64 @@ def cores():
     )
 
 
-def accuracy():
-    signature, bulk = _abis()
-    truth = public_table("data/abis/truth.tsv").loc[bulk.columns, signature.columns]
-    r = np.corrcoef(ours(signature, bulk, 0).ravel(), truth.to_numpy().ravel())[0, 1]
-    print(f"abis against flow cytometry: r = {r:.3f}")
-
-    errors = {}
-    for name in ("hoek", "cellbench"):
-        cells, labels, bulk, truth = mixing_experiment(name)
-        builders = {
-            "default": skcellmix.SignatureBuilder(),
-            "top 100": skcellmix.SignatureBuilder(100),
-            "top 100, shares of RNA": skcellmix.SignatureBuilder(100, rna_content=None),
-            "top 50": skcellmix.SignatureBuilder(50),
-            "top 200": skcellmix.SignatureBuilder(200),
-        }
-        results = {
-            k: skcellmix.deconvolve(b.fit(cells, labels).signature_, bulk)
-            for k, b in builders.items()
-        }
-        S, Y = builders["default"].signature_.align(bulk, join="inner", axis=0)
-        weights = pd.DataFrame([nnls(S, Y[sample])[0] for sample in Y], Y.columns, S.columns)
-        results["default, NNLS"] = weights.div(weights.sum(axis=1), axis=0)
-        errors[name] = {key: fraction_error(table, truth) for key, table in results.items()}
-    print(pd.DataFrame(errors).round(4))
+def cells_to_fractions(cells, labels, bulk):
+    signature = skcellmix.SignatureBuilder().fit(cells, labels).signature_
+    return skcellmix.deconvolve(signature, bulk)
 
 
-def other_references():
-    """Deconvolve hoek with other cells and finer labels, and score the four lineages."""
-    *merged, bulk, truth = mixing_experiment("hoek")
-
-    def by_lineage(table):
-        # zheng has no dendritic cells, so they count as monocytes throughout.
-        names = table.columns.str.replace("DC", "Mono").str.replace("CD4+", "T ")
-        lineages = names.str.replace("CD8+", "T ").str.extract(r"\b(Mono|NK|B\b|T\b)")[0]
-        return table.T.groupby(lineages.to_numpy()).sum().T
-
-    for name, (cells, labels) in {
-        "pbmc3k, merged": merged,
-        "pbmc3k": labelled_cells("pbmc3k"),
-        "zheng": labelled_cells("zheng"),
-    }.items():
-        signature = skcellmix.SignatureBuilder().fit(cells, labels).signature_
-        estimates = by_lineage(skcellmix.deconvolve(signature, bulk)[signature.columns])
-        print(
-            f"{name}, {signature.shape[1]} types: error "
-            f"{fraction_error(estimates, by_lineage(truth)):.3f}; monocytes "
-            f"{estimates['Mono'].mean():.2f} against {by_lineage(truth)['Mono'].mean():.2f}"
-        )
+def _rectangle(cells, name):
+    python = os.environ.get("PYTHON_RECTANGLE")
+    if not python:
+        raise SkipTest("set PYTHON_RECTANGLE to a Python that has rectanglepy")
+    script = Path(__file__).with_name("peer_rectangle.py")
+    inputs = public(f"data/{cells}/counts.h5ad"), public(f"data/{name}/bulk.tsv.gz")
+    environment = os.environ | dict.fromkeys(THREAD_VARIABLES, "1")
+    with TemporaryDirectory() as folder:
+        result = Path(folder, "result.tsv")
+        command = [python, script, *inputs, result]
+        output = subprocess.check_output(command, env=environment, cwd=folder, text=True)
+        seconds, kilobytes = map(float, output.split()[-2:])
+        return Run(pd.read_csv(result, sep="\t", index_col=0), [seconds], kilobytes * 1024 / 1e9)
 
 
-def calibration():
-    signature, bulk = map(np.asarray, _abis())
-    shuffled = np.random.default_rng(0).permuted(np.tile(bulk, 200), axis=0)
-    model = skcellmix.CibersortRegressor(n_permutations=5000, random_state=0, n_jobs=-1)
-    p = model.fit(signature, shuffled).p_value_
-    print(f"{len(p):,} gene-shuffled abis samples: {np.mean(p < 0.05):.1%} have p < 0.05")
-
-    for n_genes, n_types, noise in [(100, 4, 0.3), (300, 6, 0.2), (300, 6, 0.5), (550, 22, 0.3)]:
-        covered, widths = [], []
-        for seed in range(100, 120):
-            data = skcellmix.datasets.make_mixtures(
-                8, n_genes, n_types, noise=noise, random_state=seed
-            )
-            table = skcellmix.deconvolve(
-                data.signature, data.mixtures, confidence=0.95, random_state=0, n_jobs=-1
-            )
-            low, high = (table.filter(like=side).to_numpy() for side in ("_low", "_high"))
-            covered.append((low <= data.fractions) & (data.fractions <= high))
-            widths.append(high - low)
-        print(
-            f"{n_genes} × {n_types}, noise {noise}: "
-            f"coverage {np.mean(covered):.1%}, width {np.mean(widths):.2f}"
-        )
+def rectangle():
+    """Time cells to fractions. The methods differ, so the peer must match its record instead."""
+    recorded = pd.read_csv(public("reference/peer_rectangle.tsv"), sep="\t", index_col=[0, 1])
+    for cells, name in [("hao", "hoek"), ("pbmc3k", "hoek")]:
+        run = measure(cells_to_fractions, *panel.reference(cells), panel.bulk(name), repeats=3)
+        peer = _rectangle(cells, name)
+        error, theirs = (panel.score(r.answer, panel.truth(name))["rmse"] for r in (run, peer))
+        agrees = error < theirs and abs(theirs - recorded["rmse"][cells, name]) < 0.03
+        errors = f"RMSE {error:.3f} against {theirs:.3f}"
+        compare(f"From the cells of {cells} to {name}", run, "Rectangle", peer, errors, agrees)
 
 
-BENCHMARKS = [speed, scaling, cores, accuracy, other_references, calibration]
+def log_fit(signature, mixtures, **options):
+    return skcellmix.deconvolve(signature, mixtures, **{"method": "lognormal", **options}).shape
+
+
+def intervals(signature, mixtures, method):
+    return log_fit(signature, mixtures, method=method, confidence=0.95)
+
+
+def log_scaling():
+    def simulated(*sizes):
+        data = skcellmix.datasets.make_mixtures(*sizes, noise=0.5, random_state=0)
+        return data.signature, data.mixtures
+
+    growth(
+        "The log fit at 550 genes × 22 types, by samples",
+        {n: measure(log_fit, *simulated(n, 550, 22)) for n in (100, 1000, 10_000)},
+    )
+    cells = skcellmix.datasets.make_counts(10_000, 10_000, [1] * 100, random_state=0)
+    counts = Counts(cells.counts, pd.DataFrame(index=range(10_000)), pd.Index(cells.genes))
+    bulk = skcellmix.datasets.make_pseudobulk(counts, cells.labels, 100, random_state=0)
+    run = measure(cells_to_fractions, counts, cells.labels, bulk.mixtures, repeats=1)
+    error = fraction_error(run.answer, bulk.fractions)
+    print(f"10,000 cells of 100 types to 100 samples' fractions:{run}, RMSE {error:.4f}")
+    for method in ("lognormal", "cibersort"):
+        run = measure(intervals, *simulated(1, 3200, 64), method)
+        print(f"Intervals of one sample at 3,200 genes × 64 types, {method}:{run}")
+
+
+BENCHMARKS = [speed, rectangle, scaling, log_scaling, cores, *deconvolution_accuracy.BENCHMARKS]
