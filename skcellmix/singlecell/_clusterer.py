@@ -24,7 +24,7 @@ from ._merging import merge_pieces
 from ._sampling import sample_widely
 
 # The over-clustering under resolution="auto", and the most cells in its graph.
-FINE_NEIGHBORS, FINE_RESOLUTION, FINE_CELLS = 10, 2.0, 10_000
+FINE_NEIGHBORS, FINE_RESOLUTION, FINE_CELLS = 10, 2.0, 8000
 # At a fixed resolution: k, and cells × k in the graph, which makes about a million edges.
 PLAIN_NEIGHBORS, PLAIN_LINKS = 30, 300_000
 VOTERS = 10
@@ -54,7 +54,7 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
         centres, seen from the average cell, less a penalty for the gap between the clusters.
     max_cells : int, "auto" or None, default="auto"
         Most cells in the graph. Beyond that it holds a sample, in which small distant groups
-        are kept. "auto" is 10,000, or 300,000 / k at a fixed `resolution`. None takes all.
+        are kept. "auto" is 8,000, or 300,000 / k at a fixed `resolution`. None takes all.
     n_resamples : int, default=0
         Times to cluster a random 80% of the cells again, for `stability_`.
     random_state : int, RandomState or None, default=None
@@ -225,9 +225,9 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
         members = order[pd.Series(twin).groupby(twin).cumcount() <= k]
         limit = self.max_cells
         if isinstance(limit, str):
-            limit = max(min(PLAIN_LINKS // k, FINE_CELLS) if fine else PLAIN_LINKS // k, 10 * k)
+            limit = max(min(PLAIN_LINKS // k, FINE_CELLS if fine else len(points)), 10 * k)
         if limit is not None and len(members) > limit:
-            members = members[sample_widely(points[members], limit, 3 * k, rng)]
+            members = members[sample_widely(points[members], limit, 2 * k, rng)]
         self.n_neighbors_ = min(k, len(members) - 1)
         return members
 

@@ -11,12 +11,13 @@ LOESS_SPAN = 0.33
 
 def tally_counts(counts: sparse.csr_array) -> tuple[sparse.csr_array, NDArray]:
     """Count, for each gene, the cells at each distinct count, and list those counts."""
-    rounded = np.rint(counts.data).astype(np.int64)
     # Nearly all counts are small, and tallying them is far cheaper than sorting them.
     n_genes, n_small = counts.shape[1], 32
-    slots = counts.indices * np.int64(n_small + 1) + np.minimum(rounded, n_small)
+    rounded = np.rint(counts.data) if counts.dtype.kind == "f" else counts.data
+    slots = counts.indices * np.intp(n_small + 1)
+    slots += np.minimum(rounded, n_small).astype(np.int8)
     small = np.bincount(slots, minlength=n_genes * (n_small + 1)).reshape(n_genes, -1)
-    large = rounded >= n_small
+    large = np.flatnonzero(rounded >= n_small)
     values, columns = np.unique(rounded[large], return_inverse=True)
     rest = sparse.coo_array(
         (np.ones(len(columns)), (counts.indices[large], columns)), shape=(n_genes, len(values))

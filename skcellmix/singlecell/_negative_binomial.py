@@ -14,7 +14,7 @@ from .._core._blocks import row_blocks, take_rows
 from .._core._tables import Matrix, dense
 from .._core._tasks import run_tasks
 from ._dispersion import own_theta, regularize_theta, tally_counts
-from ._pools import Design, assign_pools, pool_counts, pool_design
+from ._pools import Design, as_sparse, assign_pools, pool_counts, pool_design
 
 T = TypeVar("T")
 
@@ -61,7 +61,7 @@ def fit_genes(
         )
         return [np.concatenate(columns) for columns in zip(*parts, strict=True)]
 
-    sampled = sparse.csr_array(counts[sample])
+    sampled = as_sparse(counts[sample])
     tally, values = tally_counts(sampled)
     *start, own = by_gene(
         _fit_poisson,
@@ -225,7 +225,7 @@ def _regress(model: Model, sums: NDArray, pools: Design, sizes: NDArray) -> NDAr
 
 def _excess_squares(counts: Matrix, design: Design, model: Model) -> NDArray:
     """Sum, by gene, what each non-zero count adds to the squared residual of a zero."""
-    counts = sparse.csr_array(counts)
+    counts = as_sparse(counts)
     intercepts, slopes, theta = (np.ascontiguousarray(part.T, np.float32) for part in model)
     total, inverse_theta, terms = np.zeros(len(theta)), 1 / theta, design.terms.astype(np.float32)
     for block in row_blocks(counts.shape[0], CACHE_VALUES * counts.shape[0] // (counts.nnz + 1)):

@@ -5,7 +5,6 @@ from typing import ClassVar, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
@@ -21,7 +20,7 @@ from . import _negative_binomial as nb
 from ._covariates import Coding, covariate_table
 from ._gene_selector import is_variable
 from ._genes import match_genes
-from ._pools import Design
+from ._pools import Design, as_sparse
 
 MIN_CELLS = 3
 
@@ -290,7 +289,7 @@ def _detections(counts: Matrix, axis: int) -> NDArray:
     """Count the positive values along an axis, a block of cells at a time."""
     by_gene, by_cell = np.zeros(counts.shape[1], dtype=int), np.zeros(counts.shape[0], dtype=int)
     for block in row_blocks(counts.shape[0], 256):
-        found = sparse.csr_array(take_rows(counts, block))
+        found = as_sparse(take_rows(counts, block))
         found = found if found.data.all() else found > 0
         if axis:
             by_cell[block] = np.diff(found.indptr)

@@ -70,11 +70,16 @@ def pool_counts(counts: Matrix, pools: NDArray, n_pools: int) -> NDArray:
     n_genes = counts.shape[1]
     sums = np.zeros(n_pools * n_genes)
     for block in row_blocks(len(pools), 128):
-        cells = sparse.csr_array(take_rows(counts, block))
+        cells = as_sparse(take_rows(counts, block))
         slots = (pools[block] * n_genes).repeat(np.diff(cells.indptr))
         slots += cells.indices
         np.add.at(sums, slots, cells.data.astype(np.float64))
     return sums.reshape(n_pools, n_genes).T
+
+
+def as_sparse(counts: Matrix) -> sparse.csr_array:
+    """Return CSR, without the copy that SciPy's constructor makes of a block of rows."""
+    return counts if isinstance(counts, sparse.csr_array) else sparse.csr_array(counts)
 
 
 def _number_rows(rows: NDArray) -> NDArray:
