@@ -26,9 +26,12 @@ KEPT_VALUES, BLOCK_VALUES = 2**23, 2**18
 ROUGH_TOL = 1e-3
 # A resample keeps this many features at least, so that interactions can show.
 FEWEST_FEATURES = 4
+# A fit's time grows as rows², so a resample has this many at most. More patients then
+# make the resamples more different from each other, and their mean steadier.
+MOST_ROWS = 100
 
 
-class Cohort(NamedTuple):
+class Sample(NamedTuple):
     """Features, and for each row its class, its patient and its class's weight."""
 
     X: NDArray
@@ -43,10 +46,10 @@ class Neighborhoods:
     Rows of one patient are never each other's neighbours.
     """
 
-    def __init__(self, cohort: Cohort, queries: NDArray, references: NDArray) -> None:
-        self.X, self.y, self.patients, weights = cohort
+    def __init__(self, sample: Sample, queries: NDArray, references: NDArray) -> None:
+        self.X, self.y, self.patients, weights = sample
         self.queries, self.references = queries, references
-        self.shares = weights[queries] / weights[queries].sum()
+        self.shares = (weights[queries] / weights[queries].sum()).astype(self.X.dtype)
         self.row_values = len(references) * self.X.shape[1]
         small = len(queries) * self.row_values <= KEPT_VALUES
         self.kept = list(self._blocks()) if small else None
@@ -54,18 +57,18 @@ class Neighborhoods:
     def loss(self, w: NDArray, alpha: float = 0.0) -> tuple[float, NDArray]:
         """Return the objective and its gradient."""
         correct, slope = self.evaluate(w)
-        return alpha * (w @ w) - self.shares @ correct, 2 * w * (slope + alpha)
+        return alpha * (w @ w) - float(self.shares @ correct), 2 * w * (slope + alpha)
 
     def evaluate(self, w: NDArray) -> tuple[NDArray, NDArray]:
         """Return each pᵢ, and the slope of −Σ sᵢ·pᵢ in each squared weight."""
-        squares, slope = w * w, np.zeros(len(w))
-        correct = np.empty(len(self.queries))
+        squares, slope = (w * w).astype(self.X.dtype), np.zeros(len(w))
+        correct = np.empty(len(self.queries), self.X.dtype)
         for block, differences, barred, alike in self.kept or self._blocks():
             p = (squares @ differences).reshape(alike.shape)
             p += barred
             # The shift keeps the nearest neighbour from underflowing.
             np.subtract(p.min(axis=1, keepdims=True), p, out=p)
-            np.exp(np.maximum(p, -200, out=p), out=p)
+            np.exp(np.maximum(p, -50, out=p), out=p)
             inverse_total = 1 / p.sum(axis=1)
             correct[block] = np.einsum("ij,ij->i", p, alike) * inverse_total
             p *= alike - correct[block, None]
@@ -99,25 +102,25 @@ class Neighborhoods:
             yield (
                 block,
                 np.abs(differences, out=differences),
-                1e300 * (self.patients[rows, None] == self.patients[others]),
-                1.0 * (self.y[rows, None] == self.y[others]),
+                (self.patients[rows, None] == self.patients[others]) * self.X.dtype.type(1e30),
+                (self.y[rows, None] == self.y[others]).astype(self.X.dtype),
             )
 
 
-def everyone(cohort: Cohort) -> Neighborhoods:
+def everyone(sample: Sample) -> Neighborhoods:
     """Let every row choose among all the others."""
-    rows = np.arange(len(cohort.y))
-    return Neighborhoods(cohort, rows, rows)
+    rows = np.arange(len(sample.y))
+    return Neighborhoods(sample, rows, rows)
 
 
 def held_out_losses(
-    cohort: Cohort, train: NDArray, test: NDArray, alphas: NDArray, max_iter: int
+    sample: Sample, train: NDArray, test: NDArray, alphas: NDArray, max_iter: int
 ) -> NDArray:
     """Return the held-out mean of (1 − pᵢ)² for each rising λ.
 
     The plain mean of 1 − pᵢ rewards confidence, and so favours no penalty at all.
     """
-    fitting, testing = (Neighborhoods(cohort, train, train), Neighborhoods(cohort, test, train))
+    fitting, testing = (Neighborhoods(sample, train, train), Neighborhoods(sample, test, train))
     losses, w = [], None
     for alpha in alphas:
         w = fitting.fit(alpha, ROUGH_TOL, max_iter, w)[0]
@@ -128,30 +131,44 @@ def held_out_losses(
 
 
 def resampled_weights(
-    cohort: Cohort, draws: list[tuple[NDArray, NDArray]], alpha: float, max_iter: int
+    sample: Sample, draws: list[tuple[NDArray, NDArray]], alpha: float, max_iter: int
 ) -> NDArray:
     """Fit each draw of (rows, columns). Columns left out of a draw are NaN."""
-    weights = np.full((len(draws), cohort.X.shape[1]), np.nan)
+    weights = np.full((len(draws), sample.X.shape[1]), np.nan)
     for out, (rows, columns) in zip(weights, draws, strict=True):
-        part = Neighborhoods(cohort._replace(X=cohort.X[:, columns]), rows, rows)
+        part = Neighborhoods(sample._replace(X=sample.X[:, columns]), rows, rows)
         out[columns] = part.fit(alpha, ROUGH_TOL, max_iter)[0]
     return weights
 
 
 def draw_halves(
-    cohort: Cohort, n_draws: int, rng: np.random.Generator
+    sample: Sample, n_draws: int, rng: np.random.Generator
 ) -> list[tuple[NDArray, NDArray]]:
-    """Draw half of each class and half of the features, every feature equally often."""
-    classes = [np.flatnonzero(cohort.y == code) for code in np.unique(cohort.y)]
-    times = np.zeros(cohort.X.shape[1])
+    """Draw half of each class's patients and half of the features, all equally often."""
+    first = np.unique(sample.patients, return_index=True)[1]
+    classes = [sample.patients[first[sample.y[first] == code]] for code in np.unique(sample.y)]
+    turns = [_halves(members, 2, rng) for members in classes]
+    columns = _halves(np.arange(sample.X.shape[1]), FEWEST_FEATURES, rng)
     draws = []
     for _ in range(n_draws):
-        rows = np.concatenate([_half(rng.permutation(rows), 2) for rows in classes])
-        columns = _half(np.argsort(times + rng.random(len(times))), FEWEST_FEATURES)
-        times[columns] += 1
-        draws.append((rows, columns))
+        rows = np.flatnonzero(np.isin(sample.patients, np.concatenate([*map(next, turns)])))
+        draws.append((thin(rows, sample.y, MOST_ROWS, rng), next(columns)))
     return draws
 
 
-def _half(items: NDArray, least: int) -> NDArray:
-    return np.sort(items[: max(-(-len(items) // 2), least)])
+def thin(rows: NDArray, codes: NDArray, limit: int, rng: np.random.Generator) -> NDArray:
+    """Keep at most `limit` of the rows, at random, taking from the largest classes first."""
+    if len(rows) <= limit:
+        return rows
+    rows = rng.permutation(rows)
+    turn = np.cumsum(codes[rows, None] == np.arange(codes.max() + 1), axis=0)
+    return np.sort(rows[np.argsort(turn[np.arange(len(rows)), codes[rows]], kind="stable")[:limit]])
+
+
+def _halves(items: NDArray, least: int, rng: np.random.Generator) -> Iterator[NDArray]:
+    times = np.zeros(len(items))
+    while True:
+        order = np.argsort(times + rng.random(len(items)))
+        chosen = np.sort(order[: max(-(-len(items) // 2), least)])
+        times[chosen] += 1
+        yield items[chosen]

@@ -1,6 +1,6 @@
 """Sensitivity and specificity for scikit-learn's searches."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,13 +9,18 @@ from sklearn.metrics import make_scorer
 from ._cohort_checks import find_event
 
 
-def sensitivity_scorer(pos_label: Any = None) -> Any:
+def sensitivity_scorer(pos_label: object = None) -> Callable[..., float]:
     """Return a scorer for the share of events that are predicted as events.
 
     Parameters
     ----------
     pos_label : optional
         The event. Needed unless the labels are 0 and 1, or booleans.
+
+    Returns
+    -------
+    callable
+        For the ``scoring`` of any search or cross-validation.
 
     Examples
     --------
@@ -28,18 +33,23 @@ def sensitivity_scorer(pos_label: Any = None) -> Any:
     return make_scorer(_rate, event=pos_label, among_events=True)
 
 
-def specificity_scorer(pos_label: Any = None) -> Any:
+def specificity_scorer(pos_label: object = None) -> Callable[..., float]:
     """Return a scorer for the share of other patients not predicted as events.
 
     Parameters
     ----------
     pos_label : optional
         The event. Needed unless the labels are 0 and 1, or booleans.
+
+    Returns
+    -------
+    callable
+        For the ``scoring`` of any search or cross-validation.
     """
     return make_scorer(_rate, event=pos_label, among_events=False)
 
 
-def _rate(y_true: ArrayLike, y_pred: ArrayLike, event: Any, among_events: bool) -> float:
+def _rate(y_true: ArrayLike, y_pred: ArrayLike, event: object, among_events: bool) -> float:
     truth, predicted = np.ravel(y_true), np.ravel(y_pred)
     classes = np.union1d(truth, predicted)
     # A fold may hold one class only, and then proves nothing about a named event.

@@ -1,9 +1,10 @@
 """scikit-optimize's Bayesian search over an SVM's gamma and C, made quick and sure."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from skopt import BayesSearchCV, Optimizer
 from skopt.learning import GaussianProcessRegressor
 from skopt.learning.gaussian_process.kernels import Matern
@@ -14,22 +15,23 @@ from skopt.utils import dimensions_aslist
 from .._core._errors import InputError
 from .._core._tasks import progress
 
-# (box, σ over the median distance between patients). Nine tenths of the study's square
-# predict only the majority class, and a search started at random can stay there.
-STARTS = [(1, 1), (1, 0.35), (30, 2), (100, 0.7), (0.3, 0.7), (1000, 10)]
+# (box, σ over the median distance between patients). Nine tenths of the default ranges
+# predict only the majority class, and a search started at random can stay there. The
+# first is a smooth model, which few small cohorts have the patients to improve on.
+STARTS = [(0.3, 1), (1, 0.35), (30, 2), (100, 0.7), (10, 0.15), (1000, 10)]
 # The Gaussian process keeps these: fitting them would take most of the search's time.
 DECADES_OF_BOX, DECADES_OF_GAMMA, NOISE = 2.0, 1.5, 0.05
 N_CANDIDATES = 500
 
 
-def gamma_of(sigma: Any) -> Any:
+def gamma_of(sigma: ArrayLike) -> NDArray:
     """Convert the width of exp(−‖a − b‖² / 2σ²) to scikit-learn's gamma."""
     return 0.5 / np.square(sigma)
 
 
-def sigma_of(gamma: Any) -> Any:
+def sigma_of(gamma: ArrayLike) -> NDArray:
     """Invert `gamma_of`."""
-    return np.sqrt(0.5 / gamma)
+    return np.sqrt(0.5 / np.asarray(gamma, dtype=float))
 
 
 class SVMSearch(BayesSearchCV):
@@ -40,7 +42,19 @@ class SVMSearch(BayesSearchCV):
         steps = iter(progress(range(self.n_iter), "Tuning"))
         super().fit(X, y, callback=lambda _: next(steps) is None)
         # skopt keeps its callbacks, which cannot be pickled.
-        self._callbacks: list[Any] = []
+        self._callbacks: list[object] = []
+        results = self.cv_results_
+        means = results["mean_test_score"].round(10)
+        if np.isnan(means).all():
+            raise InputError(
+                "The score is undefined for every candidate. Use another scoring, or folds "
+                "that each hold every class.",
+                "scoring",
+            )
+        # Of candidates that share the best score, the widest kernel wins, then the least box.
+        best = int(np.lexsort([results["param_C"], results["param_gamma"], -means])[0])
+        self.best_index_, self.best_params_ = best, results["params"][best]
+        self.best_score_ = results["mean_test_score"][best]
         return self
 
     def _make_optimizer(self, params_space: dict[str, Real]) -> Optimizer:
@@ -48,11 +62,11 @@ class SVMSearch(BayesSearchCV):
 
 
 def search_options(
-    sigma_range: Any, box_range: Any, typical_distance: float, kappa: float
+    sigma_range: Sequence[float], box_range: Sequence[float], typical_distance: float, kappa: float
 ) -> dict[str, Any]:
     """Return a new search space, which skopt will mutate, and the optimiser's options."""
     bounds = np.array([box_range, gamma_of(np.asarray(sigma_range, float)[::-1])], float)
-    starts = [(box, gamma_of(ratio * typical_distance)) for box, ratio in STARTS]
+    starts = np.array([(box, gamma_of(ratio * typical_distance)) for box, ratio in STARTS])
     decades = np.ptp(np.log10(bounds), axis=1)
     kernel = Matern(np.array([DECADES_OF_BOX, DECADES_OF_GAMMA]) / decades, "fixed", nu=2.5)
     return {
@@ -66,7 +80,7 @@ def search_options(
             ),
             "n_initial_points": len(starts),
             "initial_point_generator": _GivenPoints(np.clip(starts, *bounds.T)),
-            # skopt minimises minus the score, so its lower bound is the study's upper one.
+            # skopt minimises minus the score, so its lower bound is the score's upper one.
             "acq_func": "LCB",
             "acq_func_kwargs": {"kappa": kappa},
             "acq_optimizer": "sampling",
@@ -76,21 +90,14 @@ def search_options(
     }
 
 
-def best_candidate(scores: NDArray, sigma: NDArray, box: NDArray, margin: float) -> int:
-    """Choose among candidates, given their scores as candidates × folds.
+def kept_candidate(means: NDArray, best: int, class_sizes: NDArray, margin: float) -> int:
+    """Keep the first candidate unless the `best` leads it by `margin` standard errors.
 
-    The best of many noisy scores is mostly luck, so the first candidate stands unless
-    the best leads it by over `margin` standard errors. Of candidates with one mean
-    score, the widest kernel wins, then the least box.
+    The best of many noisy scores is mostly luck. The error is that of a difference between
+    two balanced accuracies on this many patients: the spread of five folds is too unsteady.
     """
-    means = scores.mean(axis=1).round(10)
-    if np.isnan(means).all():
-        raise InputError(
-            "The score is undefined for every candidate. Use another scoring, or folds "
-            "that each hold every class."
-        )
-    best = int(np.lexsort([box, -sigma, -means])[0])
-    error = scores[best].std() / np.sqrt(max(scores.shape[1] - 1, 1))
+    level = np.clip((means[0] + means[best]) / 2, 0.02, 0.98)
+    error = np.sqrt(2 * level * (1 - level) * np.sum(1 / class_sizes)) / len(class_sizes)
     return 0 if means[best] - means[0] < margin * error and np.ptp(means) != 0 else best
 
 
@@ -98,16 +105,16 @@ class _GivenPoints(InitialPointGenerator):
     def __init__(self, points: NDArray) -> None:
         self.points = points
 
-    def generate(self, dimensions: Any, n_samples: int, random_state: Any = None) -> Any:
+    def generate(self, dimensions: object, n_samples: int, random_state: object = None) -> list:
         return self.points.tolist()
 
 
 class _OnePointOptimizer(Optimizer):
-    def ask(self, n_points: int | None = None, strategy: str = "cl_min") -> Any:
+    def ask(self, n_points: int | None = None, strategy: str = "cl_min") -> list:
         # Asked for a batch, even of one, skopt copies itself and fits twice more.
         return [super().ask()] if n_points == 1 else super().ask(n_points, strategy)
 
-    def tell(self, x: Any, y: Any, fit: bool = True) -> Any:
+    def tell(self, x: list, y: list[float], fit: bool = True) -> object:
         # A Gaussian process cannot take NaN, so an undefined score is the worst so far.
         worst = max(self.yi, default=0.0)
         return super().tell(x, np.nan_to_num(y, nan=worst, posinf=worst).tolist(), fit)

@@ -1,55 +1,79 @@
 """Feature selection by neighbourhood components."""
 
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from functools import partial
+from numbers import Integral
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import expit
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.preprocessing import StandardScaler
 from sklearn.utils import Tags, check_random_state, compute_class_weight
 
 from .._core._blocks import row_blocks
 from .._core._errors import InputError, RemarkWarning, warn
 from .._core._estimators import TableSelectorMixin
-from .._core._parameters import check_number
+from .._core._parameters import Seed, check_number, find_name
+from .._core._tables import Matrix, TableLike, as_table
 from .._core._tasks import one_blas_thread, run_tasks
-from . import _nca
-from ._cohort_checks import check_cohort
-from ._folds import encode_groups, encode_outcome, inner_folds
+from . import _nca, _ranking
+from ._cohort_checks import (
+    check_cohort,
+    check_patients,
+    check_standardize,
+    encode_groups,
+    encode_outcome,
+    find_patients,
+)
+from ._folds import Splitter, inner_folds
+from ._scaling import Scale
 
 DRAWS_PER_TASK = 10
-# Steps of the study's grid that resampling may use. A resample has half of the signal,
+# Steps of the published grid that resampling may use. A resample has half of the signal,
 # and a larger λ often shrinks all of its weights away.
 RESAMPLED_STEPS = 9
+# Among more columns than this, a small cohort's neighbours are as good as random.
+MOST_COLUMNS = 128
+# A correlation of 0.5 counts as much as the weight that every fit starts from.
+ASSOCIATION = 2.0
 
 
 class NCASelector(TableSelectorMixin, BaseEstimator):
     """Select the features that put patients near others of their class.
 
-    Neighbourhood component feature selection (Yang et al. 2012; MATLAB's ``fscnca``)
-    learns one weight for each feature. A single fit overfits a small cohort, so by
-    default the weights are averaged over fits to random halves of the patients and
-    of the features. Time grows as patients² × features; memory does not.
+    Neighbourhood component feature selection (MATLAB's ``fscnca``) learns one weight for
+    each feature. A single fit overfits a small cohort, so by default the weights are
+    averaged over fits to random halves of the patients (100 rows at most) and of the
+    features, and twice each feature's own correlation with the outcome is added. Of over
+    128 columns, only the 128 most correlated enter the fits.
+
+    The indicator columns of one category count as one feature, and are kept together.
 
     Parameters
     ----------
     alpha : float, "cv" or sequence of float, default="cv"
         The penalty λ. "cv" picks among 20 even steps from 0 to 10 / n_patients by
-        inner cross-validation, or when resampling among the first 9. A sequence
-        replaces that grid.
+        inner cross-validation; when resampling, among the first 9, with n_patients
+        at most 200. A sequence replaces that grid.
     n_features_to_select : int or None, default=None
         Keep this many. None keeps those that pass `threshold`, and when resampling,
-        at most half of all features.
+        at most half of all features, or four if that is more.
+    keep : sequence of str or int, default=()
+        Columns to keep whatever their weight, by name or position. They count towards
+        the number kept. Behind a `CohortEncoder`, names need the Pipeline's
+        ``set_output(transform="pandas")``.
     threshold : float, default=0.02
-        A feature passes if its weight exceeds ``threshold * max(1, largest weight)``.
-    standardize : bool, default=True
-        Give each feature SD 1 first.
+        A feature passes if its fitted weight exceeds ``threshold * max(1, largest)``.
+    standardize : "rank" or bool, default="rank"
+        "rank" puts each feature on a normal scale by its ranks, which outliers and skew
+        cannot upset. True only gives it SD 1, and False leaves it as it is.
     class_weight : "balanced", dict or None, default="balanced"
         "balanced" makes the classes count equally, so a rare event is not ignored.
     n_resamples : int, default=80
-        Fits to average. 0 is one plain fit on everything, as in MATLAB.
+        Fits to average. 0 is one plain fit on everything with nothing added, as in
+        MATLAB. Its time grows as patients² × features; its memory does not.
     cv : int or splitter, default=5
         Inner folds for λ. An integer shrinks to the size of the smallest class.
     length_scale : float, default=1.0
@@ -67,6 +91,8 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
     ----------
     feature_weights_ : ndarray of shape (n_features,)
         Non-negative weights. A constant feature's is 0.
+    ranking_ : ndarray of shape (n_features,)
+        1 for the columns of the best feature, 2 for those of the next, and so on.
     selection_frequency_ : ndarray of shape (n_features,)
         Of the fits that had a feature, the share in which it passed `threshold`.
     alpha_ : float
@@ -77,6 +103,11 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
         For each, the held-out patients' mean squared chance of picking another class.
     n_iter_ : int
         Steps that the plain fit took, or the number of resamples.
+
+    References
+    ----------
+    Yang, Wang and Zuo (2012). Neighborhood component feature selection for
+    high-dimensional data. Journal of Computers 7:161. doi:10.4304/jcp.7.1.161-168
 
     Examples
     --------
@@ -89,24 +120,28 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
     True
     """
 
+    __metadata_request__fit: ClassVar = {"groups": True}
+
     def __init__(
         self,
         alpha: float | str | Sequence[float] = "cv",
         n_features_to_select: int | None = None,
         *,
+        keep: Sequence[str | int] = (),
         threshold: float = 0.02,
-        standardize: bool = True,
-        class_weight: Any = "balanced",
+        standardize: bool | str = "rank",
+        class_weight: str | Mapping | None = "balanced",
         n_resamples: int = 80,
-        cv: Any = 5,
+        cv: Splitter = 5,
         length_scale: float = 1.0,
         tol: float = 1e-6,
         max_iter: int = 1000,
-        random_state: Any = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
     ) -> None:
         self.alpha = alpha
         self.n_features_to_select = n_features_to_select
+        self.keep = keep
         self.threshold = threshold
         self.standardize = standardize
         self.class_weight = class_weight
@@ -118,31 +153,76 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Learn the weights. Rows with the same `groups` value are one patient."""
-        features, outcome = check_cohort(self, X, y)
-        self._check_parameters()
-        classes, codes = encode_outcome(outcome)
-        scaler = StandardScaler(with_std=self.standardize).set_output(transform="default")
-        varies = np.ptp(features, axis=0) > 0
-        if not varies.any():
-            raise InputError("Every feature is constant, so none can be selected.")
-        cohort = _nca.Cohort(
-            scaler.fit_transform(features[:, varies]) / self.length_scale,
-            codes,
-            encode_groups(groups, len(codes), X),
-            compute_class_weight(self.class_weight, classes=classes, y=outcome)[codes],
-        )
-        fold_seed, draw_seed = check_random_state(self.random_state).randint(2**31 - 1, size=2)
-        self._choose_alpha(cohort, classes, fold_seed)
-        fits = self._resample(cohort, draw_seed) if self.n_resamples else self._fit_once(cohort)
+    def fit(self, X: TableLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Learn the weights, and choose the features.
 
+        Parameters
+        ----------
+        X : table of shape (n_patients, n_features)
+            Numbers, with none missing.
+        y : array-like of shape (n_patients,)
+            Outcome.
+        groups : array-like of shape (n_patients,), optional
+            The patient of each row. A patient's rows are never each other's neighbours,
+            and stay together in folds and resamples. So do copied rows, when resampling.
+
+        Returns
+        -------
+        NCASelector
+            Itself, fitted.
+        """
+        table = as_table(X)
+        values, outcome = check_cohort(self, table, y)
+        self._check_parameters()
+        forced = self._forced_columns()
+        classes, codes = encode_outcome(outcome)
+        columns = np.flatnonzero(np.ptp(values, axis=0))
+        if not columns.size:
+            raise InputError("Every feature is constant, so none can be selected.")
+        scaled = Scale(values[:, columns], self.standardize).transform(values[:, columns])
+        weights = compute_class_weight(self.class_weight, classes=classes, y=outcome)[codes]
+        association, fitted, self.selection_frequency_ = np.zeros((3, values.shape[1]))
+        if self.n_resamples:
+            patients = find_patients(groups, table, values, codes)
+            association[columns] = _ranking.association(scaled, codes)
+            strongest = np.sort(np.argsort(-association[columns], kind="stable")[:MOST_COLUMNS])
+            # Fits that are only averaged need no more than single precision.
+            scaled = (scaled - scaled.mean(axis=0))[:, strongest].astype(np.float32)
+            columns = columns[strongest]
+        else:
+            patients = encode_groups(groups, table)
+
+        sample = _nca.Sample(scaled / float(self.length_scale), codes, patients, weights)
+        fold_seed, draw_seed = check_random_state(self.random_state).randint(2**31 - 1, size=2)
+        self._choose_alpha(sample, classes, fold_seed)
+        fits = self._resample(sample, draw_seed) if self.n_resamples else self._fit_once(sample)
         times = np.maximum(np.sum(~np.isnan(fits), axis=0), 1)
-        self.feature_weights_, self.selection_frequency_ = np.zeros((2, len(varies)))
-        self.feature_weights_[varies] = np.nansum(fits, axis=0) / times
-        self.selection_frequency_[varies] = self._passes(np.nan_to_num(fits)).sum(axis=0) / times
-        self.support_ = self._select(cohort, varies)
+        fitted[columns] = np.nansum(fits, axis=0) / times
+        self.selection_frequency_[columns] = self._passes(np.nan_to_num(fits)).sum(axis=0) / times
+        self.feature_weights_ = fitted + ASSOCIATION * association
+
+        passes, merit = self._passes(fitted), self.feature_weights_.copy()
+        if not self.n_resamples:
+            # A weight that has shrunk away is only rounding, but its slope still ranks it.
+            slope = _nca.everyone(sample).evaluate(fitted[columns])[1]
+            merit[columns] = np.where(passes[columns], 1 + merit[columns], expit(-slope))
+        self._select(merit, passes, _ranking.feature_numbers(values), forced)
         return self
+
+    def transform(self, X: TableLike) -> Matrix:
+        """Keep the selected columns.
+
+        Parameters
+        ----------
+        X : table of shape (n_patients, n_features)
+            The columns that `fit` had.
+
+        Returns
+        -------
+        ndarray of shape (n_patients, n_selected)
+        """
+        support = self.get_support()
+        return check_patients(self, as_table(X))[:, support]
 
     def _check_parameters(self) -> None:
         for alpha in list(np.ravel(np.array(self.alpha, dtype=object))) or [self.alpha]:
@@ -160,10 +240,32 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
         check_number("length_scale", self.length_scale, 0, above=True)
         check_number("tol", self.tol, 0, above=True)
         check_number("max_iter", self.max_iter, 1, integer=True)
+        check_standardize(self.standardize)
 
-    def _choose_alpha(self, cohort: _nca.Cohort, classes: NDArray, seed: int) -> None:
+    def _forced_columns(self) -> list[int]:
+        # The indicator "stage=IV" answers to "stage" too.
+        names = [str(name) for name in getattr(self, "feature_names_in_", [])]
+        known = {name.partition("=")[0]: i for i, name in enumerate(names)}
+        known |= {name: i for i, name in enumerate(names)}
+        forced = []
+        for column in [self.keep] if isinstance(self.keep, str) else self.keep:
+            if isinstance(column, Integral):
+                check_number("keep", column, 0, self.n_features_in_ - 1, integer=True)
+                forced.append(int(column))
+            elif known:
+                forced.append(known[find_name(column, known, "column", "keep")])
+            else:
+                raise InputError(
+                    f"Column {column!r} cannot be found, since the columns have no names. Call "
+                    "set_output(transform='pandas') on the Pipeline, or give its position.",
+                    "keep",
+                )
+        return forced
+
+    def _choose_alpha(self, sample: _nca.Sample, classes: NDArray, seed: int) -> None:
+        most = 2 * _nca.MOST_ROWS if self.n_resamples else len(sample.y)
         if isinstance(self.alpha, str):
-            grid = np.linspace(0, 10 / len(cohort.y), 20)
+            grid = np.linspace(0, 10 / min(len(sample.y), most), 20)
             self.alphas_ = grid[:RESAMPLED_STEPS] if self.n_resamples else grid
         elif np.ndim(self.alpha):
             self.alphas_ = np.unique(np.asarray(self.alpha, dtype=float))
@@ -171,8 +273,9 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
             self.alpha_ = float(np.asarray(self.alpha))
             self.alphas_, self.loss_path_ = np.empty(0), np.empty((0, 0))
             return
-        folds = inner_folds(self.cv, classes, cohort.y, cohort.patients, seed)
-        tasks = [(cohort, *fold, self.alphas_, self.max_iter) for fold in folds]
+        thin = partial(_nca.thin, codes=sample.y, limit=most, rng=np.random.default_rng(seed))
+        folds = inner_folds(self.cv, classes, sample.y, sample.patients, seed)
+        tasks = [(sample, thin(a), thin(b), self.alphas_, self.max_iter) for a, b in folds]
         losses = run_tasks(
             _nca.held_out_losses, tasks, len(tasks), label="Penalty", n_jobs=self.n_jobs
         )
@@ -180,19 +283,18 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
         # Of equal losses, the last is the sparsest model.
         self.alpha_ = float(self.alphas_[::-1][self.loss_path_.mean(axis=1)[::-1].argmin()])
 
-    def _fit_once(self, cohort: _nca.Cohort) -> NDArray:
+    def _fit_once(self, sample: _nca.Sample) -> NDArray:
         with one_blas_thread():
-            everyone = _nca.everyone(cohort)
-            weights, self.n_iter_ = everyone.fit(self.alpha_, self.tol, self.max_iter)
+            weights, self.n_iter_ = _nca.everyone(sample).fit(self.alpha_, self.tol, self.max_iter)
         if self.n_iter_ >= self.max_iter:
             warn(ConvergenceWarning("The weights did not converge. Raise max_iter, tol or alpha."))
         return weights[None]
 
-    def _resample(self, cohort: _nca.Cohort, seed: int) -> NDArray:
+    def _resample(self, sample: _nca.Sample, seed: int) -> NDArray:
         self.n_iter_ = self.n_resamples
-        draws = _nca.draw_halves(cohort, self.n_resamples, np.random.default_rng(seed))
+        draws = _nca.draw_halves(sample, self.n_resamples, np.random.default_rng(seed))
         blocks = row_blocks(len(draws), DRAWS_PER_TASK)
-        tasks = [(cohort, draws[block], self.alpha_, self.max_iter) for block in blocks]
+        tasks = [(sample, draws[block], self.alpha_, self.max_iter) for block in blocks]
         fits = run_tasks(
             _nca.resampled_weights, tasks, len(tasks), label="Resamples", n_jobs=self.n_jobs
         )
@@ -201,22 +303,31 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
     def _passes(self, weights: NDArray) -> NDArray:
         return weights > self.threshold * np.maximum(1, weights.max(axis=-1, keepdims=True))
 
-    def _select(self, cohort: _nca.Cohort, varies: NDArray) -> NDArray:
-        passes = self._passes(self.feature_weights_)
+    def _select(
+        self, merit: NDArray, passes: NDArray, features: NDArray, forced: list[int]
+    ) -> None:
         if not passes.any():
-            warn(
-                RemarkWarning(
-                    "Every weight shrank below the threshold, so features are kept by how "
-                    "nearly they escaped. There may be no signal, or alpha is too large."
-                )
+            text = (
+                "Every weight shrank below the threshold, so the features kept are only the "
+                "least poor. There may be no signal, or the penalty is too large."
             )
-        count = min(passes.sum(), -(-varies.sum() // 2)) if self.n_resamples else passes.sum()
-        count = self.n_features_to_select or max(count, 1)
-        # A weight that has shrunk away is only rounding, but its slope still ranks it.
-        slope = np.full(len(varies), np.inf)
-        if count > passes.sum():
-            slope[varies] = _nca.everyone(cohort).evaluate(self.feature_weights_[varies])[1]
-        return np.argsort(np.lexsort([slope, -self.feature_weights_ * passes])) < count
+            warn(RemarkWarning(text, "alpha"))
+        merit = _ranking.by_feature(merit, features)
+        order = np.argsort(-merit, kind="stable")
+        self.ranking_ = np.argsort(order)[features] + 1
+        first = np.unique(features[forced])
+        order = np.r_[first, order[~np.isin(order, first)]]
+        if self.n_features_to_select:
+            chosen = order[: self.n_features_to_select]
+        else:
+            chosen = (
+                order[np.isin(order, [*first, *features[passes]])] if passes.any() else order[:1]
+            )
+            if self.n_resamples:
+                # A constant feature has no merit, and does not count towards the half.
+                widths = np.bincount(features) * (merit > 0)
+                chosen = _ranking.best_half(chosen, widths, _nca.FEWEST_FEATURES)
+        self.support_ = np.isin(features, [*first, *chosen])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,68 +1,95 @@
-"""The study's tables: feature subsets × untuned or tuned SVM × fold count."""
+"""Tables of feature subsets × models × fold counts, all on the same folds."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from .._core._errors import InputError
-from .._core._parameters import check_choice, check_number, find_name
+from .._core._errors import InputError, holding_warnings
+from .._core._parameters import Seed, check_choice, check_number, find_name
+from .._core._tables import TableLike
+from ._baseline import RidgeLogistic
 from ._classifier import BayesSVC
+from ._cohort import Cohort, prepare_cohort
 from ._encoder import CohortEncoder
-from ._metrics import FoldResult
-from ._protocol import Fold, Protocol
+from ._odds import clearest, odds_ratios
+from ._predictions import KEYS, score_predictions, tabulate
+from ._protocol import Fold, run_folds
+from ._ranking import by_feature
 from ._search import sigma_of
 from ._selector import NCASelector
 
 
-class SubsetComparison(NamedTuple):
-    """What :func:`compare_feature_subsets` returns."""
-
+class _Tables(NamedTuple):
     scores: pd.DataFrame
-    """By subset, model and fold count: the columns of :func:`evaluate_classifier`, and
-    the median over folds of ``n_features``, ``sigma`` and ``box``."""
     features: pd.DataFrame
-    """By column of `X`, best first: its mean NCA ``weight``, and the share of folds in
-    which it was ``selected`` and was in each ``top k``."""
 
 
-class _Plan(NamedTuple):
+class SubsetComparison(_Tables):
+    """What :func:`compare_feature_subsets` returns.
+
+    Attributes
+    ----------
+    scores : DataFrame
+        By subset, model and fold count: the columns of :func:`evaluate_classifier`, and
+        the median over folds of ``n_features``, and of an SVM's ``sigma`` and ``box``.
+    features : DataFrame
+        By column of `X`, best first: its mean ``weight``, the share of folds in which it
+        was ``selected`` and was in each ``top k``, and its clearest ``contrast`` and
+        ``odds_ratio`` from :func:`estimate_odds_ratios`, unadjusted for selection.
+    predictions : DataFrame
+        The table of :func:`cross_predict`, with the columns ``subset`` and ``model``.
+    """
+
+    predictions: pd.DataFrame
+    # For the report.
+    cohort: Cohort
+    plan: "Plan"
+
+
+class Plan(NamedTuple):
+    """What each fold is to fit, and the settings that a report states."""
+
     selector: NCASelector
-    classifier: BayesSVC
-    models: Sequence[str]
+    models: dict[str, BaseEstimator]
     sizes: Sequence[int]
     fixed: dict[str, NDArray]
+    confidence: float
+    random_state: Seed
 
 
 class _Outcome(NamedTuple):
-    """What one fold gives. `fits` maps (subset, model) to answers and parameters."""
+    """What one fold gives: columns of the table of features, and an entry for each fit."""
 
-    weights: NDArray
-    chosen: dict[str, NDArray]
-    fits: dict[tuple[str, str], tuple[FoldResult, tuple[float, float, float]]]
+    features: dict[str, NDArray]
+    answers: list[dict[str, NDArray]]
+    settings: list[dict[str, object]]
 
 
 def compare_feature_subsets(
-    X: ArrayLike,
+    X: TableLike,
     y: ArrayLike,
     *,
     sizes: Sequence[int] = (1, 2, 3, 4, 5),
-    subsets: Mapping[str, Sequence[Any]] | None = None,
-    models: Sequence[str] = ("untuned", "tuned"),
+    subsets: Mapping[str, Sequence[Hashable]] | None = None,
+    models: Sequence[str] | Mapping[str, BaseEstimator] = ("untuned", "tuned"),
     selector: NCASelector | None = None,
-    classifier: BayesSVC | None = None,
+    classifier: BaseEstimator | None = None,
     folds: int | Sequence[int] = (3, 5, 10),
     n_repeats: int = 50,
-    pos_label: Any = None,
+    pos_label: object = None,
     groups: ArrayLike | None = None,
     confidence: float = 0.95,
-    random_state: Any = None,
+    random_state: Seed = None,
     n_jobs: int | None = None,
+    id_column: str | None = "auto",
 ) -> SubsetComparison:
     """Compare all features, the selected ones and named subsets, on the same folds.
 
@@ -73,7 +100,7 @@ def compare_feature_subsets(
 
     Parameters
     ----------
-    X : DataFrame or array of shape (n_patients, n_features)
+    X : table of shape (n_patients, n_features)
         Features, which may have gaps and words.
     y : array-like of shape (n_patients,)
         Outcome.
@@ -82,20 +109,22 @@ def compare_feature_subsets(
     subsets : mapping of str to list of columns, optional
         Fixed subsets. Their scores are honest only if they were named before
         anyone looked at these patients' outcomes.
-    models : sequence of {"untuned", "tuned"}, default=("untuned", "tuned")
+    models : sequence of str, or mapping of str to classifier, default=("untuned", "tuned")
         "untuned" is ``SVC`` with its defaults, on standardised features and with the
-        class weights of `classifier`. "tuned" is `classifier`.
+        class weights of `classifier`. "tuned" is `classifier`, and "logistic" is
+        :class:`RidgeLogistic`. A mapping names classifiers of your own.
     selector : NCASelector, optional
         Replaces the default.
-    classifier : BayesSVC, optional
-        Replaces the default.
-    folds, n_repeats, pos_label, groups, confidence, random_state, n_jobs
+    classifier : classifier, optional
+        Replaces the default `BayesSVC`.
+    folds, n_repeats, pos_label, groups, confidence, random_state, n_jobs, id_column
         As in :func:`evaluate_classifier`.
 
     Returns
     -------
     SubsetComparison
-        The DataFrames ``scores`` and ``features``.
+        It unpacks into the DataFrames ``scores`` and ``features``, and keeps the
+        ``predictions`` behind them.
 
     Examples
     --------
@@ -108,47 +137,56 @@ def compare_feature_subsets(
     >>> set(features.index[:3]) == set(cohort.risk_factors)
     True
     """
-    table = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X)
-    protocol = Protocol(table, y, folds, n_repeats, pos_label, groups, confidence)
+    check_number("confidence", confidence, 0, 0.999, above=True)
     for size in sizes:
         check_number("sizes", size, 1, integer=True)
-    for model in models or [""]:
-        check_choice("models", model, ["untuned", "tuned"])
-    sizes = [size for size in sizes if size <= table.shape[1]]
-    plan = _Plan(
-        selector or NCASelector(),
-        classifier or BayesSVC(),
-        models,
+    cohort = prepare_cohort(X, y, pos_label, groups, id_column)
+    columns = cohort.table.columns
+    sizes = [size for size in sizes if size <= len(columns)]
+    plan = Plan(
+        NCASelector() if selector is None else selector,
+        _models(models, BayesSVC() if classifier is None else classifier),
         sizes,
-        _fixed_subsets(subsets or {}, table.columns, sizes),
+        _fixed_subsets(subsets or {}, columns, sizes),
+        confidence,
+        random_state,
     )
-    results = protocol.run(_compare, plan, random_state, n_jobs)
-    outcomes = [outcome for group in results.values() for outcome in group]
+    ratios = clearest(odds_ratios(cohort, confidence))
+    outcomes = list(
+        run_folds(partial(_compare, plan), cohort, folds, n_repeats, random_state, n_jobs)
+    )
+    by_fit = zip(*(outcome.answers for outcome in outcomes), strict=True)
+    predictions = tabulate(cohort, (piece for pieces in by_fit for piece in pieces))
+    settings = pd.DataFrame([row for outcome in outcomes for row in outcome.settings])
+    scores = score_predictions(predictions, confidence).join(settings.groupby(list(KEYS)).median())
+    means = {n: np.mean([o.features[n] for o in outcomes], axis=0) for n in outcomes[0].features}
+    features = pd.DataFrame(means, columns.rename("feature")).join(ratios)
 
-    rows = {}
-    for key in outcomes[0].fits:
-        for count, group in results.items():
-            answers, parameters = zip(*(o.fits[key] for o in group), strict=True)
-            medians = zip(
-                ("n_features", "sigma", "box"), np.median(parameters, axis=0), strict=True
-            )
-            rows[*key, count] = protocol.summarize(list(answers)) | dict(medians)
-    index = pd.MultiIndex.from_tuples(rows, names=["subset", "model", "folds"])
-    features = pd.DataFrame(
-        {"weight": np.mean([o.weights for o in outcomes], axis=0)}
-        | {
-            name: np.mean([o.chosen[name] for o in outcomes], axis=0) for name in outcomes[0].chosen
-        },
-        table.columns.rename("feature"),
+    result = SubsetComparison(
+        scores, features.sort_values("weight", ascending=False, kind="stable")
     )
-    return SubsetComparison(
-        pd.DataFrame(list(rows.values()), index),
-        features.sort_values("weight", ascending=False, kind="stable"),
-    )
+    result.predictions, result.cohort, result.plan = predictions, cohort, plan
+    return result
+
+
+def _models(
+    models: Sequence[str] | Mapping[str, BaseEstimator], classifier: BaseEstimator
+) -> dict[str, BaseEstimator]:
+    if models and isinstance(models, Mapping):
+        return dict(models)
+    svc = SVC(class_weight=getattr(classifier, "class_weight", "balanced"))
+    known = {
+        "untuned": make_pipeline(StandardScaler(), svc),
+        "tuned": classifier,
+        "logistic": RidgeLogistic(),
+    }
+    for name in models or [""]:
+        check_choice("models", name, known)
+    return {name: known[name] for name in models}
 
 
 def _fixed_subsets(
-    subsets: Mapping[str, Sequence[Any]], columns: pd.Index, sizes: Sequence[int]
+    subsets: Mapping[str, Sequence[Hashable]], columns: pd.Index, sizes: Sequence[int]
 ) -> dict[str, NDArray]:
     fixed = {}
     for name, wanted in subsets.items():
@@ -160,30 +198,33 @@ def _fixed_subsets(
     return fixed
 
 
-def _compare(fold: Fold, plan: _Plan) -> _Outcome:
-    encoder = CohortEncoder().set_output(transform="default").fit(fold.X_train)
-    train, test = encoder.transform(fold.X_train), encoder.transform(fold.X_test)
-    selector = fold.fit(plan.selector, train)
-    sources = encoder.sources_
-    # Distances add up squared weights, so that is how a column's indicators combine.
-    weights = np.sqrt(np.bincount(sources, selector.feature_weights_**2))
+def _compare(plan: Plan, fold: Fold) -> _Outcome:
+    raw_train, raw_test = fold.features()
+    encoder = CohortEncoder(id_column=None).set_output(transform="pandas").fit(raw_train)
+    with holding_warnings():
+        named, test = encoder.transform(raw_train), encoder.transform(raw_test).to_numpy()
+    selector, train, sources = fold.fit(plan.selector, named), named.to_numpy(), encoder.sources_
+    weights = by_feature(selector.feature_weights_, sources)
     ranks = np.argsort(np.argsort(-weights, kind="stable"))
-    chosen = {"selected": np.bincount(sources, selector.get_support()) > 0}
+    chosen = {"selected": by_feature(selector.get_support(), sources) > 0}
     chosen |= {f"top {size}": ranks < size for size in plan.sizes}
 
-    fits = {}
+    outcome = _Outcome({"weight": weights} | chosen, [], [])
     for subset, mask in {"all": ranks >= 0, **chosen, **plan.fixed}.items():
-        kept = selector.get_support() if subset == "selected" else mask[sources]
-        for model in plan.models:
-            fitted, sigma, box = _fit_svm(fold, plan.classifier, model, train[:, kept])
-            fits[subset, model] = (fold.answers(fitted, test[:, kept]), (mask.sum(), sigma, box))
-    return _Outcome(weights, chosen, fits)
+        for name, model in plan.models.items():
+            fitted = fold.fit(model, train[:, mask[sources]])
+            key = {"subset": subset, "model": name}
+            labels = {level: np.full(len(test), value, object) for level, value in key.items()}
+            outcome.answers.append(labels | fold.answers(fitted, test[:, mask[sources]]))
+            size = {"folds": fold.place["folds"], "n_features": mask.sum()}
+            outcome.settings.append(key | size | _kernel(fitted))
+    return outcome
 
 
-def _fit_svm(fold: Fold, classifier: BayesSVC, model: str, X: NDArray) -> tuple[Any, float, float]:
-    if model == "tuned":
-        tuned = fold.fit(classifier, X)
-        return tuned, tuned.sigma_, tuned.box_
-    gamma = 1 / max(np.sum(np.ptp(X, axis=0) > 0), 1)
-    svc = SVC(gamma=gamma, class_weight=classifier.class_weight)
-    return fold.fit(make_pipeline(StandardScaler(), svc), X), sigma_of(gamma), svc.C
+def _kernel(model: BaseEstimator) -> dict[str, float]:
+    """Return the σ and box of a `BayesSVC`, or of a default ``SVC`` behind a scaler."""
+    match getattr(model, "steps", None):
+        case [(_, StandardScaler() as scaler), (_, SVC(kernel="rbf", gamma="scale") as svc)]:
+            gamma = 1 / max(np.sum(scaler.var_ > 0), 1)
+            return {"sigma": float(sigma_of(gamma)), "box": svc.C}
+    return {"sigma": getattr(model, "sigma_", np.nan), "box": getattr(model, "box_", np.nan)}

@@ -1,12 +1,10 @@
 """Simulated clinical cohorts."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch, check_random_state
 
-from .._core._parameters import check_number
+from .._core._parameters import Seed, check_number
 
 
 def make_cohort(
@@ -16,7 +14,7 @@ def make_cohort(
     *,
     n_risk_factors: int = 3,
     effect: float = 1.5,
-    random_state: Any = None,
+    random_state: Seed = None,
 ) -> Bunch:
     """Simulate a small cohort with a few risk factors among irrelevant features.
 
@@ -26,7 +24,7 @@ def make_cohort(
     Parameters
     ----------
     n_patients, n_features, n_events : int
-        Sizes. The defaults are those of the HBV reactivation study.
+        Sizes. The defaults are those of a study of hepatitis B reactivation.
     n_risk_factors : int, default=3
         Features that are higher in patients with the event. 0 gives pure noise.
     effect : float, default=1.5

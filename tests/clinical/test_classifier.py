@@ -1,20 +1,29 @@
+import matplotlib.figure
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.calibration import CalibratedClassifierCV
-from sklearn.datasets import load_iris, make_blobs
-from sklearn.metrics import balanced_accuracy_score, make_scorer
-from sklearn.model_selection import GroupKFold, ShuffleSplit, cross_val_score
+from sklearn.calibration import CalibratedClassifierCV, CalibrationDisplay
+from sklearn.datasets import load_iris
+from sklearn.metrics import balanced_accuracy_score, make_scorer, roc_auc_score
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    ShuffleSplit,
+    TunedThresholdClassifierCV,
+    cross_val_score,
+)
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 from skopt import BayesSearchCV
 
 from skcellmix import BayesSVC
 from skcellmix.datasets import make_cohort
+from tests.clinical import make_shape
 
 
 def test_sigma_and_box_describe_the_model_and_the_search(cohort):
-    model = BayesSVC(n_iter=np.int64(9), random_state=0).fit(cohort.data, cohort.target)
+    model = BayesSVC(n_iter=np.int64(9), standardize=True, margin=0, random_state=0)
+    model.fit(cohort.data, cohort.target)
     svc = SVC(C=model.box_, gamma=1 / (2 * model.sigma_**2), class_weight="balanced")
     X, search = scale(cohort.data), model.search_
     assert_allclose(
@@ -43,6 +52,7 @@ def test_three_classes_named_by_words():
     model = BayesSVC(n_iter=8, random_state=0).fit(X, names)
     assert model.score(X, names) > 0.93
     assert model.decision_function(X).shape == (150, 3)
+    assert model.predict_proba(X)[np.arange(150), y].mean() > 0.8
 
 
 def test_units_offsets_and_constant_columns_change_nothing(cohort):
@@ -90,7 +100,7 @@ def test_an_unseeded_splitter_gives_every_candidate_the_same_folds(cohort):
     assert len(set(seen)) == 1
 
 
-@pytest.mark.parametrize("cv", [5, GroupKFold(3)])
+@pytest.mark.parametrize("cv", [5, GroupKFold(3), KFold(4)])
 def test_a_patients_rows_stay_in_one_inner_fold(cohort, cv):
     patients = np.arange(90) // 2
     search = BayesSVC(n_iter=1, cv=cv).fit(cohort.data, cohort.target, groups=patients).search_
@@ -113,17 +123,74 @@ def test_calibration_gives_probabilities(cohort):
     assert risks[cohort.target == 1].mean() > 2 * risks[cohort.target == 0].mean()
 
 
-def test_only_a_clear_lead_displaces_the_first_candidate():
-    X, y = make_blobs(
-        200, centers=[(i, j) for i in range(4) for j in range(4)], cluster_std=0.1, random_state=0
-    )
-    checkers = BayesSVC(random_state=0).fit(X, (y + y // 4) % 2)
-    assert checkers.search_.best_score_ > 0.95
-    assert checkers.search_.cv_results_["mean_test_score"][0] < 0.7
+@pytest.mark.parametrize("shape", ["ring", "checkerboard"])
+def test_tuning_gains_where_the_width_matters(shape):
+    X, y = make_shape(shape, 1200, seed=0)
+    untuned, tuned = (BayesSVC(n_iter=n, random_state=0).fit(X[:200], y[:200]) for n in (1, 30))
+    assert tuned.kept_index_ == tuned.search_.best_index_ > 0
+    aucs = [roc_auc_score(y[200:], model.decision_function(X[200:])) for model in (untuned, tuned)]
+    assert aucs[1] > aucs[0] + 0.2
 
-    noise = make_cohort(effect=1.0, random_state=0)
-    careful, greedy = (
-        BayesSVC(margin=m, random_state=0).fit(noise.data, noise.target).search_ for m in (2, 0)
+
+def test_a_narrow_lead_is_not_taken_and_the_search_still_tells_the_truth():
+    cohort = make_cohort(effect=1.0, random_state=0)
+    model = BayesSVC(random_state=0).fit(cohort.data, cohort.target)
+    search, results = model.search_, model.search_.cv_results_
+    assert model.kept_index_ == 0 < search.best_index_
+    assert model.box_ == results["params"][0]["C"]
+    assert search.best_score_ == pytest.approx(results["mean_test_score"].max())
+    assert search.best_params_ == results["params"][search.best_index_]
+
+
+def test_a_mistyped_value_costs_next_to_nothing():
+    cohort = make_cohort(2090, 6, 500, n_risk_factors=1, random_state=0)
+    X, y, risk = cohort.data, cohort.target, cohort.risk_factors[0]
+    mistyped = X[:90].copy()
+    mistyped.loc[y[:90].idxmin(), risk] *= 100
+    clean, robust, fragile = (
+        roc_auc_score(y[90:], model.fit(train, y[:90]).decision_function(X[90:]))
+        for model, train in [
+            (BayesSVC(n_iter=1), X[:90]),
+            (BayesSVC(n_iter=1), mistyped),
+            (BayesSVC(n_iter=1, standardize=True), mistyped),
+        ]
     )
-    assert careful.best_index_ == 0
-    assert greedy.best_score_ == greedy.cv_results_["mean_test_score"].max() > careful.best_score_
+    assert clean - 0.02 < robust > fragile + 0.1
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", None, {0: 1, 1: 10}])
+def test_risks_are_calibrated_however_the_classes_are_weighed(class_weight):
+    cohort = make_cohort(4400, 5, 880, effect=1.0, random_state=0)
+    # Every eleventh patient by outcome comes first, so that both parts have one event rate.
+    order = np.argsort(cohort.target.to_numpy(), kind="stable").reshape(400, 11).T.ravel()
+    X, y = cohort.data.to_numpy()[order], cohort.target.to_numpy()[order]
+    model = BayesSVC(n_iter=1, class_weight=class_weight, random_state=0).fit(X[:400], y[:400])
+    risks = model.predict_proba(X[400:])[:, 1]
+    for third in np.array_split(np.argsort(risks), 3):
+        assert risks[third].mean() == pytest.approx(y[400:][third].mean(), abs=0.06)
+    assert_array_equal(model.predict(X[400:]), risks > model.threshold_)
+    low, high = {"balanced": (0.12, 0.3), "None": (0.35, 1)}.get(str(class_weight), (0, 0.15))
+    assert low < model.threshold_ < high
+
+
+def test_scikit_learns_tools_take_the_risks(cohort):
+    X, y, model = cohort.data, cohort.target, BayesSVC(n_iter=1, random_state=0)
+    assert cross_val_score(model, X, y, scoring="neg_log_loss", cv=3).mean() > -0.4
+    assert 0 < TunedThresholdClassifierCV(model, cv=2).fit(X, y).best_threshold_ < 1
+    ax = matplotlib.figure.Figure().subplots()
+    assert CalibrationDisplay.from_estimator(model.fit(X, y), X, y, ax=ax).prob_true[-1] > 0.8
+
+
+def test_a_large_cohort_is_searched_on_a_part_and_fitted_whole():
+    cohort = make_cohort(1500, 3, 150, random_state=0)
+    model = BayesSVC(n_iter=1).fit(cohort.data, cohort.target)
+    assert {(len(train), cohort.target[train].sum()) for train, _ in model.search_.cv} == {
+        (600, 60)
+    }
+    assert model.estimator_.shape_fit_ == (1500, 3)
+
+
+def test_score_pairs_a_named_outcome_by_name(cohort):
+    X, y = (part.rename(index="P{}".format) for part in (cohort.data, cohort.target))
+    model = BayesSVC(n_iter=1, random_state=0).fit(X, y[::-1])
+    assert model.score(X, y[::-1]) == model.score(X, y.to_numpy()) > 0.85

@@ -1,5 +1,7 @@
+import anndata
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import sklearn
 from pandas.testing import assert_frame_equal
@@ -9,7 +11,7 @@ from sklearn.datasets import load_iris
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import RidgeClassifier
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import brier_score_loss, roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
@@ -23,7 +25,7 @@ from skcellmix import (
     sensitivity_scorer,
     specificity_scorer,
 )
-from skcellmix.clinical._metrics import FoldResult, summarize
+from skcellmix.clinical._evaluation import cross_predict, validate_classifier
 from skcellmix.datasets import make_cohort
 from tests.data import clinical_cohort
 
@@ -81,13 +83,6 @@ def test_scorers(coded):
     assert search.fit(*coded).best_params_ == {"priors": [0.001, 0.999]}
 
 
-def test_auc_matches_scikit_learn_on_ties():
-    rng = np.random.default_rng(0)
-    y, scores, rows = rng.integers(2, size=50), rng.integers(5, size=50), np.arange(50)
-    summary = summarize([FoldResult(rows, y, scores)], y, 1, rows, 0.95)
-    assert summary["auc"] == pytest.approx(roc_auc_score(y, scores))
-
-
 @pytest.mark.parametrize("model", [GaussianNB(), RidgeClassifier()])
 def test_auc_points_at_the_event_whichever_label_it_has(cohort, model):
     first = evaluate_classifier(model, cohort.data, 2 - cohort.target, pos_label=1, **QUICK)
@@ -107,9 +102,10 @@ def test_groups_stop_a_patient_leaking_between_folds(routing):
     noise = make_cohort(60, 5, 30, n_risk_factors=0, random_state=0)
     X = pd.concat([noise.data] * 3).rename_axis("patient")
     y, nearest = np.tile(noise.target, 3), KNeighborsClassifier(1)
+    X += np.random.default_rng(0).normal(0, 1e-6, X.shape)
     assert evaluate_classifier(nearest, X.to_numpy(), y, **QUICK).loc[5, "accuracy"] > 0.9
-    with pytest.raises(ValueError, match=r"several rows.*groups=X\.index"):
-        evaluate_classifier(nearest, X, y)
+    with pytest.warns(UserWarning, match="'patient' count as one patient"):
+        assert evaluate_classifier(nearest, X, y, **QUICK).loc[5, "accuracy"] < 0.65
     with sklearn.config_context(enable_metadata_routing=routing):
         for model in (nearest, make_pipeline(CohortEncoder(), BayesSVC(n_iter=1))):
             row = evaluate_classifier(model, X, y, groups=X.index, **QUICK).loc[5]
@@ -140,7 +136,7 @@ def test_a_warning_from_the_folds_is_shown_once(cohort):
 
 
 def test_an_id_column_and_a_small_class_are_named(cohort):
-    with pytest.warns(UserWarning, match="'patient_id' looks like a patient id"):
+    with pytest.warns(UserWarning, match="'patient_id' identifies patients"):
         evaluate_classifier(
             GaussianNB(), cohort.data.assign(patient_id=range(90)), cohort.target, **QUICK
         )
@@ -150,5 +146,52 @@ def test_an_id_column_and_a_small_class_are_named(cohort):
 
 def test_hepatitis_from_gaps_to_scores():
     pipeline = make_pipeline(CohortEncoder(), NCASelector(), BayesSVC())
-    table = evaluate_classifier(pipeline, *clinical_cohort("hepatitis"), 10, 1, random_state=0)
-    assert table.loc[10, "balanced_accuracy_low"] > 0.5
+    table = evaluate_classifier(pipeline, *clinical_cohort("hepatitis"), 3, 1, random_state=0)
+    assert table.loc[3, "balanced_accuracy_low"] > 0.5
+
+
+def test_cross_predict_keeps_each_patients_held_out_answers(cohort):
+    X, y = cohort.data.rename(index="P{}".format), np.where(cohort.target, "died", "lived")
+    table = cross_predict(GaussianNB(), X, y, [2, 3], 2, "died", random_state=0)
+    assert set(table.groupby(["folds", "repeat", "patient"]).size()) == {1}
+    assert len(table) == 4 * 90
+    fold = table.query("folds == 3 and repeat == 1 and fold == 2")
+    held = X.index.isin(fold["patient"])
+    model = GaussianNB().fit(X[~held], y[~held])
+    assert list(fold["risk"]) == pytest.approx(model.predict_proba(X[held])[:, 0])
+    assert list(fold["prediction"]) == list(model.predict(X[held]))
+    assert list(fold["truth"]) == list(y[held])
+    assert cross_predict(RidgeClassifier(), X, y, 2, 1, "died")["risk"].isna().all()
+
+
+@pytest.mark.parametrize("kind", ["reordered", "anndata", "polars"])
+def test_every_kind_of_table_gives_one_answer(cohort, kind):
+    X, y = (part.rename(index="P{}".format) for part in (cohort.data, cohort.target))
+    groups = pd.Series(np.arange(90) // 2, X.index)
+    model = make_pipeline(CohortEncoder(), NCASelector(0.02, n_resamples=2), BayesSVC(n_iter=1))
+    expected = cross_predict(model, X, y, 2, 1, groups=groups, random_state=0)
+    if kind == "polars":
+        X, y, groups = pl.DataFrame(X.to_dict("list")), pl.Series(y.tolist()), groups.to_numpy()
+    else:
+        X, y, groups = anndata.AnnData(X) if kind == "anndata" else X, y[::-1], groups[::-1]
+    assert_frame_equal(cross_predict(model, X, y, 2, 1, groups=groups, random_state=0), expected)
+
+
+def test_an_outside_cohort_is_scored_without_a_refit(monkeypatch):
+    cohort = make_cohort(300, 5, 90, effect=0.8, random_state=0)
+    X, y = cohort.data, cohort.target.map({1: "Died", 0: "Lived"})
+    model = GaussianNB().fit(X[:100], y[:100])
+    monkeypatch.setattr(GaussianNB, "fit", lambda *_: pytest.fail("It was fitted again."))
+    new = X[100:].iloc[:, ::-1].rename(columns=str.upper).assign(note="none")
+    scores, table = validate_classifier(
+        model, new, y[100:].str.lower(), "died", return_predictions=True
+    )
+    risks, row = model.predict_proba(X[100:])[:, 0], scores.loc["outside"]
+    assert list(table["risk"]) == list(risks)
+    assert row["auc"] == pytest.approx(roc_auc_score(cohort.target[100:], risks))
+    assert row["brier"] == pytest.approx(brier_score_loss(cohort.target[100:], risks))
+    assert row["auc_low"] < row["auc"] < row["auc_high"]
+    with pytest.raises(ValueError, match=r"has 'gone', but the model knows only 'Died', 'Lived'"):
+        validate_classifier(model, X, y.replace("Died", "gone"), "Died")
+    with pytest.raises(ValueError, match="no column 'feature 0'"):
+        validate_classifier(model, X.iloc[:, 1:], y, "Died")

@@ -1,21 +1,26 @@
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import approx_fprime
+from sklearn.base import clone
 from sklearn.datasets import load_wine
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
-from skcellmix import NCASelector
-from skcellmix.clinical import _nca
+from skcellmix import CohortEncoder, NCASelector
+from skcellmix.clinical import _nca, _ranking
 from skcellmix.datasets import make_cohort
+from tests.data import clinical_cohort
 
 
 def everyone(X, y, weights=None):
     rows = np.arange(len(y))
     weights = np.ones(len(y)) if weights is None else weights
-    return _nca.everyone(_nca.Cohort(X, y, rows, weights))
+    return _nca.everyone(_nca.Sample(X, y, rows, weights))
 
 
 def test_matlabs_documented_example():
@@ -60,7 +65,7 @@ def test_finds_an_interaction_with_no_main_effect():
     assert list(model.get_support(indices=True)) == [3, 7]
 
 
-def test_alpha_comes_from_the_studys_grid_with_three_classes():
+def test_alpha_comes_from_the_published_grid_with_three_classes():
     X, y = load_wine(return_X_y=True)
     model = NCASelector(n_resamples=0, random_state=0).fit(X, y)
     assert_allclose(model.alphas_, np.linspace(0, 10 / 178, 20))
@@ -143,7 +148,60 @@ def test_row_numbers_in_two_orders_are_not_guessed_at(cohort):
 
 def test_resampling_stops_short_of_a_penalty_that_erases_a_weak_signal():
     cohort = make_cohort(72, 28, 16, effect=0.8, random_state=1)
-    with pytest.warns(UserWarning, match="Every weight shrank"):
-        NCASelector(np.linspace(0, 10 / 72, 20), random_state=0).fit(cohort.data, cohort.target)
-    kept = NCASelector(random_state=0).fit(cohort.data, cohort.target).get_feature_names_out()
-    assert len(set(kept) & set(cohort.risk_factors)) >= 2
+    model = NCASelector(random_state=0).fit(cohort.data, cohort.target)
+    assert model.alphas_.max() < 5 / 72
+    assert len(set(model.get_feature_names_out()) & set(cohort.risk_factors)) >= 2
+
+
+def test_a_mistyped_value_and_skew_change_nothing(cohort):
+    X, risk = cohort.data.copy(), cohort.risk_factors[0]
+    plain = NCASelector(0.02, n_resamples=10, random_state=0).fit(X, cohort.target)
+    X[risk] = np.exp(3 * X[risk] / X[risk].std())
+    X.loc[X[risk].idxmax(), risk] *= 100
+    assert_allclose(clone(plain).fit(X, cohort.target).feature_weights_, plain.feature_weights_)
+
+
+@pytest.mark.parametrize("encoder", [CohortEncoder(), FunctionTransformer(pd.get_dummies)])
+def test_the_indicators_of_a_category_are_one_feature(cohort, encoder):
+    stage = np.where(cohort.target, "IV", np.tile(["I", "II", "III"], 30))
+    X = encoder.fit_transform(cohort.data.assign(stage=stage, site=np.tile(list("xyz"), 30)))
+    model = NCASelector(0.02, 1, n_resamples=10, random_state=0).fit(X, cohort.target)
+    assert list(model.get_support(indices=True)) == [8, 9, 10, 11]
+    assert list(model.ranking_[8:12]) == [1] * 4
+    assert len(set(model.ranking_)) == 10
+
+
+def test_gaps_keep_a_category_together_and_fractions_stay_apart():
+    words = pd.DataFrame({"a": ["x", "y", "z", None], "b": ["n", "y", "y", "n"], "c": list("ppqr")})
+    fractions = np.random.default_rng(0).dirichlet([1, 1, 1], 4)
+    numbers = _ranking.feature_numbers(np.c_[CohortEncoder().fit_transform(words), fractions])
+    assert list(numbers) == [0, 0, 0, 1, 2, 2, 2, 3, 4, 5]
+
+
+def test_features_can_be_forced_in(cohort):
+    X = cohort.data.assign(site=np.tile(list("xyz"), 30))
+    idle = cohort.data.columns.difference(cohort.risk_factors)[0]
+    selector = NCASelector(0.02, 3, keep=["Site", idle], n_resamples=10, random_state=0)
+    model = make_pipeline(CohortEncoder(), selector)
+    with pytest.raises(ValueError, match=r"no names.*set_output"):
+        model.fit(X, cohort.target)
+    kept = set(model.set_output(transform="pandas").fit(X, cohort.target).get_feature_names_out())
+    assert kept - set(cohort.risk_factors) == {idle, "site=x", "site=y", "site=z"}
+    assert len(kept) == 5
+    assert model.set_params(ncaselector__keep=[9]).fit(X, cohort.target)[1].support_[8:].all()
+    with pytest.raises(ValueError, match="no column 'sight'"):
+        model.set_params(ncaselector__keep=["sight"]).fit(X, cohort.target)
+
+
+def test_a_large_cohort_is_resampled_in_small_balanced_draws():
+    y = (np.arange(3000) < 60).astype(int)
+    sample = _nca.Sample(np.empty((3000, 10)), y, np.arange(3000), np.ones(3000))
+    for rows, columns in _nca.draw_halves(sample, 4, np.random.default_rng(0)):
+        assert (len(rows), y[rows].sum(), len(columns)) == (100, 30, 5)
+
+
+def test_four_seeds_agree_on_hcc():
+    X, y = clinical_cohort("hcc")
+    X = CohortEncoder().fit_transform(X)
+    tops = [np.flatnonzero(NCASelector(random_state=s).fit(X, y).ranking_ <= 5) for s in range(4)]
+    assert len(set.intersection(*map(set, tops))) >= 4

@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
+from pandas.testing import assert_frame_equal
+from sklearn.naive_bayes import GaussianNB
 
 from skcellmix import BayesSVC, NCASelector, compare_feature_subsets
+from skcellmix.clinical._evaluation import cross_predict
 
 
-def test_the_studys_tables(cohort, monkeypatch):
+def test_subsets_models_and_fold_counts(cohort, monkeypatch):
     fitted_on, fit = [], NCASelector.fit
     monkeypatch.setattr(
         NCASelector, "fit", lambda self, X, y: fitted_on.append(len(X)) or fit(self, X, y)
@@ -39,3 +42,17 @@ def test_the_studys_tables(cohort, monkeypatch):
 def test_an_unknown_column_is_named(cohort):
     with pytest.raises(ValueError, match=r"no column 'featur 1'. Did you mean 'feature 1'"):
         compare_feature_subsets(cohort.data, cohort.target, subsets={"mine": ["featur 1"]})
+
+
+def test_any_classifier_will_do_and_the_predictions_are_kept(cohort):
+    X, y = cohort.data.assign(shield=-cohort.data[cohort.risk_factors[0]]), cohort.target
+    options = {"folds": 3, "n_repeats": 1, "random_state": 0}
+    quick = {"sizes": [], "selector": NCASelector(0.02, n_resamples=4)} | options
+    result = compare_feature_subsets(X, y, models={"bayes": GaussianNB()}, **quick)
+    kept = result.predictions.query("subset == 'all'").drop(columns=["subset", "model"])
+    assert_frame_equal(kept, cross_predict(GaussianNB(), X, y, **options))
+    assert result.scores["sigma"].isna().all()
+    assert result.features.loc["shield", "odds_ratio_high"] < 1
+    assert result.features.loc[cohort.risk_factors, "odds_ratio_low"].min() > 1
+    other = compare_feature_subsets(X, y, classifier=GaussianNB(), **quick)
+    assert list(other.scores.xs("tuned", level="model")["auc"]) == list(result.scores["auc"])
