@@ -3,65 +3,60 @@
 from argparse import Namespace
 from pathlib import Path
 
-from .._core._errors import DataLossWarning, InputError, listing, warn
-from .._core._parameters import find_name
-from ..clinical._identifiers import holds_dates
+import pandas as pd
+
+from .._core._errors import InputError
+from .._core._parameters import import_extra
+from ..clinical._selector import NCASelector
 from ..clinical._subsets import compare_feature_subsets
-from ..io import read_cohort
 from ..io._write import check_output, write_outputs
+from ..report import make_report
+from ._cohort import load_cohort, with_interval
 from ._messages import say, show
-from ._parser import reading_options
 
 
 def run(options: Namespace) -> None:
-    """Write the cross-validated scores and the ranked risk factors."""
+    """Write the cross-validated scores, the ranked risk factors and perhaps a report."""
     ranking = options.features or _beside(options.output)
     for path in (options.output, ranking):
         check_output(path, [options.cohort])
     if ranking.resolve() == options.output.resolve():
-        raise InputError("--features and --output are the same file. Name two.")
-    cohort = read_cohort(
-        options.cohort,
-        id_column=None if options.id_column.lower() == "none" else options.id_column,
-        categorical=options.categorical,
-        drop=options.drop,
-        names=options.names,
-        **reading_options(options),
-    )
-    outcome = cohort.pop(find_name(options.target, cohort.columns, "column"))
-    dates = [name for name, column in cohort.items() if holds_dates(column)]
-    if dates:
-        warn(
-            DataLossWarning(
-                f"Column {listing(dates)} holds dates and is left out. Durations can be used."
-            )
-        )
-        cohort = cohort.drop(columns=dates)
-    if cohort.empty:
-        raise InputError(f"{options.cohort} has no features beside the outcome. Add some.")
-    patients = cohort.index.get_level_values(0)
-    say(f"{len(cohort):,} rows, {patients.nunique():,} patients, {cohort.shape[1]:,} features")
-    scores, features = compare_feature_subsets(
-        cohort,
-        outcome,
+        raise InputError("The scores and the risk factors need a file each. Name two.", "features")
+    if options.report:
+        check_output(options.report, [options.cohort], [".html"])
+        # Better to fail now than after the folds.
+        for package in ("jinja2", "matplotlib"):
+            import_extra(package)
+    X, y = load_cohort(options)
+    comparison = compare_feature_subsets(
+        X,
+        y,
         sizes=options.sizes,
+        models=["untuned", "tuned", "logistic"],
+        selector=NCASelector(keep=options.keep),
         folds=options.folds,
-        n_repeats=options.repeats,
+        n_repeats=options.n_repeats,
         pos_label=options.pos_label,
-        groups=patients if patients.has_duplicates else None,
         random_state=options.random_state,
         n_jobs=options.n_jobs,
+        id_column=options.id_column,
     )
-    write_outputs({options.output: scores, ranking: features})
-    headline = ["balanced_accuracy", "balanced_accuracy_low", "balanced_accuracy_high"]
-    shown = scores[[*headline, "sensitivity", "specificity", "auc"]]
-    show(
-        shown.rename(columns=lambda name: name.removeprefix("balanced_accuracy_"))
-        .round(2)
-        .to_string()
-    )
-    show(features.head(10).round(2).to_string())
+    (scores, features), cohort = comparison, comparison.cohort
+    outputs = {options.output: scores, ranking: features}
+    if options.report:
+        dropped = dict.fromkeys(options.drop, "was dropped on request")
+        outputs[options.report] = make_report(comparison, outcome=str(y.name), dropped=dropped)
+    write_outputs(outputs)
+
+    say(f"{len(y):,} rows, {cohort.patients.max() + 1:,} patients, {len(features):,} features")
+    headline = pd.DataFrame({n: with_interval(scores, n) for n in ("auc", "balanced_accuracy")})
+    show(headline.join(scores[["sensitivity", "specificity"]].round(2)).to_string())
+    ranked = features.head(10).round(2).assign(odds_ratio=with_interval(features, "odds_ratio"))
+    show(ranked.drop(columns=["odds_ratio_low", "odds_ratio_high"]).to_string())
+    show("Each odds ratio is for one feature alone, and is unadjusted for selection.")
     say(f"Wrote the scores to {options.output} and the risk factors to {ranking}")
+    if options.report:
+        say(f"Wrote the report to {options.report}")
 
 
 def _beside(output: Path) -> Path:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._core._errors import InputError
@@ -18,9 +19,24 @@ from . import _style
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from ..clinical._classifier import BayesSVC
+    from ..clinical._selector import NCASelector
 
-def plot_alpha_path(selector: Any, ax: Axes | None = None) -> Axes:
-    """Plot a fitted ``NCASelector``'s cross-validated loss against λ."""
+
+def plot_alpha_path(selector: NCASelector, ax: Axes | None = None) -> Axes:
+    """Plot the cross-validated loss against the penalty λ.
+
+    Parameters
+    ----------
+    selector : NCASelector
+        Fitted with several λ.
+    ax : Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    Axes
+    """
     check_is_fitted(selector)
     if not len(selector.alphas_):
         raise InputError("The selector was given one λ, so it has no path. Use alpha='cv'.")
@@ -36,12 +52,34 @@ def plot_alpha_path(selector: Any, ax: Axes | None = None) -> Axes:
 
 
 def plot_feature_weights(
-    selector: Any, names: Sequence[str] | None = None, n_features: int = 30, ax: Axes | None = None
+    selector: NCASelector | Pipeline,
+    names: Sequence[str] | None = None,
+    n_features: int = 30,
+    ax: Axes | None = None,
 ) -> Axes:
-    """Draw a fitted ``NCASelector``'s largest weights, the selected ones in colour.
+    """Draw the largest feature weights, the selected ones in colour.
 
-    `names` labels the features where the selector was fitted on an array.
+    Parameters
+    ----------
+    selector : NCASelector, or a Pipeline that has one
+        Fitted. A Pipeline knows the columns' names even if its steps pass on arrays.
+    names : sequence of str, optional
+        The columns' names, if it was fitted on an array.
+    n_features : int, default=30
+        How many to draw.
+    ax : Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    Axes
     """
+    if isinstance(selector, Pipeline):
+        found = [i for i, step in enumerate(selector) if hasattr(step, "feature_weights_")]
+        if not found:
+            raise InputError("The Pipeline has no fitted NCASelector. Fit one that does.")
+        names = selector[: found[0]].get_feature_names_out(names) if found[0] else names
+        return plot_feature_weights(selector[found[0]], names, n_features, ax)
     check_is_fitted(selector)
     order = np.argsort(-selector.feature_weights_, kind="stable")[:n_features][::-1]
     shown = check_input_features(selector, names)[order]
@@ -54,22 +92,34 @@ def plot_feature_weights(
     if selector.n_resamples:
         shares = [f"{share:.0%}" for share in selector.selection_frequency_[order]]
         ax.bar_label(bars, shares, padding=3, size="small")
-        ax.set_xlabel("Weight (labels: how often selected)")
+        ax.set_xlabel("Weight (labels: share of the resamples that used it)")
     return ax
 
 
-def plot_search(classifier: Any, ax: Axes | None = None) -> Axes:
-    """Plot each σ and box that a fitted ``BayesSVC`` tried, coloured by its score."""
+def plot_search(classifier: BayesSVC, ax: Axes | None = None) -> Axes:
+    """Plot each σ and box that the search tried, coloured by its score, and ring the one kept.
+
+    Parameters
+    ----------
+    classifier : BayesSVC
+        Fitted.
+    ax : Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    Axes
+    """
     check_is_fitted(classifier)
     ax = _style.axes(ax)
     results = classifier.search_.cv_results_
-    sigma, box = (sigma_of(results["param_gamma"].astype(float)), results["param_C"].astype(float))
+    sigma, box = sigma_of(results["param_gamma"]), results["param_C"].astype(float)
     points = ax.scatter(sigma, box, c=results["mean_test_score"], s=45)
     ax.plot(
         classifier.sigma_, classifier.box_, "o", color="tab:red", fillstyle="none", markersize=14
     )
     ax.set(xscale="log", yscale="log", xlabel="σ", ylabel="Box constraint")
-    ax.set_title(f"Chosen: σ = {classifier.sigma_:.3g}, box = {classifier.box_:.3g}")
+    ax.set_title(f"Kept: σ = {classifier.sigma_:.3g}, box = {classifier.box_:.3g}")
     ax.figure.colorbar(points, ax=ax, label="Inner cross-validated score")
     return ax
 
@@ -79,7 +129,18 @@ def plot_scores(
 ) -> Axes:
     """Plot one metric with its interval for each row of a table of scores.
 
-    The table comes from ``evaluate_classifier`` or ``compare_feature_subsets``.
+    Parameters
+    ----------
+    scores : DataFrame
+        From ``evaluate_classifier``, ``compare_feature_subsets`` or ``validate_classifier``.
+    metric : str, default="balanced_accuracy"
+        Any column that has ``_low`` and ``_high``.
+    ax : Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    Axes
     """
     metric = find_name(metric, [name for name in scores if f"{name}_low" in scores], "metric")
     keys = scores.index.to_frame().astype(str)
@@ -90,7 +151,7 @@ def plot_scores(
     rows = np.arange(len(scores))[::-1]
     ax.hlines(rows, scores[f"{metric}_low"], scores[f"{metric}_high"], color=_style.STRONG)
     ax.plot(scores[metric], rows, "o", color=_style.STRONG)
-    if metric not in ("sensitivity", "specificity"):
+    if metric in ("accuracy", "balanced_accuracy", "auc"):
         majority = metric == "accuracy"
         baseline = scores["majority_accuracy"].iloc[0] if majority else 0.5
         ax.axvline(
@@ -102,5 +163,6 @@ def plot_scores(
         ax.legend(loc="lower left", bbox_to_anchor=(0, 1), frameon=False)
     ax.set_yticks(rows, _style.labels(names))
     label = "AUC" if metric == "auc" else metric.replace("_", " ").capitalize()
-    ax.set(xlim=(0, 1), ylim=(-0.7, len(rows) - 0.3), xlabel=label)
+    limits = min(0, scores[f"{metric}_low"].min()), max(1, scores[f"{metric}_high"].max())
+    ax.set(xlim=limits, ylim=(-0.7, len(rows) - 0.3), xlabel=label)
     return ax

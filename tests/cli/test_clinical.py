@@ -1,17 +1,25 @@
-import pandas as pd
+from pathlib import Path
 
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+from sklearn.metrics import roc_auc_score
+
+from skcellmix import BayesSVC, NCASelector
+from skcellmix.cli import main
 from skcellmix.datasets import make_cohort
 from tests.cli import run
-from tests.data import public
+from tests.data import CASES, public
+
+QUICK = "-o out.tsv --folds 2 --repeats 1 --jobs 1"
 
 
 def test_evaluate_groups_a_patients_rows_by_their_id():
     noise = make_cohort(40, 4, 20, n_risk_factors=0, random_state=0)
     cohort = noise.data.assign(outcome=noise.target + 1).rename_axis("Patient ID")
     pd.concat([cohort] * 3).to_csv("cohort.csv", sep=";", decimal=",")
-    scores = run(
-        "evaluate cohort.csv --target outcome --positive 1 -o out.tsv --folds 2 --repeats 1"
-    )
+    scores = run(f"evaluate cohort.csv --target outcome --positive 1 {QUICK}")
     assert scores["balanced_accuracy"].max() < 0.7
     assert set(pd.read_csv("out_features.tsv", sep="\t")["feature"]) == set(noise.data)
 
@@ -19,14 +27,98 @@ def test_evaluate_groups_a_patients_rows_by_their_id():
 def test_evaluate_says_that_it_leaves_dates_out(cohort, capsys):
     admitted = pd.date_range("2020-01-01", periods=90).strftime("%d.%m.%Y")
     cohort.data.assign(admitted=admitted, died=cohort.target).to_csv("cohort.csv", index=False)
-    run("evaluate cohort.csv --target died -o out.tsv --folds 2 --repeats 1 --jobs 1")
+    run(f"evaluate cohort.csv --target died {QUICK}")
     assert "'admitted' holds dates" in capsys.readouterr().err
     assert set(pd.read_csv("out_features.tsv", sep="\t")["feature"]) == set(cohort.data)
 
 
 def test_evaluate_runs_on_hcc_unedited():
-    options = "--target Class --positive Dies -o out.tsv --folds 3 --repeats 1"
-    assert run(["evaluate", public("data/hcc/text.csv"), *options.split()])["auc_low"].min() > 0.5
+    options = f"--target Class --positive Dies --report r.html {QUICK}"
+    scores = run(["evaluate", public("data/hcc/text.csv"), *options.split()])
+    assert scores.query("model == 'tuned'")["auc_low"].min() > 0.5
     ranked = pd.read_csv("out_features.tsv", sep="\t")["feature"]
     assert len(ranked) == 49
     assert {"Ascites", "Albumin"} < set(ranked)
+    assert "The model beats chance" in Path("r.html").read_text(encoding="utf-8")
+
+
+def test_evaluate_follows_the_id_that_repeats_whatever_comes_before_it(capsys):
+    options = f"--target died --keep a {QUICK}".split()
+    first, second = (
+        run(["evaluate", CASES / f"{name}.csv", *options])
+        for name in ("patient_first", "r_rownames_patient")
+    )
+    assert_frame_equal(first, second)
+    assert capsys.readouterr().err.count("72 rows, 24 patients, 4 features") == 2
+    assert pd.read_csv("out_features.tsv", sep="\t", index_col=0).loc["a", "selected"] == 1
+
+
+def test_a_report_that_cannot_be_written_is_refused_at_once(capsys):
+    assert (
+        main(["evaluate", "sig.tsv", "--target", "x", "-o", "out.tsv", "--report", "report.pdf"])
+        == 1
+    )
+    assert "report.pdf must end in .html" in capsys.readouterr().err
+
+
+@pytest.fixture(autouse=True)
+def short_searches(monkeypatch):
+    monkeypatch.setitem(BayesSVC.__init__.__kwdefaults__, "n_iter", 2)
+    monkeypatch.setitem(NCASelector.__init__.__kwdefaults__, "n_resamples", 8)
+
+
+@pytest.fixture
+def new():
+    """Write a cohort, and return patients like it."""
+    cohort = make_cohort(160, 3, 60, n_risk_factors=2, random_state=0)
+    table = cohort.data.assign(smoker=np.tile(["Yes", "No"], 80), seen="2020-01-31")
+    table = table.assign(fate=cohort.target.map({1: "Died", 0: "Lived"}))
+    table.index = pd.Index([f"P{i:03}" for i in range(160)], name="patient")
+    table[:60].to_csv("cohort.csv")
+    return table[60:].copy()
+
+
+PREDICT = "predict cohort.csv new.csv --target fate --positive died -o out.tsv"
+
+
+def test_predict_gives_risks_and_validates_where_the_outcome_is_known(new, capsys):
+    events = new["fate"] == "Died"
+    new["smoker"], new["fate"] = new["smoker"].str.upper(), new["fate"].str.lower()
+    new.loc[new.index[:10], "fate"], new.loc["P070", "smoker"] = None, None
+    new.iloc[:, ::-1].assign(note=["<5", *range(99)]).to_csv("new.csv")
+    risks = run(PREDICT)
+    assert list(risks.index) == list(new.index)
+    auc = roc_auc_score(events[10:], risks["risk"][10:])
+    printed = capsys.readouterr()
+    assert auc > 0.85
+    assert "on 90 rows with an outcome" in printed.out
+    assert f"auc                {auc:.2f} (" in printed.out
+    assert "no training patient" not in printed.err
+
+    new.loc[["P070"], ["smoker", "feature 2", "feature 0", "feature 1"]].to_csv(
+        "new.csv", index=False
+    )
+    assert run(PREDICT)["risk"].to_dict() == {1: pytest.approx(risks.loc["P070", "risk"])}
+    assert not capsys.readouterr().out
+
+
+def test_predict_names_other_units_known_patients_and_absent_columns(new, capsys):
+    known = pd.read_csv("cohort.csv", index_col=0, float_precision="round_trip")
+    known = pd.concat([known[:1].assign(smoker=None), known[1:2].rename(index={"P001": "anew"})])
+    pd.concat([known, new.assign(**{"feature 1": new["feature 1"] * 10})]).to_csv("new.csv")
+    run(PREDICT)
+    printed = capsys.readouterr()
+    assert printed.err.count("'feature 1' lies far outside") == 1
+    assert "Patient 'P000', 'anew' is in the cohort too" in printed.err
+    assert "on 100 rows" in printed.out
+    new.drop(columns="smoker").to_csv("new.csv")
+    assert main(PREDICT.split()) == 1
+    assert "new.csv has no column 'smoker'" in capsys.readouterr().err
+
+
+def test_predict_says_when_the_risks_are_worthless(capsys):
+    noise = make_cohort(45, 3, 20, n_risk_factors=0, random_state=0)
+    noise.data.assign(died=noise.target)[:40].to_csv("cohort.csv", index=False)
+    noise.data[40:].to_csv("new.csv", index=False)
+    assert len(run("predict cohort.csv new.csv --target died -o out.tsv")) == 5
+    assert "Do not rely on them" in capsys.readouterr().err

@@ -1,11 +1,11 @@
-"""The options of ``evaluate``."""
+"""The options of ``evaluate`` and ``predict``."""
 
 from pathlib import Path
 
 from . import Add, Command, between
 
 
-def _evaluate(add: Add) -> None:
+def _cohort(add: Add) -> None:
     add("cohort", type=Path, help="a table with a row for each patient")
     add("--target", required=True, metavar="COLUMN", help="the outcome")
     add(
@@ -17,6 +17,7 @@ def _evaluate(add: Add) -> None:
     add(
         "--id",
         dest="id_column",
+        type=lambda text: None if text.lower() == "none" else text,
         default="auto",
         metavar="COLUMN",
         help="the patient id, or 'none' (default: found)",
@@ -30,20 +31,27 @@ def _evaluate(add: Add) -> None:
         help="columns of codes, not amounts",
     )
     add("--names", nargs="+", metavar="NAME", help="column names, for a file without a header")
+    add("--keep", nargs="+", default=[], metavar="COLUMN", help="features to use in any case")
+
+
+def _evaluate(add: Add) -> None:
+    _cohort(add)
+    add("--report", type=Path, metavar="FILE", help="an .html page to write, for a clinician")
     add(
         "--folds",
         nargs="+",
         type=between(int, 2, 1000),
         default=[3, 5, 10],
         metavar="K",
-        help="default: 3 5 10",
+        help="numbers of folds (default: 3 5 10)",
     )
     add(
         "--repeats",
+        dest="n_repeats",
         type=between(int, 1, 10_000),
         default=5,
         metavar="N",
-        help="default: 5; the study used 50",
+        help="shuffles of each fold count (default: 5, for a quick answer; 50 in Python)",
     )
     add(
         "--sizes",
@@ -51,7 +59,7 @@ def _evaluate(add: Add) -> None:
         type=between(int, 1, 10**6),
         default=[],
         metavar="K",
-        help="also score the top K features",
+        help="also score the top K features (default: none, for speed; 1 to 5 in Python)",
     )
     add(
         "--features",
@@ -61,6 +69,12 @@ def _evaluate(add: Add) -> None:
     )
 
 
+def _predict(add: Add) -> None:
+    _cohort(add)
+    add("new_patients", type=Path, help="a table with the cohort's features, in any order")
+
+
 COMMANDS = [
     Command("evaluate", "rank risk factors and score an outcome's prediction", _evaluate, jobs=-1),
+    Command("predict", "give new patients' risks, learned from a cohort", _predict, jobs=1),
 ]
