@@ -5,16 +5,20 @@ Each takes an optional ``ax``, and otherwise makes a figure of a fitting size.
 
 from ._clinical import plot_alpha_path, plot_feature_weights, plot_scores, plot_search
 from ._deconvolution import plot_agreement, plot_fractions, plot_signature
+from ._risks import plot_calibration, plot_decision_curve, plot_roc
 from ._singlecell import plot_embedding, plot_marker_detection, plot_markers, plot_spectrum
 
 __all__ = [
     "plot_agreement",
     "plot_alpha_path",
+    "plot_calibration",
+    "plot_decision_curve",
     "plot_embedding",
     "plot_feature_weights",
     "plot_fractions",
     "plot_marker_detection",
     "plot_markers",
+    "plot_roc",
     "plot_scores",
     "plot_search",
     "plot_signature",
