@@ -28,7 +28,7 @@ PRIOR = 1.5
 # Where h turns from a square into a line: a gene at seven times its fit.
 KNEE = 2.0
 # The variance of a gene's error that all types share, beside that of each type's own.
-SHARED_VARIANCE = 0.2
+SHARED_VARIANCE = 0.5
 ROUGH_TOL = 1e-3
 
 

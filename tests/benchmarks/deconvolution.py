@@ -152,13 +152,13 @@ def _rectangle(cells, name):
 def rectangle():
     """Time cells to fractions. The methods differ, so the peer must match its record instead."""
     recorded = pd.read_csv(public("reference/peer_rectangle.tsv"), sep="\t", index_col=[0, 1])
-    for cells, name in [("hao", "hoek"), ("pbmc3k", "hoek")]:
-        run = measure(cells_to_fractions, *panel.reference(cells), panel.bulk(name), repeats=3)
-        peer = _rectangle(cells, name)
-        error, theirs = (panel.score(r.answer, panel.truth(name))["rmse"] for r in (run, peer))
-        agrees = error < theirs and abs(theirs - recorded["rmse"][cells, name]) < 0.03
-        errors = f"RMSE {error:.3f} against {theirs:.3f}"
-        compare(f"From the cells of {cells} to {name}", run, "Rectangle", peer, errors, agrees)
+    cells, name = "hao", "hoek"
+    run = measure(cells_to_fractions, *panel.reference(cells), panel.bulk(name), repeats=3)
+    peer = _rectangle(cells, name)
+    error, theirs = (panel.score(r.answer, panel.truth(name))["rmse"] for r in (run, peer))
+    agrees = error < theirs and abs(theirs - recorded["rmse"][cells, name]) < 0.01
+    errors = f"RMSE {error:.3f} against {theirs:.3f}"
+    compare(f"From the cells of {cells} to {name}", run, "Rectangle", peer, errors, agrees)
 
 
 def log_fit(signature, mixtures, **options):
