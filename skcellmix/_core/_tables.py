@@ -58,9 +58,8 @@ class Table:
         return replace(self, values=values[rows], rows=self.rows[rows])
 
     def plain(self) -> Matrix | pd.DataFrame:
-        """Return the table in a form for other people's estimators. Sparse stays sparse."""
-        named = self.has_column_names and not sparse.issparse(self.values)
-        return self.frame() if named else self.values
+        """Return the table for other people's estimators: a DataFrame if it has names."""
+        return self.frame() if self.has_column_names else self.values
 
     def with_columns(self, genes: ArrayLike | None) -> Self:
         """Name the columns, if the user gave their names apart from the table."""

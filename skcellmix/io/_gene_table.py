@@ -13,8 +13,9 @@ from .._core._errors import DataLossWarning, InputError, RemarkWarning, listing,
 from .._core._parameters import find_name
 from .._core._spelling import is_missing, is_number, to_numbers
 from ._dialect import find_decimal
+from ._head import clean_name
 from ._layouts import PLAIN
-from ._table import TableFile, clean_name
+from ._table import TableFile
 
 _LENGTH = re.compile(
     r"(?:(?:gene|exon|exonic|transcript|tx|eff|effective)[ _.]?)?length(?:.?bp.?)?"

@@ -48,7 +48,9 @@ def measure_r(job, **tables):
             np.savetxt(Path(folder, name), table)
         command = [rscript, "peers.R", job, folder]
         output = subprocess.check_output(command, cwd=Path(__file__).parent, text=True)
-        return Run(np.loadtxt(Path(folder, "answer")), [float(output.split()[0])], _peak(output))
+        return Run(
+            np.loadtxt(Path(folder, "answer")), [float(output.split()[0])], memory("VmHWM", output)
+        )
 
 
 def compare(label, ours, peer, theirs, agreement, agrees):
@@ -79,8 +81,10 @@ def _timed(function, arguments, repeats):
     from joblib.externals.loky import get_reusable_executor
 
     get_reusable_executor(reuse=True).shutdown()
-    return Run(answer, times, _peak(Path("/proc/self/status").read_text()))
+    return Run(answer, times, memory("VmHWM"))
 
 
-def _peak(status):
-    return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) * 1024 / 1e9
+def memory(field, status=None):
+    """Return a figure of this process's status, or of another's, in GB."""
+    status = status or Path("/proc/self/status").read_text()
+    return int(re.search(rf"{field}:\s+(\d+)", status)[1]) * 1024 / 1e9
