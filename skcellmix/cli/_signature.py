@@ -21,9 +21,9 @@ CLUSTER = "cluster"
 
 def run(options: Namespace) -> None:
     """Write a signature, and print what it was built from."""
-    check_output(options.output, filter(None, [options.counts, options.labels, options.classes]))
-    if options.classes and (options.labels or options.label):
-        raise InputError("Give either a class file or labels, not both.", "classes")
+    check_output(options.output, filter(None, [options.counts, options.labels, options.y]))
+    if options.y and (options.labels or options.label):
+        raise InputError("Give either a class file or labels, not both.", "y")
     counts = read_counts(options.counts, **counts_options(options), **reading_options(options))
     labels = _labels(counts, options)
     content = {None: "auto", "cells": "totals", "rna": None}[options.rna_content]
@@ -47,8 +47,8 @@ def run(options: Namespace) -> None:
 
 
 def _labels(counts: Counts, options: Namespace) -> pd.Series | pd.DataFrame:
-    if options.classes:
-        table = read_text(options.classes, encoding=options.encoding, header=None)
+    if options.y:
+        table = read_text(options.y, encoding=options.encoding, header=None)
         return table.iloc[:, 1:].set_axis(table.iloc[:, 0].str.strip())
     if options.labels:
         return _from_file(counts, options)

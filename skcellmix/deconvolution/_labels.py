@@ -42,7 +42,7 @@ def type_codes(y: TableLike, table: Table, usable: NDArray) -> tuple[NDArray, pd
             RemarkWarning(
                 f"Each of {listing(types)} is taken for a cell type of its own, with one profile. "
                 "If some are replicates, give them one label, or give CIBERSORT's class file.",
-                "classes",
+                "y",
             )
         )
     return codes, types

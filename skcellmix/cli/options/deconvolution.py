@@ -74,7 +74,13 @@ def _signature(add: Add) -> None:
         metavar="FILE",
         help="a table of cell names and their types, as 'skcellmix cluster' writes it",
     )
-    add("--classes", type=Path, metavar="FILE", help="CIBERSORT's class file, for sorted samples")
+    add(
+        "--classes",
+        dest="y",
+        type=Path,
+        metavar="FILE",
+        help="CIBERSORT's class file, for sorted samples",
+    )
     add_counts_options(add)
     add(
         "--markers",
