@@ -243,3 +243,9 @@ def test_a_word_is_not_taken_for_true(bulk, name):
 def test_a_signature_stored_by_the_first_release_gives_the_same_result():
     stored = pd.read_csv(STORED / "results.tsv", sep="\t", index_col=0)
     assert_same(deconvolve(STORED / "signature.tsv", STORED / "mixtures.tsv"), stored)
+
+
+def test_samples_may_share_a_name(bulk, clean):
+    twice = ["sample 1", "sample 1", "sample 0"]
+    table = deconvolve(bulk.signature, bulk.mixtures[twice], confidence=0.9, n_resamples=20)
+    assert_same(table[clean.columns], clean.loc[twice])

@@ -1,7 +1,6 @@
 """Deconvolution in one call, from files or DataFrames."""
 
 from collections.abc import Mapping, Sequence
-from os import PathLike
 
 import numpy as np
 import pandas as pd
@@ -12,9 +11,8 @@ from .._core._parameters import Seed, check_choice
 from .._core._tables import TableLike, as_table
 from ..deconvolution._genes import GeneMap
 from ..deconvolution._lineages import Lineages
-from ..deconvolution._mark import is_built
-from ._sources import Lengths, load
-from ._transformer import METHODS, CellFractionTransformer
+from ._sources import FilePath, Lengths, load, read_measured
+from ._transformer import METHODS, OF_CIBERSORT, CellFractionTransformer, auto_method
 
 _DEFAULTS: dict[str, float | Sequence[float]] = {
     "n_permutations": 0,
@@ -24,12 +22,12 @@ _DEFAULTS: dict[str, float | Sequence[float]] = {
 
 
 def deconvolve(
-    signature: str | PathLike[str] | TableLike,
-    mixtures: str | PathLike[str] | TableLike,
+    signature: FilePath | TableLike,
+    mixtures: FilePath | TableLike,
     *,
     method: str = "auto",
-    lineages: Lineages = None,
-    measured: TableLike = None,
+    lineages: FilePath | Lineages = None,
+    measured: FilePath | TableLike = None,
     unknown: bool = False,
     gene_lengths: Lengths = None,
     n_permutations: int = 0,
@@ -105,11 +103,13 @@ def deconvolve(
     given = {"n_permutations": n_permutations, "nu": nu, "C": C}
     changed = {k: v for k, v in given.items() if not np.array_equal(v, _DEFAULTS[k])}
     if regressor is None:
-        regressor = _make_regressor(method, is_built(signature), changed)
+        method = auto_method(signature, changed) if method == "auto" else method
+        regressor = _make_regressor(method, changed)
     elif changed or method != "auto":
         text = "A ready regressor brings its own settings. Set this one on it, or leave it out."
         raise InputError(text, next(iter(changed), "method"))
     if measured is not None:
+        measured = load(measured, read_measured)
         _check_measured_samples(as_table(measured, names_first=True).rows, mixtures.columns)
     transformer = CellFractionTransformer(
         signature,
@@ -129,12 +129,10 @@ def deconvolve(
     )
 
 
-def _make_regressor(method: str, built: bool, settings: Mapping[str, object]) -> BaseEstimator:
-    of_cibersort = [name for name in ("nu", "C") if name in settings]
-    if method == "auto":
-        method = "lognormal" if built and not of_cibersort else "cibersort"
-    if method == "lognormal" and of_cibersort:
-        raise InputError("Only CIBERSORT's method has this setting. Leave it out.", of_cibersort[0])
+def _make_regressor(method: str, settings: Mapping[str, object]) -> BaseEstimator:
+    for name in OF_CIBERSORT:
+        if name in settings and method != "cibersort":
+            raise InputError("Only CIBERSORT's method has this setting. Leave it out.", name)
     return METHODS[method]().set_params(**settings)
 
 

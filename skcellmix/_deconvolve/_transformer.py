@@ -1,7 +1,6 @@
 """The step that turns patients' expression into cell-type fractions."""
 
-from collections.abc import Mapping
-from os import PathLike
+from collections.abc import Container, Mapping
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -25,9 +24,10 @@ from ..deconvolution._preparation import Preparation, Samples
 from ..deconvolution._regressor import CibersortRegressor
 from ..deconvolution._scale import TO_LINEAR
 from ..deconvolution._verdict import judge
-from ._sources import Lengths, load, load_lengths
+from ._sources import FilePath, Lengths, load, load_lengths, read_measured, read_pairs
 
 METHODS = {"cibersort": CibersortRegressor, "lognormal": LogNormalRegressor}
+OF_CIBERSORT = ("nu", "C")
 
 
 class _Result(NamedTuple):
@@ -66,9 +66,9 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         Renames genes in both tables before matching, such as Ensembl id to symbol.
     min_coverage : float, default=0.2
         Share of each cell type's markers that the samples must have.
-    lineages : dict, Series or None, default=None
+    lineages : path, dict, Series or None, default=None
         Maps cell types to groups, whose sums are given instead. Other types stay as they are.
-    measured : DataFrame of shape (n_measured, n_columns) or None, default=None
+    measured : path, DataFrame of shape (n_measured, n_columns) or None, default=None
         Fractions or percentages of cell types or lineages, by sample name, as from flow
         cytometry. They fix the ratios among these columns in every sample. Only the
         samples that `fit` is given are used.
@@ -106,9 +106,11 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
     (8, 6)
     """
 
+    _names_first = True
+
     def __init__(
         self,
-        signature: str | PathLike[str] | TableLike,
+        signature: FilePath | TableLike,
         regressor: BaseEstimator | None = None,
         *,
         quantile_normalize: bool = False,
@@ -116,8 +118,8 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         scale: str = "auto",
         gene_map: _genes.GeneMap = None,
         min_coverage: float = 0.2,
-        lineages: Lineages = None,
-        measured: TableLike = None,
+        lineages: FilePath | Lineages = None,
+        measured: FilePath | TableLike = None,
         unknown: bool = False,
         gene_lengths: Lengths = None,
     ) -> None:
@@ -243,28 +245,48 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         names = [*map(str, self._members.columns), *[_report.UNKNOWN] * self.unknown]
         return np.asarray(names, dtype=object)
 
+    def set_params(self, **params: object) -> Self:
+        """Set parameters. ``regressor__…`` reaches the default regressor too.
+
+        Parameters
+        ----------
+        **params
+            As for any estimator.
+
+        Returns
+        -------
+        self
+        """
+        nested = [name.partition("__")[2] for name in params if name.startswith("regressor__")]
+        if nested and params.get("regressor", self.regressor) is None:
+            signature = as_table(load(params.get("signature", self.signature)), names_first=True)
+            params["regressor"] = METHODS[auto_method(signature.frame(), nested)]()
+        return super().set_params(**params)
+
     def _fit(self, X: TableLike) -> _Result:
         self._check_parameters()
         table = as_table(X, names_first=True)
         mixtures = self._check(table, reset=True)
         self._match(mixtures, table.has_column_names, getattr(X, "attrs", {}))
+        types, lineages = self.signature_.columns, load(self.lineages, read_pairs)
+        self._members = group_members(types, lineages)
+        _report.check_names(self._members.columns, self.unknown)
         samples = self._preparation.apply(mixtures, learn=True)
         self.quantile_target_ = self._preparation.quantile_target
         self.median_ = self._preparation.median
 
-        default = METHODS["lognormal" if is_built(self.signature_) else "cibersort"]
+        default = METHODS[auto_method(self.signature_)]
         self.regressor_ = default() if self.regressor is None else clone(self.regressor, safe=False)
         result = self._solve(self.regressor_, samples)
         self.null_correlations_ = getattr(self.regressor_, "null_correlations_", np.empty(0))
 
-        types = self.signature_.columns
         self._calibration = Calibration(np.ones(len(types)), np.zeros(len(types), dtype=bool))
         if self.measured is not None:
             fractions = pd.DataFrame(
                 np.asarray(self.regressor_.fractions_), mixtures.columns, types
             )
-            measured = as_table(self.measured, names_first=True).frame()
-            self._calibration = calibrate(fractions, measured, self.lineages)
+            measured = as_table(load(self.measured, read_measured), names_first=True).frame()
+            self._calibration = calibrate(fractions, measured, lineages)
         self.calibration_ = pd.Series(self._calibration.factors, types)
         return result
 
@@ -328,8 +350,6 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         preparation.match(signature, mixtures, naming, lengths, self.min_coverage)
         self._preparation = preparation
         self.signature_, self.coverage_ = preparation.signature, preparation.coverage
-        self._members = group_members(signature.columns, self.lineages)
-        _report.check_names(self._members.columns, self.unknown)
         if self.unknown and not find_anchors(self.signature_.to_numpy()).any():
             text = (
                 "The signature has too few anchor genes in these samples, so the unknown share "
@@ -407,6 +427,12 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.positive_only = True
         return tags
+
+
+def auto_method(signature: pd.DataFrame, settings: Container[str] = ()) -> str:
+    """Name the method for a signature. A setting that only CIBERSORT has asks for it."""
+    asked = any(name in settings for name in OF_CIBERSORT)
+    return "lognormal" if is_built(signature) and not asked else "cibersort"
 
 
 def _statistic(regressor: BaseEstimator, name: str) -> NDArray:

@@ -4,13 +4,10 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
-from .._core._errors import InputError, listing
-from .._core._spelling import is_missing, to_number
+from .._core._errors import listing
 from .._deconvolve import deconvolve
+from .._deconvolve._sources import read_measured, read_pairs
 from ..io import read_expression
-from ..io._table import read_text
 from ..io._write import check_output, write_outputs
 from ._messages import say, show
 from ._parser import reading_options
@@ -31,9 +28,9 @@ def run(options: Namespace) -> None:
     result = deconvolve(
         read_expression(options.signature, **reading),
         read_expression(options.mixtures, **reading),
-        gene_map=options.gene_map and _read_pairs(options.gene_map, options.encoding),
-        lineages=options.lineages and _read_pairs(options.lineages, options.encoding),
-        measured=options.measured and _read_measured(options.measured, options.encoding),
+        gene_map=options.gene_map and read_pairs(options.gene_map, options.encoding),
+        lineages=options.lineages and read_pairs(options.lineages, options.encoding),
+        measured=options.measured and read_measured(options.measured, options.encoding),
         gene_lengths=lengths,
         flags=True,
         **{name: getattr(options, name) for name in _PASSED_ON.split()},
@@ -41,28 +38,6 @@ def run(options: Namespace) -> None:
     write_outputs({options.output: result})
     show(_describe(result.attrs["diagnosis"]))
     say(f"Wrote {len(result):,} samples to {options.output}")
-
-
-def _read_pairs(path: Path, encoding: str | None) -> dict[str, str]:
-    """Read a mapping. A header is one more pair, which matches nothing."""
-    table = read_text(path, encoding=encoding, header=None)
-    if table.shape[1] < 2:
-        raise InputError(f"{path} needs two columns: each name, and what it becomes.")
-    pairs = table.iloc[:, :2].itertuples(index=False)
-    return {old.strip(): new.strip() for old, new in pairs if new.strip()}
-
-
-def _read_measured(path: Path, encoding: str | None) -> pd.DataFrame:
-    """Read samples × cell types. What is no number stays text, for the error to show."""
-
-    def number(cell: str) -> float | str | None:
-        if is_missing(cell):
-            return None
-        value = to_number(cell.strip().removesuffix("%").strip(), "," if "," in cell else ".")
-        return cell if pd.isna(value) else value
-
-    table = read_text(path, encoding=encoding)
-    return table.iloc[:, 1:].map(number).set_axis(table.iloc[:, 0].str.strip())
 
 
 def _describe(diagnosis: dict[str, Any]) -> str:

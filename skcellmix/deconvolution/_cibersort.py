@@ -31,7 +31,7 @@ class Cibersort(NamedTuple):
         # With many types, reading the table of products costs more than leaving the cache.
         return max(1, max(BATCH_VALUES // n_genes, n_types) // len(self.nus))
 
-    def settled(self, signature: NDArray, mixture: NDArray) -> Self:
+    def for_resampling(self, signature: NDArray, mixture: NDArray) -> Self:
         """Keep only the sample's own ν. Intervals cover no better for trying the others."""
         nu = self.fit_rows(signature, mixture[None]).nu[0]
         return self if np.isnan(nu) else self._replace(nus=[nu])

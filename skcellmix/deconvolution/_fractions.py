@@ -33,8 +33,8 @@ class Method(Protocol):
     def batch_size(self, signature: NDArray) -> int:
         """Return the number of samples that are best solved together."""
 
-    def settled(self, signature: NDArray, mixture: NDArray) -> Self:
-        """Return the method with the choices made that it would make for this sample."""
+    def for_resampling(self, signature: NDArray, mixture: NDArray) -> Self:
+        """Return the settings with which to refit this sample for its intervals."""
 
     def fit_rows(
         self,
@@ -132,4 +132,8 @@ def _resample(
     method: Method, signature: NDArray, mixture: NDArray, gene_weights: NDArray
 ) -> NDArray:
     copies = np.broadcast_to(mixture, gene_weights.shape)
-    return method.settled(signature, mixture).fit_rows(signature, copies, True, gene_weights).weights
+    return (
+        method.for_resampling(signature, mixture)
+        .fit_rows(signature, copies, True, gene_weights)
+        .weights
+    )

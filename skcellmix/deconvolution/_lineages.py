@@ -34,8 +34,10 @@ def name_groups(names: pd.Index, lineages: Lineages) -> pd.Index:
     """Return the lineage of each name. One that `lineages` lacks is its own."""
     if lineages is None:
         return names
-    if not isinstance(lineages, Mapping | pd.Series):
-        raise InputError(f"Lineages must be a dict or a Series; got {lineages!r}.", "lineages")
+    is_map = isinstance(lineages, Mapping | pd.Series)
+    if not (is_map and all(map(pd.api.types.is_scalar, dict(lineages).values()))):
+        text = "Lineages must map each cell type to one group, as in {'CD4': 'T', 'CD8': 'T'}."
+        raise InputError(text, "lineages")
     # Cluster numbers come back from a file as text.
     known = {str(name): group for name, group in lineages.items() if not pd.isna(group)}
     return pd.Index([known.get(str(name), name) for name in names])
@@ -127,7 +129,7 @@ def _resolve(
 
 def _factors(estimated: NDArray, measured: NDArray) -> NDArray:
     """Scale each column until the mean shares agree. A gap leaves its column out of its row."""
-    known = ~np.isnan(measured)
+    known = ~np.isnan(measured) & (measured > 0).any(axis=1, keepdims=True)
     estimated, target = estimated * known, _shares(np.nan_to_num(measured)).mean(axis=0)
     factors = np.ones(estimated.shape[1])
     for _ in range(N_ROUNDS):

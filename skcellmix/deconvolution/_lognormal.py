@@ -37,14 +37,15 @@ class LogNormal(NamedTuple):
 
     tol: float
     max_iter: int
+    prior: float = PRIOR
 
     def batch_size(self, signature: NDArray) -> int:
         """Return the number of samples that are best solved together."""
         return max(4, BATCH_VALUES // signature.size)
 
-    def settled(self, signature: NDArray, mixture: NDArray) -> Self:
-        """Return the method as it is, since it makes no choices."""
-        return self
+    def for_resampling(self, signature: NDArray, mixture: NDArray) -> Self:
+        """All but drop the prior, so that an interval also spans what the prior has added."""
+        return self._replace(prior=self.prior / 10)
 
     def fit_rows(
         self,
@@ -68,10 +69,11 @@ class LogNormal(NamedTuple):
             observed = np.log1p(rows / scale)
             drawn = np.ones(whole.shape) if gene_weights is None else gene_weights[batch]
             coef, n_iter, converged = solve(
-                design, observed, trust * drawn[:, markers], tol, self.max_iter
+                design, observed, trust * drawn[:, markers], self.prior, tol, self.max_iter
             )
             fitted = np.log1p(coef @ design.T)
-            coef *= ~flat[:, None] * scale / unit
+            # Only the prior gives weight to a type that expresses nothing.
+            coef *= ~flat[:, None] * design.any(axis=0) * scale / unit
             spread = np.where(flat, 1, whole.std(axis=1, ddof=1))
             fits.append(
                 Fit(
@@ -108,7 +110,12 @@ def _trust(design: NDArray) -> NDArray:
 
 
 def solve(
-    design: NDArray, observed: NDArray, gene_weights: NDArray, tol: float, max_iter: int
+    design: NDArray,
+    observed: NDArray,
+    gene_weights: NDArray,
+    prior: float,
+    tol: float,
+    max_iter: int,
 ) -> tuple[NDArray, NDArray, NDArray]:
     """Return w, the steps taken and whether they sufficed, for each row of `observed`.
 
@@ -120,12 +127,12 @@ def solve(
     length, n_iter = np.ones((n_samples, 1)), np.zeros(n_samples, dtype=int)
     converged = np.zeros(n_samples, dtype=bool)
     active = np.arange(n_samples)
-    point = _evaluate(design, observed, gene_weights, coef)
+    point = _evaluate(design, observed, gene_weights, prior, coef)
     for _ in range(max_iter):
         start = coef[active]
         step = _newton_step(design, start, point)
         trial = start * np.maximum(1 + length[active] * step, 0.1)
-        tried = _evaluate(design, observed[active], gene_weights[active], trial)
+        tried = _evaluate(design, observed[active], gene_weights[active], prior, trial)
         better = tried.objective <= point.objective + 1e-12 * len(design)
         coef[active[better]] = trial[better]
         length[active] = np.minimum(length[active] * np.where(better, 2, 0.5)[:, None], 1)
@@ -144,22 +151,25 @@ class _Point(NamedTuple):
     """The objective at some w, and the loss's derivatives by each fitted value."""
 
     objective: NDArray
-    variance: NDArray
+    barrier: NDArray
+    """The weight of the prior against half the sum of squares."""
     pull: NDArray
     curvature: NDArray
 
 
-def _evaluate(design: NDArray, observed: NDArray, gene_weights: NDArray, coef: NDArray) -> _Point:
+def _evaluate(
+    design: NDArray, observed: NDArray, gene_weights: NDArray, prior: float, coef: NDArray
+) -> _Point:
     fitted = coef @ design.T + 1
     residual = observed - np.log(fitted)
     capped = np.minimum(residual, KNEE)
     variance = np.mean(gene_weights * capped * (2 * residual - capped), axis=1) + 1e-14
-    prior = np.log(coef / coef.sum(axis=1, keepdims=True)).sum(axis=1)
+    evenness = np.log(coef / coef.sum(axis=1, keepdims=True)).sum(axis=1)
     # The true curvature is negative for a gene that lies far under its fit.
     curvature = np.maximum((residual < KNEE) + capped, 0.1)
     return _Point(
-        len(design) / 2 * np.log(variance) - PRIOR * prior,
-        variance,
+        len(design) / 2 * np.log(variance) - prior * evenness,
+        prior * variance,
         gene_weights * capped / fitted,
         gene_weights * curvature / fitted**2,
     )
@@ -168,7 +178,7 @@ def _evaluate(design: NDArray, observed: NDArray, gene_weights: NDArray, coef: N
 def _newton_step(design: NDArray, coef: NDArray, point: _Point) -> NDArray:
     """Return the step as a multiple of each weight."""
     n_types = coef.shape[1]
-    barrier = PRIOR * point.variance[:, None]
+    barrier = point.barrier[:, None]
     pull = coef * (point.pull @ design) - barrier * n_types * coef / coef.sum(axis=1, keepdims=True)
     hessian = (design.T * point.curvature[:, None, :]) @ design
     hessian *= coef[:, :, None] * coef[:, None, :]

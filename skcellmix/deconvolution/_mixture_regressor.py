@@ -105,7 +105,8 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
             sample_weight = align_labels(sample_weight, table, "The weight")
             if table.has_row_names:
                 sample_weight = _aligned(pd.DataFrame(sample_weight, table.rows), y)[0].iloc[:, 0]
-        return super().score(*_aligned(X, y), sample_weight)
+        X, y = _aligned(X, y)
+        return super().score(X, np.asarray(y), sample_weight)
 
     def resample(self, X: TableLike, y: TableLike, n_resamples: int = 200) -> Iterator[NDArray]:
         """Refit each sample with random weights on the genes, for intervals.
@@ -142,11 +143,13 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
     def _check(self, X: TableLike, y: TableLike, reset: bool) -> tuple[NDArray, NDArray, pd.Index]:
         """Return the signature, the mixtures as samples × genes, and the samples' names."""
         X, y = _aligned(X, y)
+        given = as_table(y)
+        # scikit-learn refuses repeated names, which samples may have.
+        y, samples = given.matrix() if given.has_column_names else y, given.columns
         signature, target = validate_data(
             self, X, y, reset=reset, dtype=np.float64, multi_output=True, ensure_min_samples=2
         )
         mixtures = np.atleast_2d(np.asarray(target, dtype=np.float64).T)
-        samples = as_table(y).columns
         if get_tags(self).input_tags.positive_only:
             genes, types = as_table(X).rows, as_table(X).columns
             _genes.refuse_negative(pd.DataFrame(signature, genes, types), "signature")

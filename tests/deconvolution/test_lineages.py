@@ -28,6 +28,8 @@ def test_lineages_are_sums_and_other_types_stay(bulk):
     assert ((table["T_low"] < table["T"]) & (table["T"] < table["T_high"])).all()
     with pytest.raises(InputError, match="signature has none of these"):
         deconvolve(bulk.signature, bulk.mixtures, lineages={"CD4": "T"})
+    with pytest.raises(InputError, match="each cell type to one group"):
+        deconvolve(bulk.signature, bulk.mixtures, lineages={"T": ["type 0", "type 1"]})
 
 
 def test_a_few_measured_samples_correct_all(biased):
@@ -39,7 +41,7 @@ def test_a_few_measured_samples_correct_all(biased):
     assert fraction_error(deconvolve(S, Y, measured=percentages), truth) < 0.02
 
 
-def test_measured_lineages_may_come_in_other_parts(biased):
+def test_measured_lineages_may_come_in_other_parts_and_from_files(biased, tmp_path):
     truth = biased.fractions.T.groupby(lambda name: LINEAGES.get(name, name)).sum().T
     whole = deconvolve(biased.signature, biased.mixtures, lineages=LINEAGES, measured=truth[:3])
     assert fraction_error(whole, truth) < 0.015
@@ -47,6 +49,10 @@ def test_measured_lineages_may_come_in_other_parts(biased):
     lineages = LINEAGES | {"CD4": "T", "CD8": "T"}
     table = deconvolve(biased.signature, biased.mixtures, lineages=lineages, measured=parts)
     assert_allclose(table, whole)
+    files = {name: tmp_path / f"{name}.csv" for name in ("lineages", "measured")}
+    pd.Series(lineages).to_csv(files["lineages"])
+    parts.to_csv(files["measured"])
+    assert_allclose(deconvolve(biased.signature, biased.mixtures, **files), whole)
 
 
 @pytest.mark.parametrize("lineages", [None, LINEAGES])

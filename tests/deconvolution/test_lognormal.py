@@ -21,7 +21,7 @@ def test_the_solver_finds_the_minimum_of_its_stated_objective():
         loss = np.where(r < knee, r**2, 2 * knee * r - knee**2)
         return len(r) / 2 * np.log(v @ loss) - _lognormal.PRIOR * np.log(w / w.sum()).sum()
 
-    coef, _, converged = _lognormal.solve(design, observed, weights, 1e-9, 100)
+    coef, _, converged = _lognormal.solve(design, observed, weights, _lognormal.PRIOR, 1e-9, 100)
     assert converged.all()
     for ours, *problem in zip(coef, observed, weights, strict=True):
         assert_allclose(ours, np.exp(minimize(objective, -np.ones(5), tuple(problem)).x), atol=1e-5)
@@ -84,3 +84,8 @@ def test_the_limit_an_empty_sample_and_negative_values_are_reported(bulk):
         LogNormalRegressor().fit(bulk.signature, bulk.mixtures - 20)
     with pytest.raises(InputError, match="Negative values"):
         LogNormalRegressor().fit(bulk.signature - 20, bulk.mixtures)
+
+
+def test_a_type_that_expresses_nothing_gets_nothing(bulk):
+    model = LogNormalRegressor().fit(bulk.signature.assign(blank=0.0), bulk.mixtures)
+    assert_allclose(model.fractions_, bulk.fractions.assign(blank=0), atol=0.05)

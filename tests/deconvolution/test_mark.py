@@ -70,3 +70,10 @@ def test_cibersorts_options_work_with_the_log_fit(built, pooled):
         assert (table["P-value"] == 0.05).all()
     normalized = deconvolve(built, pooled.mixtures, quantile_normalize=True)[built.columns]
     assert 0 < (normalized - plain).abs().max(axis=None) < 0.1
+
+
+def test_a_grid_reaches_the_default_regressor(built):
+    for name, kind in [("tol", LogNormalRegressor), ("nu", CibersortRegressor)]:
+        model = CellFractionTransformer(built).set_params(**{f"regressor__{name}": 0.5})
+        assert type(model.regressor) is kind
+        assert getattr(model.regressor, name) == 0.5

@@ -104,7 +104,7 @@ def test_every_kind_of_table_in_any_order_gives_one_answer(bulk, kind):
     assert_allclose(table, expected, atol=1e-7)
     model = CellFractionTransformer(signature, measured=measured).set_output(transform="pandas")
     fractions = model.fit(make(patients)).transform(make(patients.iloc[::-1, ::-1]))
-    assert_allclose(fractions[::-1], expected[bulk.signature.columns], atol=1e-7)
+    assert_allclose(fractions.loc[patients.index], expected[bulk.signature.columns], atol=1e-7)
     for regressor in (CibersortRegressor(), LogNormalRegressor()):
         plain = regressor.fit(bulk.signature, bulk.mixtures).fractions_
         assert_allclose(regressor.fit(signature, make(bulk.mixtures)).fractions_, plain)

@@ -30,15 +30,13 @@ def test_unknown_is_the_share_of_a_missing_type(lacking):
         model.transform(mixtures.T)
 
 
-def test_unknown_says_what_it_cannot_do(bulk):
+def test_unknown_says_what_it_cannot_do(bulk, built, pooled):
     with pytest.warns(RemarkWarning, match="too few anchor genes"):
         deconvolve(bulk.signature, bulk.mixtures, unknown=True)
     with pytest.raises(InputError, match="Absolute scores"):
         deconvolve(bulk.signature, bulk.mixtures, unknown=True, absolute="sig.score")
     with pytest.raises(InputError, match="column 'Unknown' of its own"):
-        deconvolve(
-            bulk.signature.rename(columns={"type 0": "Unknown"}), bulk.mixtures, unknown=True
-        )
+        deconvolve(built.rename(columns={"type 0": "Unknown"}), pooled.mixtures, unknown=True)
 
 
 def test_anchors_are_found_in_built_signatures_only(lacking, bulk):
