@@ -45,9 +45,21 @@ def accuracy_panel():
             table = _fit(cells, name, flags=True)
             rows[cells] = {**panel.score(table, truth), "flagged": (table["Flag"] != "ok").sum()}
         _show(f"{name}; equal shares {_baseline(_equal_shares(truth), truth):.3f}", rows)
-    counts, truth = panel.bulk("finotello", "bulk_counts"), panel.truth("finotello")
-    rows = {c: panel.score(deconvolve(panel.signature(c), counts), truth) for c in panel.REFERENCES}
-    _show("finotello as read counts", rows)
+
+
+def accuracy_read_counts():
+    """Give the same samples as TPM and as read counts, without lengths."""
+    tables = [panel.bulk("finotello", name) for name in ("bulk", "bulk_counts")]
+    truth, rows = panel.truth("finotello"), {}
+    signatures = {cells: panel.signature(cells) for cells in panel.REFERENCES}
+    for name, signature in {**signatures, "abis": public_table("data/abis/signature.tsv")}.items():
+        tpm, counts = (deconvolve(signature, table)[signature.columns] for table in tables)
+        rows[name] = {
+            **panel.score(tpm, truth).add_prefix("TPM "),
+            **panel.score(counts, truth).add_prefix("counts "),
+            "largest shift of a type's mean": (counts - tpm).mean().abs().max(),
+        }
+    _show("finotello", rows)
 
 
 def _baseline(shares, truth):
@@ -196,6 +208,7 @@ BENCHMARKS = [
     accuracy_panel,
     accuracy_calibrated,
     accuracy_foreign,
+    accuracy_read_counts,
     accuracy_other_cells,
     accuracy_abis,
     accuracy_p_values,
