@@ -152,7 +152,7 @@ def _cell_cases(n):
     means = "k-means, 10 starts", lambda: KMeans(7, n_init=10).fit(points)
     noise = (
         "Poisson numbers",
-        lambda: [np.random.default_rng(i).poisson(0.2, 9000) for i in range(n)][0],
+        lambda: sum(np.random.default_rng(i).poisson(0.2, 9000) for i in range(n)),
     )
     yield "make_counts", simulate, *noise
     yield "make_pseudobulk", lambda: datasets.make_pseudobulk(X, y), *sums
@@ -252,7 +252,8 @@ def _cohort_cases(n):
     yield "make_report", lambda: cm.report.make_report(comparison), *_scatter(n)
     yield (
         "skcellmix evaluate, 5 folds",
-        "evaluate cohort.csv --target event --folds 5 --repeats 1 --jobs 1 -o out.tsv --report out.html",
+        "evaluate cohort.csv --target event --folds 5 --repeats 1 --jobs 1 "
+        "-o out.tsv --report out.html",
         *search,
     )
     yield "skcellmix predict", "predict cohort.csv cohort.csv --target event -o out.tsv", *search
