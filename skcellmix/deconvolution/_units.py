@@ -144,8 +144,8 @@ def _warn_of_counts(has_lengths: bool) -> None:
         RemarkWarning(
             "The samples look like read counts, in which long genes count more than they do in "
             "TPM or in single cells' UMIs. Against such a signature, that can move a fraction "
-            f"by ten percentage points or more. Give TPM, or {remedy}. If the samples are UMI counts, "
-            "or the signature is in read counts too, turn lengths off to confirm it.",
+            f"by ten percentage points or more. Give TPM, or {remedy}. If the samples are UMI "
+            "counts, or the signature is in read counts too, turn lengths off to confirm it.",
             "gene_lengths",
         )
     )

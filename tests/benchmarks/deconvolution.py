@@ -55,7 +55,11 @@ def _against_peers(label, signature, mixtures):
         ("NuSVR", lambda Y: measure(on_libsvm, signature, Y)),
         ("e1071", lambda Y: measure_r("svr", signature=signature, mixtures=Y)),
     ]:
-        real, null = peer(mixtures[:, :10]), peer(draws)
+        try:
+            real, null = peer(mixtures[:, :10]), peer(draws)
+        except FileNotFoundError as missing:
+            print(f"Not compared with {name}: {missing}")
+            continue
         total = real.seconds * mixtures.shape[1] / 10 + null.seconds * PERMUTATIONS / 30
         gap = np.median(np.abs(real.answer[:, : signature.shape[1]] - run.answer[:10]).max(axis=1))
         compare(

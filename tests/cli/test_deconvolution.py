@@ -135,3 +135,11 @@ def test_signature_from_files_as_they_come(name, remark, capsys):
     assert signature.columns.str.fullmatch(r"type \d").all()
     assert signature.index.str.startswith("GEN").all()
     assert remark in capsys.readouterr().err
+
+
+def test_what_cluster_writes_makes_a_signature(h5ad):
+    for output in ("clusters.tsv", "clustered.h5ad"):
+        assert main(["cluster", "cells.h5ad", "-o", output]) == 0
+    signature = run("signature cells.h5ad --labels clusters.tsv -o out.tsv")
+    assert list(signature) == ["0", "1", "2", "3"]
+    assert_frame_equal(run("signature clustered.h5ad -o out.tsv"), signature)
