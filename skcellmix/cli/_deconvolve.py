@@ -25,8 +25,10 @@ def run(options: Namespace) -> None:
     inputs = [options.signature, options.mixtures, *sides]
     check_output(options.output, [Path(path) for path in inputs if isinstance(path, str | Path)])
     reading = reading_options(options)
+    # Samples can do without a header, but cell types cannot.
+    signature_header = "auto" if options.header is None else options.header
     result = deconvolve(
-        read_expression(options.signature, **reading),
+        read_expression(options.signature, **reading | {"header": signature_header}),
         read_expression(options.mixtures, **reading),
         gene_map=options.gene_map and read_pairs(options.gene_map, options.encoding),
         lineages=options.lineages and read_pairs(options.lineages, options.encoding),

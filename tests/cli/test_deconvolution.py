@@ -143,3 +143,10 @@ def test_what_cluster_writes_makes_a_signature(h5ad):
     signature = run("signature cells.h5ad --labels clusters.tsv -o out.tsv")
     assert list(signature) == ["0", "1", "2", "3"]
     assert_frame_equal(run("signature clustered.h5ad -o out.tsv"), signature)
+
+
+def test_samples_without_a_header():
+    files = [CASES / "sig.tsv", CASES / "htseq_three.tsv"]
+    table = run(["deconvolve", *files, "--header", "none", "-o", "out.tsv"])
+    expected = deconvolve(CASES / "sig.tsv", CASES / "mix.tsv")
+    assert_allclose(table[["B", "T", "Mono"]], expected[["B", "T", "Mono"]], atol=1e-8)
