@@ -62,7 +62,7 @@ class BayesSVC(CohortClassifierMixin, BaseEstimator):
     kappa : float, default=1.96
         The √β of the upper confidence bound.
     margin : float, default=2.0
-        The first candidate, box 0.3 and σ the median distance, is kept unless the best
+        The first candidate, box 0.4 and σ the median distance, is kept unless the best
         leads it by this many standard errors, since in a small cohort a narrower lead
         is mostly luck. 0 always takes the best, as MATLAB does.
     random_state : int, RandomState or None, default=None

@@ -9,7 +9,7 @@ where the shares sᵢ of the patients add up to 1.
 """
 
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -22,13 +22,17 @@ from .._core._tasks import progress
 # The differences |xᵢᵣ − xⱼᵣ| are kept if they are this few, and otherwise remade a
 # block at a time, so memory never grows as patients² × features.
 KEPT_VALUES, BLOCK_VALUES = 2**23, 2**18
-# Fits that are only compared or averaged need no more than this gradient.
+# Fits that are only compared need no more than this gradient.
 ROUGH_TOL = 1e-3
 # A resample keeps this many features at least, so that interactions can show.
 FEWEST_FEATURES = 4
 # A fit's time grows as rows², so a resample has this many at most. More patients then
 # make the resamples more different from each other, and their mean steadier.
 MOST_ROWS = 100
+# Halves of the features that share one half of the patients, and its table of differences.
+FITS_PER_DRAW = 4
+# A resample's fit is a few steps downhill. Run to its optimum, it fits the resample's noise.
+N_STEPS, STEP_SIZE = 6, 10.0
 
 
 class Sample(NamedTuple):
@@ -56,25 +60,33 @@ class Neighborhoods:
 
     def loss(self, w: NDArray, alpha: float = 0.0) -> tuple[float, NDArray]:
         """Return the objective and its gradient."""
-        correct, slope = self.evaluate(w)
-        return alpha * (w @ w) - float(self.shares @ correct), 2 * w * (slope + alpha)
+        (correct,), (slope,) = self.evaluate(w[None])
+        return alpha * (w @ w) - self.shares @ correct, 2 * w * (slope + alpha)
 
-    def evaluate(self, w: NDArray) -> tuple[NDArray, NDArray]:
-        """Return each pᵢ, and the slope of −Σ sᵢ·pᵢ in each squared weight."""
-        squares, slope = (w * w).astype(self.X.dtype), np.zeros(len(w))
-        correct = np.empty(len(self.queries), self.X.dtype)
+    def evaluate(self, W: NDArray) -> tuple[NDArray, NDArray]:
+        """For each row of weights, return every pᵢ and the slopes of −Σ sᵢ·pᵢ in wᵣ²."""
+        squares, slopes = (W * W).astype(self.X.dtype), np.zeros(W.shape)
+        correct = np.empty((len(W), len(self.queries)), self.X.dtype)
         for block, differences, barred, alike in self.kept or self._blocks():
-            p = (squares @ differences).reshape(alike.shape)
+            p = (squares @ differences).reshape(len(W), *alike.shape)
             p += barred
             # The shift keeps the nearest neighbour from underflowing.
-            np.subtract(p.min(axis=1, keepdims=True), p, out=p)
+            np.subtract(p.min(axis=2, keepdims=True), p, out=p)
             np.exp(np.maximum(p, -50, out=p), out=p)
-            inverse_total = 1 / p.sum(axis=1)
-            correct[block] = np.einsum("ij,ij->i", p, alike) * inverse_total
-            p *= alike - correct[block, None]
-            p *= (self.shares[block] * inverse_total)[:, None]
-            slope += differences @ p.ravel()
-        return correct, slope
+            inverse_total = 1 / p.sum(axis=2)
+            correct[:, block] = np.einsum("wij,ij->wi", p, alike) * inverse_total
+            p *= alike - correct[:, block, None]
+            p *= (self.shares[block] * inverse_total)[..., None]
+            slopes += p.reshape(len(W), -1) @ differences.T
+        return correct, slopes
+
+    def descend(self, W: NDArray, alpha: float | NDArray) -> NDArray:
+        """Take `N_STEPS` of gradient descent from each row of weights. A 0 stays 0."""
+        for _ in range(N_STEPS):
+            # The limits, and dividing by the penalty, keep any step from overshooting.
+            growth = np.clip(1 - 2 * STEP_SIZE * self.evaluate(W)[1], 0.1, 3)
+            W = W * growth / (1 + 2 * STEP_SIZE * alpha)
+        return W
 
     def fit(
         self, alpha: float, tol: float, max_iter: int, start: NDArray | None = None
@@ -114,45 +126,50 @@ def everyone(sample: Sample) -> Neighborhoods:
 
 
 def held_out_losses(
-    sample: Sample, train: NDArray, test: NDArray, alphas: NDArray, max_iter: int
+    sample: Sample, train: NDArray, test: NDArray, alphas: NDArray, max_iter: int | None
 ) -> NDArray:
     """Return the held-out mean of (1 − pᵢ)² for each rising λ.
 
-    The plain mean of 1 − pᵢ rewards confidence, and so favours no penalty at all.
+    Without `max_iter`, the fits are as short as a resample's. The plain mean of 1 − pᵢ
+    rewards confidence, and so favours no penalty at all.
     """
-    fitting, testing = (Neighborhoods(sample, train, train), Neighborhoods(sample, test, train))
-    losses, w = [], None
-    for alpha in alphas:
-        w = fitting.fit(alpha, ROUGH_TOL, max_iter, w)[0]
-        losses.append(testing.shares @ (1 - testing.evaluate(w)[0]) ** 2)
-        # Each fit starts from the last, except the unpenalised, which runs far away.
-        w = w if alpha else None
-    return np.array(losses)
+    fitting, testing = Neighborhoods(sample, train, train), Neighborhoods(sample, test, train)
+    W = np.ones((len(alphas), sample.X.shape[1]))
+    if max_iter is None:
+        W = fitting.descend(W, alphas[:, None])
+    else:
+        for i, alpha in enumerate(alphas):
+            # Each fit starts from the last, except the unpenalised, which runs far away.
+            W[i] = fitting.fit(alpha, ROUGH_TOL, max_iter, W[i - 1] if alphas[:i].any() else None)[
+                0
+            ]
+    return (1 - testing.evaluate(W)[0]) ** 2 @ testing.shares
 
 
 def resampled_weights(
-    sample: Sample, draws: list[tuple[NDArray, NDArray]], alpha: float, max_iter: int
+    sample: Sample, draws: list[tuple[NDArray, NDArray]], alpha: float
 ) -> NDArray:
-    """Fit each draw of (rows, columns). Columns left out of a draw are NaN."""
-    weights = np.full((len(draws), sample.X.shape[1]), np.nan)
-    for out, (rows, columns) in zip(weights, draws, strict=True):
-        part = Neighborhoods(sample._replace(X=sample.X[:, columns]), rows, rows)
-        out[columns] = part.fit(alpha, ROUGH_TOL, max_iter)[0]
-    return weights
+    """Fit each draw of rows and masks of columns. Columns left out of a fit are NaN."""
+    fits = [
+        np.where(masks, Neighborhoods(sample, rows, rows).descend(1.0 * masks, alpha), np.nan)
+        for rows, masks in draws
+    ]
+    return np.concatenate(fits)
 
 
 def draw_halves(
     sample: Sample, n_draws: int, rng: np.random.Generator
 ) -> list[tuple[NDArray, NDArray]]:
-    """Draw half of each class's patients and half of the features, all equally often."""
+    """Draw half of each class's patients and halves of the features, all equally often."""
     first = np.unique(sample.patients, return_index=True)[1]
     classes = [sample.patients[first[sample.y[first] == code]] for code in np.unique(sample.y)]
-    turns = [_halves(members, 2, rng) for members in classes]
-    columns = _halves(np.arange(sample.X.shape[1]), FEWEST_FEATURES, rng)
+    turns = [(members, _halves(len(members), 2, rng)) for members in classes]
+    columns = _halves(sample.X.shape[1], FEWEST_FEATURES, rng)
     draws = []
     for _ in range(n_draws):
-        rows = np.flatnonzero(np.isin(sample.patients, np.concatenate([*map(next, turns)])))
-        draws.append((thin(rows, sample.y, MOST_ROWS, rng), next(columns)))
+        patients = np.concatenate([members[next(halves)] for members, halves in turns])
+        rows = thin(np.flatnonzero(np.isin(sample.patients, patients)), sample.y, MOST_ROWS, rng)
+        draws.append((rows, np.array(list(islice(columns, FITS_PER_DRAW)))))
     return draws
 
 
@@ -165,10 +182,10 @@ def thin(rows: NDArray, codes: NDArray, limit: int, rng: np.random.Generator) ->
     return np.sort(rows[np.argsort(turn[np.arange(len(rows)), codes[rows]], kind="stable")[:limit]])
 
 
-def _halves(items: NDArray, least: int, rng: np.random.Generator) -> Iterator[NDArray]:
-    times = np.zeros(len(items))
+def _halves(n: int, least: int, rng: np.random.Generator) -> Iterator[NDArray]:
+    """Yield masks of half of `n` items, each time of those that have had the fewest turns."""
+    turns = np.zeros(n)
     while True:
-        order = np.argsort(times + rng.random(len(items)))
-        chosen = np.sort(order[: max(-(-len(items) // 2), least)])
-        times[chosen] += 1
-        yield items[chosen]
+        mask = np.argsort(np.argsort(turns + rng.random(n))) < max(n / 2, least)
+        turns += mask
+        yield mask

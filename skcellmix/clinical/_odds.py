@@ -43,8 +43,9 @@ def estimate_odds_ratios(
     DataFrame
         By feature: the ``contrast`` in words, its ``odds_ratio`` with ``_low`` and
         ``_high``, and the ``fewest_patients`` on either side of it. A measurement is
-        compared across its interquartile range. Each category has a row, against the
-        commonest. A ratio is NaN where it cannot be estimated, as for a constant.
+        compared across its interquartile range. Each category has a row, against "no" or
+        its like, or else the first of two or the commonest of more.
+        A ratio is NaN where it cannot be estimated, as for a constant.
 
     References
     ----------
@@ -91,11 +92,19 @@ def clearest(ratios: pd.DataFrame) -> pd.DataFrame:
     return ordered.loc[~ordered.index.duplicated(), ["contrast", *RATIO_COLUMNS]]
 
 
+def _reference(names: pd.Index, sizes: NDArray) -> int:
+    """Choose the category to compare with: a "no", the first of two, or the commonest."""
+    absent = names.str.lower().isin(["no", "none", "never", "absent", "negative", "normal"])
+    if absent.any():
+        return int(absent.argmax())
+    return 0 if len(names) == 2 else int(sizes.argmax())
+
+
 def _contrasts(column: pd.Series) -> Iterator[tuple[str, NDArray]]:
     """Yield each comparison in words, and as numbers in which it is a step of 1."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes, names = column.cat.codes.to_numpy(), column.cat.categories
-        usual = np.bincount(codes[codes >= 0], minlength=1).argmax()
+        usual = _reference(names, np.bincount(codes[codes >= 0], minlength=len(names)))
         for code in np.setdiff1d(range(len(names)), usual) if len(names) > 1 else [usual]:
             coded = np.select([codes == usual, codes == code], [0, 1], np.nan)
             yield f"{names[code]} against {names[usual]}", coded

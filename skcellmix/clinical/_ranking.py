@@ -2,6 +2,10 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.stats import zscore
+
+# Added to the diagonal of the correlation matrix.
+RIDGE = 0.5
 
 
 def association(X: NDArray, codes: NDArray) -> NDArray:
@@ -12,6 +16,16 @@ def association(X: NDArray, codes: NDArray) -> NDArray:
     shares = np.bincount(codes) / len(codes)
     means = np.array([X[codes == code].mean(axis=0) for code in range(len(shares))])
     return np.sqrt(shares @ (means - X.mean(axis=0)) ** 2 / X.var(axis=0))
+
+
+def linear_effects(X: NDArray, codes: NDArray) -> NDArray:
+    """Return the size of each column's coefficient in a ridge regression for the classes.
+
+    Columns and classes are standardised. Columns that say the same share one effect.
+    """
+    X, classes = zscore(X), zscore(np.eye(codes.max() + 1)[codes])
+    effects = np.linalg.solve(X.T @ X + RIDGE * len(X) * np.eye(X.shape[1]), X.T @ classes)
+    return np.sqrt(np.mean(effects**2, axis=1))
 
 
 def feature_numbers(X: NDArray) -> NDArray:

@@ -18,7 +18,7 @@ from .._core._tasks import progress
 # (box, σ over the median distance between patients). Nine tenths of the default ranges
 # predict only the majority class, and a search started at random can stay there. The
 # first is a smooth model, which few small cohorts have the patients to improve on.
-STARTS = [(0.3, 1), (1, 0.35), (30, 2), (100, 0.7), (10, 0.15), (1000, 10)]
+STARTS = [(0.4, 1), (1, 0.35), (30, 2), (100, 0.7), (10, 0.15), (1000, 10)]
 # The Gaussian process keeps these: fitting them would take most of the search's time.
 DECADES_OF_BOX, DECADES_OF_GAMMA, NOISE = 2.0, 1.5, 0.05
 N_CANDIDATES = 500

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from numbers import Integral
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -30,14 +30,25 @@ from ._cohort_checks import (
 from ._folds import Splitter, inner_folds
 from ._scaling import Scale
 
-DRAWS_PER_TASK = 10
-# Steps of the published grid that resampling may use. A resample has half of the signal,
-# and a larger λ often shrinks all of its weights away.
-RESAMPLED_STEPS = 9
+DRAWS_PER_TASK = 20
+# Steps of the published grid that resampling may use. Its fits stop early, which does most
+# of a penalty's work.
+RESAMPLED_STEPS = 5
 # Among more columns than this, a small cohort's neighbours are as good as random.
 MOST_COLUMNS = 128
-# A correlation of 0.5 counts as much as the weight that every fit starts from.
-ASSOCIATION = 2.0
+# Distances among more columns than this are scaled down, or only the nearest would count.
+SOFT_COLUMNS = 30
+# A ridge coefficient of an eighth counts as much as the mean weight.
+LINEAR = 8.0
+
+
+class _Fit(NamedTuple):
+    """For each column that was fitted."""
+
+    weights: NDArray
+    frequency: NDArray
+    passes: NDArray
+    merit: NDArray
 
 
 class NCASelector(TableSelectorMixin, BaseEstimator):
@@ -45,9 +56,10 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
 
     Neighbourhood component feature selection (MATLAB's ``fscnca``) learns one weight for
     each feature. A single fit overfits a small cohort, so by default the weights are
-    averaged over fits to random halves of the patients (100 rows at most) and of the
-    features, and twice each feature's own correlation with the outcome is added. Of over
-    128 columns, only the 128 most correlated enter the fits.
+    averaged over short fits to random halves of the patients (100 rows at most) and of the
+    features, and brought to a mean of 1. Eight times the size of each feature's standardised
+    ridge coefficient is then added, which steadies the ranking. Of over
+    128 columns, only the 128 most correlated with the outcome get a weight.
 
     The indicator columns of one category count as one feature, and are kept together.
 
@@ -55,7 +67,7 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
     ----------
     alpha : float, "cv" or sequence of float, default="cv"
         The penalty λ. "cv" picks among 20 even steps from 0 to 10 / n_patients by
-        inner cross-validation; when resampling, among the first 9, with n_patients
+        inner cross-validation; when resampling, among the first 5, with n_patients
         at most 200. A sequence replaces that grid.
     n_features_to_select : int or None, default=None
         Keep this many. None keeps those that pass `threshold`, and when resampling,
@@ -65,15 +77,15 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
         the number kept. Behind a `CohortEncoder`, names need the Pipeline's
         ``set_output(transform="pandas")``.
     threshold : float, default=0.02
-        A feature passes if its fitted weight exceeds ``threshold * max(1, largest)``.
+        A feature passes if its weight exceeds ``threshold * max(1, largest)``.
     standardize : "rank" or bool, default="rank"
         "rank" puts each feature on a normal scale by its ranks, which outliers and skew
         cannot upset. True only gives it SD 1, and False leaves it as it is.
     class_weight : "balanced", dict or None, default="balanced"
         "balanced" makes the classes count equally, so a rare event is not ignored.
-    n_resamples : int, default=80
-        Fits to average. 0 is one plain fit on everything with nothing added, as in
-        MATLAB. Its time grows as patients² × features; its memory does not.
+    n_resamples : int, default=160
+        Halves of the patients, each fitted with four halves of the features. 0 is one
+        plain fit on everything, as in MATLAB. Its time grows as patients² × features.
     cv : int or splitter, default=5
         Inner folds for λ. An integer shrinks to the size of the smallest class.
     length_scale : float, default=1.0
@@ -81,7 +93,7 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
     tol : float, default=1e-6
         Gradient at which the plain fit stops.
     max_iter : int, default=1000
-        Limit on each fit's L-BFGS steps. The plain fit warns if it is reached.
+        Limit on the plain fit's L-BFGS steps. It warns if that is reached.
     random_state : int, RandomState or None, default=None
         Seeds the folds and the resamples.
     n_jobs : int or None, default=None
@@ -94,7 +106,8 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
     ranking_ : ndarray of shape (n_features,)
         1 for the columns of the best feature, 2 for those of the next, and so on.
     selection_frequency_ : ndarray of shape (n_features,)
-        Of the fits that had a feature, the share in which it passed `threshold`.
+        Of the fits that had a feature, the share in which it was in the better half. For
+        the plain fit, 1 if it passed `threshold`.
     alpha_ : float
         The λ used.
     alphas_ : ndarray of shape (n_alphas,)
@@ -131,7 +144,7 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
         threshold: float = 0.02,
         standardize: bool | str = "rank",
         class_weight: str | Mapping | None = "balanced",
-        n_resamples: int = 80,
+        n_resamples: int = 160,
         cv: Splitter = 5,
         length_scale: float = 1.0,
         tol: float = 1e-6,
@@ -181,32 +194,25 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
             raise InputError("Every feature is constant, so none can be selected.")
         scaled = Scale(values[:, columns], self.standardize).transform(values[:, columns])
         weights = compute_class_weight(self.class_weight, classes=classes, y=outcome)[codes]
-        association, fitted, self.selection_frequency_ = np.zeros((3, values.shape[1]))
+        self.feature_weights_, self.selection_frequency_, merit = np.zeros((3, values.shape[1]))
         if self.n_resamples:
-            patients = find_patients(groups, table, values, codes)
-            association[columns] = _ranking.association(scaled, codes)
-            strongest = np.sort(np.argsort(-association[columns], kind="stable")[:MOST_COLUMNS])
+            # These only order the columns that get no weight.
+            merit[columns] = 1e-9 * _ranking.association(scaled, codes)
+            strongest = np.sort(np.argsort(-merit[columns], kind="stable")[:MOST_COLUMNS])
+            columns, scaled = columns[strongest], (scaled - scaled.mean(axis=0))[:, strongest]
             # Fits that are only averaged need no more than single precision.
-            scaled = (scaled - scaled.mean(axis=0))[:, strongest].astype(np.float32)
-            columns = columns[strongest]
+            scaled = (scaled / max(len(columns) / SOFT_COLUMNS, 1)).astype(np.float32)
+            patients = find_patients(groups, table, values, codes)
         else:
             patients = encode_groups(groups, table)
 
         sample = _nca.Sample(scaled / float(self.length_scale), codes, patients, weights)
         fold_seed, draw_seed = check_random_state(self.random_state).randint(2**31 - 1, size=2)
         self._choose_alpha(sample, classes, fold_seed)
-        fits = self._resample(sample, draw_seed) if self.n_resamples else self._fit_once(sample)
-        times = np.maximum(np.sum(~np.isnan(fits), axis=0), 1)
-        fitted[columns] = np.nansum(fits, axis=0) / times
-        self.selection_frequency_[columns] = self._passes(np.nan_to_num(fits)).sum(axis=0) / times
-        self.feature_weights_ = fitted + ASSOCIATION * association
-
-        passes, merit = self._passes(fitted), self.feature_weights_.copy()
-        if not self.n_resamples:
-            # A weight that has shrunk away is only rounding, but its slope still ranks it.
-            slope = _nca.everyone(sample).evaluate(fitted[columns])[1]
-            merit[columns] = np.where(passes[columns], 1 + merit[columns], expit(-slope))
-        self._select(merit, passes, _ranking.feature_numbers(values), forced)
+        fit = self._resample(sample, draw_seed) if self.n_resamples else self._fit_once(sample)
+        self.feature_weights_[columns], self.selection_frequency_[columns] = fit[:2]
+        merit[columns] = fit.merit
+        self._select(merit, columns[fit.passes], _ranking.feature_numbers(values), forced)
         return self
 
     def transform(self, X: TableLike) -> Matrix:
@@ -275,7 +281,8 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
             return
         thin = partial(_nca.thin, codes=sample.y, limit=most, rng=np.random.default_rng(seed))
         folds = inner_folds(self.cv, classes, sample.y, sample.patients, seed)
-        tasks = [(sample, thin(a), thin(b), self.alphas_, self.max_iter) for a, b in folds]
+        max_iter = None if self.n_resamples else self.max_iter
+        tasks = [(sample, thin(a), thin(b), self.alphas_, max_iter) for a, b in folds]
         losses = run_tasks(
             _nca.held_out_losses, tasks, len(tasks), label="Penalty", n_jobs=self.n_jobs
         )
@@ -283,30 +290,39 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
         # Of equal losses, the last is the sparsest model.
         self.alpha_ = float(self.alphas_[::-1][self.loss_path_.mean(axis=1)[::-1].argmin()])
 
-    def _fit_once(self, sample: _nca.Sample) -> NDArray:
+    def _fit_once(self, sample: _nca.Sample) -> _Fit:
         with one_blas_thread():
-            weights, self.n_iter_ = _nca.everyone(sample).fit(self.alpha_, self.tol, self.max_iter)
+            everyone = _nca.everyone(sample)
+            weights, self.n_iter_ = everyone.fit(self.alpha_, self.tol, self.max_iter)
+            (slope,) = everyone.evaluate(weights[None])[1]
         if self.n_iter_ >= self.max_iter:
             warn(ConvergenceWarning("The weights did not converge. Raise max_iter, tol or alpha."))
-        return weights[None]
+        passes = self._passes(weights)
+        # A weight that has shrunk away is only rounding, but its slope still ranks it.
+        return _Fit(weights, passes, passes, np.where(passes, 1 + weights, expit(-slope)))
 
-    def _resample(self, sample: _nca.Sample, seed: int) -> NDArray:
+    def _resample(self, sample: _nca.Sample, seed: int) -> _Fit:
         self.n_iter_ = self.n_resamples
         draws = _nca.draw_halves(sample, self.n_resamples, np.random.default_rng(seed))
-        blocks = row_blocks(len(draws), DRAWS_PER_TASK)
-        tasks = [(sample, draws[block], self.alpha_, self.max_iter) for block in blocks]
-        fits = run_tasks(
+        tasks = [(sample, draws[b], self.alpha_) for b in row_blocks(len(draws), DRAWS_PER_TASK)]
+        outputs = run_tasks(
             _nca.resampled_weights, tasks, len(tasks), label="Resamples", n_jobs=self.n_jobs
         )
-        return np.concatenate(list(fits))
+        fits = np.concatenate(list(outputs))
+        fitted, leading = np.nanmean(fits, axis=0), fits >= np.nanmedian(fits, axis=1)[:, None]
+        with one_blas_thread():
+            weights = fitted / fitted.mean() + LINEAR * _ranking.linear_effects(sample.X, sample.y)
+        frequency = leading.sum(axis=0) / np.isfinite(fits).sum(axis=0)
+        passes = self._passes(weights) & self._passes(fitted).any()
+        return _Fit(weights, frequency, passes, weights)
 
     def _passes(self, weights: NDArray) -> NDArray:
-        return weights > self.threshold * np.maximum(1, weights.max(axis=-1, keepdims=True))
+        return weights > self.threshold * max(1, weights.max())
 
     def _select(
-        self, merit: NDArray, passes: NDArray, features: NDArray, forced: list[int]
+        self, merit: NDArray, passing: NDArray, features: NDArray, forced: list[int]
     ) -> None:
-        if not passes.any():
+        if not passing.size:
             text = (
                 "Every weight shrank below the threshold, so the features kept are only the "
                 "least poor. There may be no signal, or the penalty is too large."
@@ -321,7 +337,7 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
             chosen = order[: self.n_features_to_select]
         else:
             chosen = (
-                order[np.isin(order, [*first, *features[passes]])] if passes.any() else order[:1]
+                order[np.isin(order, [*first, *features[passing]])] if passing.size else order[:1]
             )
             if self.n_resamples:
                 # A constant feature has no merit, and does not count towards the half.

@@ -92,7 +92,7 @@ def plot_feature_weights(
     if selector.n_resamples:
         shares = [f"{share:.0%}" for share in selector.selection_frequency_[order]]
         ax.bar_label(bars, shares, padding=3, size="small")
-        ax.set_xlabel("Weight (labels: share of the resamples that used it)")
+        ax.set_xlabel("Weight (labels: how often in the better half)")
     return ax
 
 

@@ -110,7 +110,7 @@ def plot_decision_curve(predictions: Predictions, ax: Axes | None = None) -> Axe
     models, ax = _models(predictions, risks=True), _style.axes(ax, 4.6, 4.6)
     events = models[0][1].truth == 0
     rate = events.mean()
-    thresholds = np.linspace(0, min(0.4 + 1.5 * rate, 0.95), 96)
+    thresholds = np.linspace(0, min(0.4 + rate, 0.95), 96)
     for name, held_out in models:
         benefit = _curves.net_benefit(held_out.truth == 0, held_out.risks, thresholds)
         ax.plot(thresholds, benefit, label=name)

@@ -197,7 +197,7 @@ def test_a_large_cohort_is_resampled_in_small_balanced_draws():
     y = (np.arange(3000) < 60).astype(int)
     sample = _nca.Sample(np.empty((3000, 10)), y, np.arange(3000), np.ones(3000))
     for rows, columns in _nca.draw_halves(sample, 4, np.random.default_rng(0)):
-        assert (len(rows), y[rows].sum(), len(columns)) == (100, 30, 5)
+        assert (len(rows), y[rows].sum(), *columns.sum(axis=1)) == (100, 30, 5, 5, 5, 5)
 
 
 def test_four_seeds_agree_on_hcc():
