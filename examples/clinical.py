@@ -4,11 +4,10 @@ The data is the Wisconsin diagnostic set (Wolberg, Street and Mangasarian) that 
 with scikit-learn.
 """
 
-import pandas as pd
 from sklearn.datasets import load_breast_cancer
 from sklearn.pipeline import make_pipeline
 
-from skcellmix import BayesSVC, NCASelector, evaluate_classifier
+from skcellmix import BayesSVC, NCASelector, estimate_odds_ratios, evaluate_classifier
 
 data = load_breast_cancer(as_frame=True)
 X = data.data.sample(120, random_state=0)
@@ -23,7 +22,5 @@ for metric in ("sensitivity", "specificity", "balanced_accuracy", "auc"):
     print(f"{metric:18} {value:.2f} ({low:.2f} to {high:.2f})")
 
 selector = model.fit(X, y)[0]
-ranking = pd.DataFrame(
-    {"weight": selector.feature_weights_, "selected": selector.selection_frequency_}, X.columns
-)
-print(ranking.nlargest(5, "weight").round(2))
+ranking = estimate_odds_ratios(X, y, pos_label="malignant").assign(weight=selector.feature_weights_)
+print(ranking.nlargest(5, "weight")[["weight", "contrast", "odds_ratio"]].round(2))

@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from .._core._alignment import align_labels
 from .._core._errors import RemarkWarning, listing, warn
-from .._core._spelling import as_text, category_key, is_number
+from .._core._estimators import made_unique
+from .._core._spelling import as_text, category_key, is_number, unify_spelling
 from .._core._tables import Table, TableLike, as_table
 from . import _repeats
 from ._cohort_checks import encode_outcome, find_event
 from ._columns import is_numeric
-from ._identifiers import IDS, announce, named_id, names_patients, non_features
+from ._identifiers import FEWEST_IDS, IDS, announce, named_id, names_patients, non_features
 from ._repeats import CHANCE, FEW_VALUES, chance_of_agreement, key_of, repeats
 
 
@@ -62,7 +63,9 @@ def prepare_cohort(
     index or in a column. Copied rows always are.
     """
     table = as_table(X)
-    outcome = align_labels(y, table, "The outcome")
+    if table.columns.has_duplicates:
+        table = as_table(table.frame().set_axis(made_unique(table.columns), axis=1))
+    outcome = _outcome(y, table)
     classes, codes = encode_outcome(outcome)
     event, frame = find_event(classes, pos_label), table.frame()
     left_out = non_features(frame, id_column) if table.has_column_names else {}
@@ -124,6 +127,14 @@ def seen_before(cohort: Cohort, new: pd.DataFrame) -> NDArray:
     return seen
 
 
+def _outcome(y: ArrayLike, table: Table) -> NDArray:
+    """Return the outcome, with words read as the reader of files reads them."""
+    labels = pd.Series(align_labels(y, table, "The outcome")).infer_objects()
+    if labels.dtype.kind in "biuf":
+        return labels.to_numpy()
+    return align_labels(unify_spelling(as_text(labels)).to_numpy(object), table, "The outcome")
+
+
 def _joined(name: Hashable) -> str:
     source = "a name" if name is None else f"a value of {listing([name])}"
     return f"Rows that share {source} count as one patient, and are never split between folds."
@@ -162,7 +173,7 @@ def _repeating_ids(ids: list[pd.Series], codes: NDArray) -> list[pd.Series]:
         return chosen
     # Unnamed numbers in an index are as often left over from joining two tables.
     named = [c for c in repeating if c.name is not None or c.dtype.kind not in "iu"]
-    return sorted(named, key=pd.Series.nunique)[-1:]
+    return sorted((c for c in named if c.nunique() >= FEWEST_IDS), key=pd.Series.nunique)[-1:]
 
 
 def _unnamed_id(

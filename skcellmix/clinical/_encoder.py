@@ -14,6 +14,7 @@ from .._core._estimators import (
     TableTransformerMixin,
     check_columns,
     check_input_features,
+    made_unique,
     validate,
 )
 from .._core._tables import TableLike, as_table
@@ -156,7 +157,7 @@ class CohortEncoder(TableTransformerMixin, BaseEstimator):
         check_columns(self, table, reset=reset)
         if not all(table.shape):
             raise InputError(f"The table is empty: its shape is {table.shape}.")
-        return table.frame().infer_objects()
+        return table.frame().set_axis(made_unique(table.columns), axis=1).infer_objects()
 
     def _encode(self, frame: pd.DataFrame) -> NDArray:
         encoded = np.empty((len(frame), len(self.sources_)))

@@ -12,6 +12,8 @@ from .._core._spelling import as_text, is_number
 from ._repeats import FEW_VALUES
 
 IDS, DATES = "identifies patients or holds free text", "holds dates"
+# Fewer values than this are sites or groups, and not patients.
+FEWEST_IDS = 5
 
 _PERSON = r"(?:patient|u?subj(?:ect)?|participant|person|donor|case|record|pat|pt|p)"
 _NUMBER = r"(?:id|no|nr|num|number|code|name|barcode)"
@@ -72,7 +74,7 @@ def announce(left_out: dict[Hashable, str], table: pd.DataFrame, id_column: str 
         if is_empty:
             raise InputError(f"{text}, and no feature is left. Add some.")
         if reason == DATES:
-            warn(DataLossWarning(f"{text} and is left out. Durations can be used."))
+            warn(DataLossWarning(f"{text} and is left out. A number of days can be used."))
         else:
             advice = "Name the id column, or none, to confirm or correct this."
             warn(DataLossWarning(f"{text}, so it is left out. {advice}", "id_column"))
@@ -104,7 +106,7 @@ def _suspects(table: pd.DataFrame) -> pd.DataFrame:
 def _is_id(column: pd.Series) -> bool:
     name, n_values, n_rows = _words(column.name), column.nunique(), len(column)
     # A yes-or-no "patient" has few values, and describes the patient.
-    if _PATIENT_NAME.search(name) and n_values > min(4, n_rows / 2):
+    if _PATIENT_NAME.search(name) and n_values > min(FEWEST_IDS - 1, n_rows / 2):
         return True
     named = _ID_NAME.search(name) and not _SHARED_NAME.search(name)
     if named and n_values > min(FEW_VALUES, n_rows / 2):

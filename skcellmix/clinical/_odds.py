@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtri
 
+from .._core._errors import InputError
 from .._core._parameters import check_number
 from .._core._tables import TableLike
 from ._cohort import Cohort, prepare_cohort
@@ -110,6 +111,8 @@ def _contrasts(column: pd.Series) -> Iterator[tuple[str, NDArray]]:
             yield f"{names[code]} against {names[usual]}", coded
         return
     values = column.to_numpy(float, na_value=np.nan)
+    if np.isinf(values).any():
+        raise InputError(f"Column {column.name!r} has infinite values. Make them missing.")
     present = values[~np.isnan(values)]
     distinct = np.unique(present)
     if len(distinct) < 2:

@@ -15,11 +15,10 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from skcellmix import BayesSVC, CohortEncoder, NCASelector
+from skcellmix import BayesSVC, CohortEncoder, NCASelector, cross_predict, evaluate_classifier
 from skcellmix._core._errors import holding_warnings
 from skcellmix.clinical import _nca
 from skcellmix.clinical._cohort import prepare_cohort
-from skcellmix.clinical._evaluation import cross_predict, evaluate_classifier
 from skcellmix.clinical._folds import inner_folds
 from skcellmix.clinical._identifiers import holds_dates, id_columns
 from skcellmix.datasets import make_cohort
@@ -292,3 +291,20 @@ def test_a_column_that_the_model_names_is_not_taken_from_it():
     X = table.drop(columns="died").assign(patient_id=patients)
     with pytest.warns(RemarkWarning, match="'patient_id' count as one patient"):
         assert_whole(cross_predict(model, X, table["died"], **QUICK), patients)
+
+
+def test_an_outcome_is_read_as_the_reader_reads_it(cohort):
+    words = np.where(cohort.target, np.tile(["Yes", "Yes", "yes "], 30), "No")
+    assert list(prepare_cohort(cohort.data, words, "YES").classes) == ["No", "Yes"]
+    assert list(prepare_cohort(cohort.data, cohort.target.astype(object)).classes) == [0, 1]
+    with pytest.raises(ValueError, match="outcome is missing for row 0"):
+        prepare_cohort(cohort.data, ["?", *words[1:]], "Yes")
+
+
+def test_repeated_column_names_and_an_index_of_sites_are_harmless(cohort):
+    sites = pd.Index(["north", "south"] * 45, name="site")
+    X = cohort.data.set_axis(list("aabcdefg"), axis=1).set_axis(sites)
+    prepared = prepare_cohort(X, cohort.target.to_numpy())
+    assert prepared.groups is None
+    assert list(prepared.table.columns[:2]) == ["a", "a-1"]
+    assert CohortEncoder().fit_transform(X).shape == (90, 8)

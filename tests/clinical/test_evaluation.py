@@ -21,11 +21,12 @@ from skcellmix import (
     BayesSVC,
     CohortEncoder,
     NCASelector,
+    cross_predict,
     evaluate_classifier,
     sensitivity_scorer,
     specificity_scorer,
+    validate_classifier,
 )
-from skcellmix.clinical._evaluation import cross_predict, validate_classifier
 from skcellmix.datasets import make_cohort
 from tests.data import clinical_cohort
 

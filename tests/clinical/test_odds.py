@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from skcellmix.clinical._odds import estimate_odds_ratios
+from skcellmix import estimate_odds_ratios
 
 
 def test_a_category_gets_firths_ratio_even_with_an_empty_cell():

@@ -6,9 +6,7 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 from sklearn.naive_bayes import GaussianNB
 
-from skcellmix.clinical._baseline import RidgeLogistic
-from skcellmix.clinical._evaluation import cross_predict
-from skcellmix.clinical._predictions import compare_predictions, score_predictions
+from skcellmix import RidgeLogistic, compare_predictions, cross_predict, score_predictions
 from skcellmix.datasets import make_cohort
 
 

@@ -3,8 +3,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 from sklearn.naive_bayes import GaussianNB
 
-from skcellmix import BayesSVC, NCASelector, compare_feature_subsets
-from skcellmix.clinical._evaluation import cross_predict
+from skcellmix import BayesSVC, NCASelector, compare_feature_subsets, cross_predict
 
 
 def test_subsets_models_and_fold_counts(cohort, monkeypatch):

@@ -7,11 +7,9 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 
 import skcellmix
-from skcellmix import plotting
-from skcellmix.clinical._evaluation import cross_predict
-from skcellmix.clinical._predictions import score_predictions
+from skcellmix import cross_predict, plotting, score_predictions
 from skcellmix.datasets import make_cohort
-from skcellmix.plotting._risks import plot_calibration, plot_decision_curve, plot_roc
+from skcellmix.plotting import plot_calibration, plot_decision_curve, plot_roc
 from tests.plotting import texts
 
 
