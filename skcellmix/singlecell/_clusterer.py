@@ -1,6 +1,6 @@
 """The Jaccard-Louvain clusterer."""
 
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -19,14 +19,17 @@ from .._core._parameters import Seed, check_number
 from .._core._tables import Table, TableLike, as_table, dense
 from .._core._tasks import run_tasks
 from . import _graph
+from ._borders import Clouds, settle_borders
 from ._duplicates import first_twin
 from ._merging import merge_pieces
 from ._sampling import sample_widely
 
-# The over-clustering under resolution="auto", and the most cells in its graph.
-FINE_NEIGHBORS, FINE_RESOLUTION, FINE_CELLS = 10, 2.0, 8000
+# The over-clustering under resolution="auto", and the bounds on a sample for its graph.
+FINE_NEIGHBORS, FINE_RESOLUTION, FINE_CELLS = 10, 2.0, (8000, 20_000)
 # At a fixed resolution: k, and cells × k in the graph, which makes about a million edges.
 PLAIN_NEIGHBORS, PLAIN_LINKS = 30, 300_000
+# Borders are settled on this many cells besides the graph's, in up to this many coordinates.
+BORDER_CELLS, BORDER_COORDINATES = 50_000, 200
 VOTERS = 10
 SILHOUETTE_CELLS = 5000
 
@@ -35,9 +38,10 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
     """Louvain's communities in the shared-neighbour graph of the cells.
 
     Two cells that share s of their k nearest neighbours are joined, with weight s / (2k − s).
-    By default the graph is cut finely, so that rare types come apart, and pieces of one type
-    are merged again. A cell outside the graph, or with no edge in it, takes the label that
-    `predict` gives it. The order of the rows does not matter.
+    By default the graph is cut finely, so that rare types come apart; pieces of one type are
+    merged again; and every cell goes to the cluster whose size and shape make it likeliest.
+    A cell outside the graph, or with no edge in it, takes the label that `predict` gives it.
+    The order of the rows does not matter.
 
     Parameters
     ----------
@@ -54,7 +58,8 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
         centres, seen from the average cell, less a penalty for the gap between the clusters.
     max_cells : int, "auto" or None, default="auto"
         Most cells in the graph. Beyond that it holds a sample, in which small distant groups
-        are kept. "auto" is 8,000, or 300,000 / k at a fixed `resolution`. None takes all.
+        are kept. "auto" is a tenth of the cells, but from 8,000 to 20,000, and at a fixed
+        `resolution` 300,000 / k. None takes every cell.
     n_resamples : int, default=0
         Times to cluster a random 80% of the cells again, for `stability_`.
     random_state : int, RandomState or None, default=None
@@ -133,19 +138,18 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
         check_number("n_resamples", self.n_resamples, 0, integer=True)
         points = self._check(as_table(X, names_first=True), reset=True)
         n, rng = len(points), check_random_state(self.random_state)
-        members = self._choose_members(points, rng)
+        distinct = self._order_cells(points)
+        members = self._choose_members(points, distinct, rng)
         graph, communities = _cluster(points[members], *self._settings(self.n_neighbors_, rng))
-
-        voters, labels = members[communities >= 0], np.full(n, -1)
-        self._votes = communities[communities >= 0][first_twin(points[voters])]
-        self._voters = NearestNeighbors(n_neighbors=min(VOTERS, self.n_neighbors_, len(voters)))
-        self._voters.fit(points[voters])
-        labels[voters] = self._votes
-        if (labels < 0).any():
-            labels[labels < 0] = self._predict(points[labels < 0])
-
-        self.labels_ = _number_by_size(labels)
-        self._votes = self.labels_[voters]
+        others = distinct[:: -(-len(distinct) // BORDER_CELLS)]
+        others = others[~np.isin(others, members)]
+        self._labeller = _labeller(
+            points[members], communities, points[others], self.n_neighbors_, self.resolution
+        )
+        labels = self._predict(points)
+        sizes = np.bincount(labels, minlength=communities.max() + 1)
+        numbers = np.where(sizes > 0, np.argsort(np.argsort(-sizes, kind="stable")), -1)
+        self.labels_, self._labeller = numbers[labels], self._labeller.relabel(numbers)
         edges = graph.tocoo()
         self.graph_ = sparse.csr_array(
             (edges.data, (members[edges.row], members[edges.col])), shape=(n, n)
@@ -155,7 +159,10 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
         return self
 
     def predict(self, X: TableLike) -> NDArray:
-        """Label cells by a vote of the nearest training cells, in which nearer ones count more.
+        """Give each cell its likeliest cluster.
+
+        At a fixed `resolution`, or beyond 200 coordinates, its ten nearest cells of the graph
+        vote instead, each weighted by the inverse of its distance.
 
         Parameters
         ----------
@@ -209,36 +216,50 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
         table.check_finite(points, "cell", "coordinate", "Remove the cell.")
         return np.ascontiguousarray(dense(points))
 
-    def _choose_members(self, points: NDArray, rng: np.random.RandomState) -> NDArray:
-        """Set k, and return the cells that make up the graph, in order of their values."""
-        fine = isinstance(self.resolution, str)
+    def _order_cells(self, points: NDArray) -> NDArray:
+        """Set k, and return the cells in order of their values, with at most k + 1 copies."""
         if isinstance(self.n_neighbors, str):
-            k = min(FINE_NEIGHBORS if fine else PLAIN_NEIGHBORS, round(np.sqrt(len(points))))
-            k = max(k, 2)
+            k = FINE_NEIGHBORS if self.resolution == "auto" else PLAIN_NEIGHBORS
+            k = max(min(k, round(np.sqrt(len(points)))), 2)
         else:
             k = self.n_neighbors
+        self.n_neighbors_ = k
         order = np.argsort(points[:, 0])
         if not np.diff(points[order, 0]).all():
             order = np.lexsort(points.T[::-1])
         # More copies of a cell than fill one neighbourhood add nothing but edges.
         twin = first_twin(points)[order]
-        members = order[pd.Series(twin).groupby(twin).cumcount() <= k]
-        limit = self.max_cells
+        return order[pd.Series(twin).groupby(twin).cumcount() <= k]
+
+    def _choose_members(
+        self, points: NDArray, cells: NDArray, rng: np.random.RandomState
+    ) -> NDArray:
+        """Return those of `cells` that make up the graph, and shrink k to fit them."""
+        k, limit = self.n_neighbors_, self.max_cells
         if isinstance(limit, str):
-            limit = max(min(PLAIN_LINKS // k, FINE_CELLS if fine else len(points)), 10 * k)
-        if limit is not None and len(members) > limit:
-            members = members[sample_widely(points[members], limit, 2 * k, rng)]
-        self.n_neighbors_ = min(k, len(members) - 1)
-        return members
+            fine = int(np.clip(len(cells) // 10, *FINE_CELLS))
+            limit = fine if self.resolution == "auto" else len(cells)
+            limit = max(min(limit, PLAIN_LINKS // k), 10 * k)
+        if limit is not None and len(cells) > limit:
+            # The thinner the sample, the more a small group depends on being topped up.
+            least = round(k * np.clip(len(cells) / limit / 2, 2, 10))
+            cells = cells[sample_widely(points[cells], limit, least, rng)]
+        self.n_neighbors_ = min(k, len(cells) - 1)
+        return cells
 
     def _settings(self, k: int, rng: np.random.RandomState) -> tuple[int, float | str, float, int]:
         return k, self.resolution, self.max_similarity, rng.randint(2**31 - 1)
 
     def _predict(self, points: NDArray) -> NDArray:
         blocks = row_blocks(len(points), 8192)
-        tasks = ((self._voters, self._votes, points[block]) for block in blocks)
+        tasks = ((points[block],) for block in blocks)
         parts = run_tasks(
-            _ask, tasks, len(blocks), label="Labels", n_jobs=self.n_jobs, prefer="threads"
+            self._labeller.predict,
+            tasks,
+            len(blocks),
+            label="Labels",
+            n_jobs=self.n_jobs,
+            prefer="threads",
         )
         return np.concatenate(list(parts))
 
@@ -250,10 +271,10 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
         k = min(max(round(0.8 * self.n_neighbors_), 1), size - 1)
         samples = [rng.permutation(len(points))[:size] for _ in range(self.n_resamples)]
         tasks = [(points[rows], *self._settings(k, rng)) for rows in samples]
-        results = run_tasks(_cluster, tasks, len(tasks), label="Resamples", n_jobs=self.n_jobs)
+        results = run_tasks(_recluster, tasks, len(tasks), label="Resamples", n_jobs=self.n_jobs)
         overlaps = [
-            _graph.best_overlaps(labels[rows][again >= 0], again[again >= 0], n_clusters)
-            for rows, (_, again) in zip(samples, results, strict=True)
+            _graph.best_overlaps(labels[rows], again, n_clusters)
+            for rows, again in zip(samples, results, strict=True)
         ]
         return pd.DataFrame(overlaps).mean().to_numpy()
 
@@ -268,27 +289,46 @@ def _cluster(
 ) -> tuple[sparse.csr_array, NDArray]:
     """Return the graph, and each cell's community: -1 if it has no edge, unless none has."""
     neighbors = NearestNeighbors(n_neighbors=k).fit(points).kneighbors(return_distance=False)
-    with_self = np.c_[np.arange(len(points)), neighbors]
-    fine = isinstance(resolution, str)
-    graph = _graph.jaccard_graph(with_self, least=2) if fine else _graph.jaccard_graph(neighbors)
+    if fine := isinstance(resolution, str):
+        graph = _graph.jaccard_graph(np.c_[np.arange(len(points)), neighbors], least=2)
+    else:
+        graph = _graph.jaccard_graph(neighbors)
     if not graph.nnz:
         return graph, np.zeros(len(points), dtype=int)
     joined = np.diff(graph.indptr) > 0
     labels = _graph.louvain(graph, FINE_RESOLUTION if fine else float(resolution), seed)
     if fine:
         labels[joined] = merge_pieces(points[joined], labels[joined], max_similarity)
-        # Pieces have ragged borders, which two votes among neighbours smooth.
-        for _ in range(2):
-            labels = _graph.vote(labels[with_self], joined[with_self] * np.r_[1.5, np.ones(k)])
     return graph, np.where(joined, labels, -1)
 
 
-def _ask(voters: NearestNeighbors, votes: NDArray, points: NDArray) -> NDArray:
-    distances, nearest = voters.kneighbors(points)
-    # A neighbour at distance zero decides alone.
-    return _graph.vote(votes[nearest], 1 / np.maximum(distances, 1e-150))
+class _Voters(NamedTuple):
+    """Cells of the graph, and their labels."""
+
+    search: NearestNeighbors
+    labels: NDArray
+
+    def predict(self, points: NDArray) -> NDArray:
+        distances, nearest = self.search.kneighbors(points)
+        return _graph.vote(self.labels[nearest], distances)
+
+    def relabel(self, names: NDArray) -> "_Voters":
+        return self._replace(labels=names[self.labels])
 
 
-def _number_by_size(labels: NDArray) -> NDArray:
-    _, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    return np.argsort(np.argsort(-sizes, kind="stable"))[codes]
+def _labeller(
+    members: NDArray, communities: NDArray, others: NDArray, k: int, resolution: float | str
+) -> Clouds | _Voters:
+    """Return what labels any cell, given the communities of the graph's `members`."""
+    seeds, labels = members[communities >= 0], communities[communities >= 0]
+    if resolution == "auto" and members.shape[1] <= BORDER_COORDINATES:
+        return settle_borders(seeds, labels, np.r_[members, others])
+    search = NearestNeighbors(n_neighbors=min(VOTERS, k, len(seeds))).fit(seeds)
+    return _Voters(search, labels[first_twin(seeds)])
+
+
+def _recluster(
+    points: NDArray, k: int, resolution: float | str, max_similarity: float, seed: int
+) -> NDArray:
+    communities = _cluster(points, k, resolution, max_similarity, seed)[1]
+    return _labeller(points, communities, points[:0], k, resolution).predict(points)

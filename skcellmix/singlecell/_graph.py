@@ -55,12 +55,14 @@ def modularity(graph: sparse.csr_array, labels: NDArray) -> float:
     return float(inside - np.sum(np.bincount(own, shares) ** 2))
 
 
-def vote(labels: NDArray, weights: NDArray) -> NDArray:
-    """Return the label with most weight in each row."""
+def vote(labels: NDArray, distances: NDArray) -> NDArray:
+    """Return each row's commonest label, weighted by inverse distance.
+
+    A neighbour at distance zero decides alone.
+    """
+    weights = 1 / np.maximum(distances.astype(np.float64), 1e-150)
     rows = np.repeat(np.arange(len(labels)), labels.shape[1])
-    votes = sparse.csr_array(
-        (np.broadcast_to(weights, labels.shape).ravel(), (rows, labels.ravel()))
-    )
+    votes = sparse.csr_array((weights.ravel(), (rows, labels.ravel())))
     return votes.toarray().argmax(axis=1)
 
 

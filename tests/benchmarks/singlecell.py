@@ -1,50 +1,35 @@
-"""Speed, growth and accuracy of the single-cell steps."""
+"""Speed and growth of the single-cell steps."""
 
-from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.linalg import subspace_angles
 from sklearn.metrics import adjusted_rand_score, f1_score
-from sklearn.pipeline import make_pipeline
 
 import skcellmix
 from tests.data import labelled_cells
+from tests.singlecell import best_f1, published
 
+from . import singlecell_accuracy
 from .measure import compare, growth, measure, measure_r
-
-# The study's shape: six cell types, and contaminants of 2.6% and 1%.
-PROPORTIONS = [30, 22, 17, 12, 9, 6.4, 2.6, 1]
-RARE = ["type 6", "type 7"]
-STUDY = {"n_neighbors": 9, "resolution": 1.0}
+from .singlecell_accuracy import RARE, simulated
 
 
-def _simulated(n_cells, n_genes=10_791, depth=3000, seed=0):
-    return skcellmix.datasets.make_counts(
-        n_cells,
-        n_genes,
-        PROPORTIONS,
-        depth=depth,
-        n_markers=n_genes // 100,
-        fold_change=5,
-        random_state=seed,
-    )
+def normalize(counts, covariates=None):
+    skcellmix.NBResidualNormalizer().fit_transform(counts, covariates=covariates)
 
 
-def normalize(counts):
-    model = skcellmix.NBResidualNormalizer()
-    model.fit_transform(counts)
-    return model
+def normalize_as_published(counts):
+    published(0, counts_per_gene=False).fit_transform(counts)
 
 
-def normalization():
+def normalization(n_genes=300):
     counts = labelled_cells("pbmc3k")[0].X
-    run = measure(normalize, counts, repeats=3)
-    model = skcellmix.NBResidualNormalizer(None).fit(counts)
-    sample = np.random.default_rng(0).choice(len(model.genes_), 300, replace=False)
+    run = measure(normalize_as_published, counts, repeats=3)
+    model = published(0, variable_z=None, counts_per_gene=False).fit(counts)
+    sample = np.random.default_rng(0).choice(len(model.genes_), n_genes, replace=False)
     peer = measure_r(
         "glm",
         counts=counts[:, model.genes_[sample]].toarray(),
@@ -58,54 +43,64 @@ def normalization():
     compare(
         "pbmc3k", run, "R glm", peer, f"residuals correlate at {worst:.5f} or more", worst >= 0.999
     )
-    growth("By cells", {2638: run, 26_380: measure(normalize, sparse.vstack([counts] * 10))})
+    tenfold = measure(normalize_as_published, sparse.vstack([counts] * 10))
+    growth("By cells", {2638: run, 26_380: tenfold})
 
 
-def embed(cells, n_landmarks=None):
-    return (
-        skcellmix.DiffusionMapEmbedding(n_landmarks=n_landmarks, random_state=0)
-        .fit(cells)
-        .eigenvalues_
-    )
+def covariates(sizes=(2157, 21_566)):
+    rng = np.random.default_rng(0)
+    for n in sizes:
+        counts = simulated(n).counts
+        plain = measure(normalize, counts)
+        print(f"Normalising {n:,} cells\n  {'no covariate':14}{plain}")
+        cases = {
+            "40 batches": pd.Categorical(rng.integers(40, size=n)),
+            "3 numbers": rng.normal(size=(n, 3)),
+        }
+        for label, values in cases.items():
+            run = measure(normalize, counts, values)
+            print(f"  {label:14}{run}  {run.seconds / plain.seconds:.1f} times as long")
 
 
-def diffusion():
-    def logged(n_cells):
-        return np.log1p(_simulated(n_cells, 731).counts.toarray())
+def embed(cells, recipe="mayer", n_landmarks=None):
+    model = skcellmix.make_clustering_pipeline(recipe, 0)[1]
+    return model.set_params(n_landmarks=n_landmarks).fit(cells).eigenvalues_
 
-    cells = logged(5000)
+
+def diffusion(n_cells=5000):
+    many = np.log1p(simulated(10 * n_cells, 731).counts.toarray())
+    cells = many[:n_cells]
+    gappy = cells.copy()
+    gappy[0, 0] = np.nan
+    for recipe in ("default", "mayer"):
+        whole, run = (measure(embed, values, recipe) for values in (cells, gappy))
+        print(f"{recipe}: {whole}; with one NaN, {run.seconds / whole.seconds:.1f} times as long")
+    for label, *setting in [
+        ("Default map", "default"),
+        ("With landmarks", "mayer", 2 * n_cells // 5),
+    ]:
+        sizes = n_cells, len(many)
+        growth(label, {n: measure(embed, many[:n].astype("float32"), *setting) for n in sizes})
     peer = measure_r("diffusion", cells=cells)
     for dtype in ("float64", "float32"):
-        run = measure(embed, cells.astype(dtype), repeats=3)
+        run = measure(embed, cells.astype(dtype))
         gap = np.abs(run.answer - peer.answer).max()
-        compare(
-            f"Exact, 5,000 × 731, {dtype}",
-            run,
-            "diffusionMap",
-            peer,
-            f"eigenvalues differ by {gap:.1e}",
-            gap < 1e-5,
-        )
-    cells = logged(50_000).astype("float32")
-    growth("Exact, float32, by cells", {5000: run, 50_000: measure(embed, cells, repeats=1)})
-    growth("With landmarks", {50_000: measure(embed, cells, "auto")})
+        label = f"Published kernel, exact, {n_cells:,} × 731, {dtype}"
+        compare(label, run, "diffusionMap", peer, f"eigenvalues differ by {gap:.1e}", gap < 1e-5)
 
 
-def ours(counts, setting=None):
-    counts = sparse.load_npz(counts) if isinstance(counts, Path) else counts
-    return make_pipeline(
-        skcellmix.NBResidualNormalizer(n_jobs=-1),
-        skcellmix.DiffusionMapEmbedding(random_state=0),
-        skcellmix.JaccardLouvainClusterer(random_state=0, n_jobs=-1, **setting or {}),
-    ).fit_predict(counts)
+def ours(path, n_jobs=-1):
+    pipeline = skcellmix.make_clustering_pipeline(random_state=0).set_params(
+        nbresidualnormalizer__n_jobs=n_jobs, jaccardlouvainclusterer__n_jobs=n_jobs
+    )
+    return pipeline.fit_predict(sparse.load_npz(path))
 
 
-def with_scanpy(counts):
+def with_scanpy(path):
     """Follow scanpy's clustering tutorial, with its defaults."""
     import scanpy
 
-    counts = sparse.load_npz(counts) if isinstance(counts, Path) else counts
-    data = scanpy.AnnData(sparse.csr_matrix(counts, dtype=np.float32))
+    data = scanpy.AnnData(sparse.csr_matrix(sparse.load_npz(path), dtype=np.float32))
     scanpy.pp.normalize_total(data)
     scanpy.pp.log1p(data)
     scanpy.pp.highly_variable_genes(data, n_top_genes=2000)
@@ -126,110 +121,42 @@ def _rare_f1(data, labels):
     return scores
 
 
-def pipeline():
-    data = _simulated(21_566)
+def pipeline(n_cells=21_566):
+    """Our graph holds 8,000 of the cells and θ is from 5,000 at most. scanpy samples nothing."""
+    data = simulated(n_cells)
+
+    def describe(run):
+        ari = adjusted_rand_score(data.labels, run.answer)
+        rare = _rare_f1(data, run.answer)
+        return f"first run {run.times[0]:.1f} s; ARI {ari:.3f}; rare types' F1 {rare}"
+
     with TemporaryDirectory() as folder:
         path = Path(folder, "counts.npz")
         sparse.save_npz(path, data.counts, compressed=False)
         peer = measure(with_scanpy, path, threads=2)
-        print(
-            f"scanpy: first run {peer.times[0]:.1f} s; rare types' F1 {_rare_f1(data, peer.answer)}"
-        )
-        for label, setting in [("defaults", None), ("the study's setting", STUDY)]:
-            run = measure(ours, path, setting, threads=2)
-            scores = _rare_f1(data, run.answer)
-            agreement = f"first run {run.times[0]:.1f} s; rare types' F1 {scores}"
-            compare(
-                f"21,566 × 10,791, two cores, {label}",
-                run,
-                "scanpy",
-                peer,
-                agreement,
-                min(scores) >= 0.95,
-            )
+        print(f"scanpy: {describe(peer)}")
+        for n_jobs in (-1, None):
+            run = measure(ours, path, n_jobs, threads=2)
+            agrees = np.allclose(_rare_f1(data, run.answer), _rare_f1(data, peer.answer), atol=0.05)
+            label = f"{n_cells:,} × 10,791, two cores, n_jobs={n_jobs}"
+            compare(label, run, "scanpy", peer, describe(run), agrees)
 
 
-def _best_f1(truth, labels):
-    """Score each rare type against the one cluster that matches it best."""
-    found = pd.crosstab(labels, truth)
-    sizes = np.add.outer(found.sum(axis=1).to_numpy(), found[RARE].sum().to_numpy())
-    return (2 * found[RARE] / sizes).max()
-
-
-def rare_types():
-    """Repeat the search for the two rare types on other simulations, shallow ones too."""
-    settings = {"defaults": (0.02, {}), "study": (0.02, STUDY), "study, 0.01": (0.01, STUDY)}
-    scores = {}
-    for depth, seed in product((3000, 1000), range(10)):
-        data = _simulated(21_566, depth=depth, seed=seed)
-        X = skcellmix.NBResidualNormalizer(n_jobs=-1).fit_transform(data.counts)
-        for label, (cutoff, setting) in settings.items():
-            embedding = skcellmix.DiffusionMapEmbedding(eigenvalue_cutoff=cutoff, random_state=0)
-            clusterer = skcellmix.JaccardLouvainClusterer(random_state=0, **setting)
-            labels = make_pipeline(embedding, clusterer).fit_predict(X)
-            scores[depth, label, seed] = _best_f1(data.labels, labels)
-    found = pd.DataFrame(scores).T.rename_axis(["depth", "setting", "seed"]) >= 0.95
-    print(f"Of 10 simulations, those with F1 ≥ 0.95:\n{found.groupby(['depth', 'setting']).sum()}")
-
-
-def scaling():
-    data, runs = _simulated(1_000_000, depth=1000), {}
+def scaling(sizes=(10_000, 100_000, 1_000_000)):
+    proportions = [30, 22, 17, 12, 9, 6.3, 2.6, 1, 0.1]
+    data, runs = simulated(max(sizes), depth=1000, proportions=proportions), {}
     with TemporaryDirectory() as folder:
-        paths = {n: Path(folder, f"{n}.npz") for n in (10_000, 21_566, 100_000, 215_660, 1_000_000)}
+        paths = {n: Path(folder, f"{n}.npz") for n in sizes}
         for n, path in paths.items():
             sparse.save_npz(path, data.counts[:n], compressed=False)
-        print(f"{data.counts.nnz / 1e6:.0f} genes detected in a cell")
+        print(f"{data.counts.nnz / max(sizes):.0f} genes detected in a cell")
         del data["counts"]
         for n, path in paths.items():
             runs[n] = measure(ours, path, threads=2, repeats=1)
-            f1 = _best_f1(data.labels[:n], runs[n].answer).round(3).tolist()
-            print(f"{n:,} cells: {runs[n].answer.max() + 1} clusters; rare types' F1 {f1}")
+            f1 = best_f1(data.labels[:n], runs[n].answer).round(3).tolist()[-3:]
+            print(f"{n:,} cells: {runs[n].answer.max() + 1} clusters; F1 of 2.6%, 1%, 0.1%: {f1}")
     growth("Counts to labels, two cores, by cells", runs)
 
 
-def landmarks():
-    data = _simulated(20_000)
-    X = skcellmix.NBResidualNormalizer().fit_transform(data.counts)
-    exact = skcellmix.DiffusionMapEmbedding(n_landmarks=None).fit(X)
-    for seed in range(3):
-        rough = skcellmix.DiffusionMapEmbedding(random_state=seed).fit(X)
-        cosine = np.cos(subspace_angles(exact.embedding_, rough.embedding_)).min()
-        rare = np.isin(data.labels, RARE)
-        among_rare = np.corrcoef(*(np.abs(m.embedding_[rare, :5]).ravel() for m in (exact, rough)))[
-            0, 1
-        ]
-        print(
-            f"{X.shape[1]} genes; {exact.n_components_} and {rough.n_components_} coordinates; "
-            f"smallest cosine {cosine:.4f}; r among rare cells {among_rare:.4f}; "
-            f"sums in the ratio {rough.eigenvalues_.sum() / exact.eigenvalues_.sum():.3f}"
-        )
-
-
-def accuracy():
-    scores = {}
-    for name in ("zheng", "cellbench", "pbmc3k"):
-        cells, truth = labelled_cells(name)
-        X = skcellmix.DiffusionMapEmbedding().fit_transform(
-            skcellmix.NBResidualNormalizer().fit_transform(cells)
-        )
-
-        def fit(X=X, **options):
-            return skcellmix.JaccardLouvainClusterer(random_state=0, n_jobs=-1, **options).fit(X)
-
-        candidates = [fit(resolution=r, n_resamples=10) for r in (0.1, 0.2, 0.3, 0.5, 0.8, 1.2)]
-        labels = {
-            "default": fit().labels_,
-            "scanpy": with_scanpy(cells.X),
-            "the study's setting": fit(**STUDY).labels_,
-            "k = 15": fit(n_neighbors=15).labels_,
-            "k = 50": fit(n_neighbors=50).labels_,
-            **{f"resolution {model.resolution}": model.labels_ for model in candidates},
-            "resolution by stability": max(candidates, key=lambda m: m.stability_.mean()).labels_,
-            "resolution by silhouette": max(candidates, key=lambda m, X=X: m.score(X)).labels_,
-        }
-        scores[name] = {key: adjusted_rand_score(truth, found) for key, found in labels.items()}
-    table = pd.DataFrame(scores)
-    print(table.assign(mean=table.mean(axis=1)).round(3))
-
-
-BENCHMARKS = [normalization, diffusion, pipeline, rare_types, scaling, landmarks, accuracy]
+BENCHMARKS = [normalization, covariates, diffusion, pipeline, scaling]
+BENCHMARKS += singlecell_accuracy.BENCHMARKS

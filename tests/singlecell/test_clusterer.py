@@ -87,6 +87,23 @@ def test_groups_in_a_row_stay_apart():
     assert adjusted_rand_score(y, JaccardLouvainClusterer(random_state=0).fit_predict(X)) == 1
 
 
+def test_a_small_cluster_does_not_keep_the_stragglers_of_a_large_one():
+    X, y = make_blobs([5000, 60], centers=[np.zeros(10), np.r_[7, np.zeros(9)]], random_state=0)
+    X[np.flatnonzero(y == 0)[:100], 0] += 2.5
+    model = JaccardLouvainClusterer(random_state=0).fit(X)
+    assert best_f1(y, model.labels_)[1] >= 0.9
+    assert_array_equal(model.predict(X), model.labels_)
+
+
+def test_very_many_coordinates_are_clustered_without_covariances():
+    X, y = make_blobs([60, 40], 50_000, random_state=0)
+    assert_array_equal(JaccardLouvainClusterer(random_state=0).fit_predict(X), y)
+
+
+def test_identical_cells_are_one_cluster():
+    assert not JaccardLouvainClusterer().fit_predict(np.ones((30, 3))).any()
+
+
 def test_max_similarity_sets_the_grain():
     centres = np.zeros((4, 30))
     centres[:, 0], centres[:, 1] = [-12, -12, 12, 12], [-4, 4, -4, 4]

@@ -1,0 +1,147 @@
+"""Accuracy of the single-cell steps. Nothing here is timed."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import subspace_angles
+from sklearn.metrics import adjusted_rand_score
+from sklearn.neighbors import NearestNeighbors
+
+import skcellmix
+from skcellmix import JaccardLouvainClusterer, make_clustering_pipeline
+from tests.data import labelled_cells, public_table
+from tests.deconvolution import panel as fractions
+from tests.singlecell import best_f1
+from tests.singlecell.panel import SETS, overall, score
+
+# The shape of Mayer et al.'s data: six cell types, and contaminants of 2.6% and 1%.
+PROPORTIONS = [30, 22, 17, 12, 9, 6.4, 2.6, 1]
+RARE = ["type 6", "type 7"]
+
+
+def simulated(n_cells, n_genes=10_791, depth=3000, seed=0, proportions=PROPORTIONS):
+    return skcellmix.datasets.make_counts(
+        n_cells,
+        n_genes,
+        proportions,
+        depth=depth,
+        n_markers=n_genes // 100,
+        fold_change=5,
+        random_state=seed,
+    )
+
+
+def _embed(cells, batch=None):
+    steps = make_clustering_pipeline()[:2]
+    return steps.fit_transform(cells, nbresidualnormalizer__covariates=batch)
+
+
+def _cluster(coordinates, seed=0, **options):
+    return JaccardLouvainClusterer(random_state=seed, **options).fit_predict(coordinates)
+
+
+def _with_true_labels(coordinates, truth):
+    """Give each cell the commonest true label of its ten neighbours: a ceiling for clustering."""
+    nearest = NearestNeighbors(n_neighbors=10).fit(coordinates).kneighbors()[1]
+    return pd.DataFrame(truth.to_numpy()[nearest]).mode(axis=1)[0]
+
+
+def accuracy():
+    scores = {}
+    for name in SETS:
+        cells, truth = labelled_cells(name)
+        X = _embed(cells)
+        labels = {f"seed {seed}": _cluster(X, seed) for seed in range(5)} | {
+            "max_similarity 0.33": _cluster(X, max_similarity=0.33),
+            "max_similarity 0.41": _cluster(X, max_similarity=0.41),
+            "max_similarity 0.5": _cluster(X, max_similarity=0.5),
+            "no merging, k = 15, resolution 0.5": _cluster(X, n_neighbors=15, resolution=0.5),
+            "mayer": make_clustering_pipeline("mayer", 0).fit_predict(cells),
+            "neighbours' true labels": _with_true_labels(X, truth),
+        }
+        scores |= {(setting, name): score(truth, found) for setting, found in labels.items()}
+    table, peer = pd.DataFrame(scores).T, public_table("reference/peer_scanpy.tsv")
+    seeds = table.loc[[f"seed {seed}" for seed in range(5)]].groupby(level=1, sort=False).mean()
+    print(seeds.join(peer.drop(columns="rare"), rsuffix=" scanpy").round(2).to_string())
+    totals = table.groupby(level=0, sort=False).apply(overall)
+    totals.loc["defaults"], totals.loc["scanpy"] = overall(seeds), overall(peer)
+    print(totals.round(3))
+
+
+def rare_types():
+    """Search ten simulations, at two depths, for types of 2.6% and 1%."""
+    scores = {}
+    for depth, seed in product((3000, 1000), range(10)):
+        data = simulated(21_566, depth=depth, seed=seed)
+        labels = make_clustering_pipeline(random_state=seed).fit_predict(data.counts)
+        scores[depth, seed] = {**best_f1(data.labels, labels)[RARE], "clusters": labels.max() + 1}
+    print(pd.DataFrame(scores).T.rename_axis(["depth", "seed"]).round(3))
+
+
+def batches():
+    """Compare ways to treat batches, as they are and with a third of the types taken from each."""
+    from harmonypy import run_harmony
+
+    scores = {}
+    names = ["cellbench", "kang_ifnb", "zilionis_lung", "rnamix", "baron", "pig_airway"]
+    for uneven, name in product((False, True), names):
+        cells, truth = labelled_cells(name)
+        batch = cells.obs["batch"].astype(str)
+        turn = pd.factorize(truth, sort=True)[0] + pd.factorize(batch, sort=True)[0]
+        kept = turn % 3 > 0 if uneven else turn >= 0
+        counts, truth, batch = cells.X[kept], truth[kept], batch[kept]
+        plain = _embed(counts)
+        maps = {
+            "none": plain,
+            "covariate": _embed(counts, batch.to_numpy()),
+            "harmonypy": run_harmony(
+                plain, batch.to_frame(), "batch", verbose=False, ncores=1
+            ).Z_corr,
+        }
+        scores["uneven" if uneven else "as they are", name] = {
+            way: np.mean([adjusted_rand_score(truth, _cluster(X, seed)) for seed in range(3)])
+            for way, X in maps.items()
+        }
+    table = pd.DataFrame(scores).T
+    print(table.round(2), table.groupby(level=0).mean().round(3), sep="\n")
+
+
+def route():
+    """Go from pbmc3k's counts, without its labels, to the fractions of hoek's samples."""
+    cells, published = labelled_cells("pbmc3k")
+    known = {"T": ["CD3D"], "B": ["CD79A"], "NK": ["GNLY"], "Myeloid": ["LYZ"], "other": ["PPBP"]}
+    lineage = pd.Series(known).explode().rename("gene").rename_axis("name").reset_index()
+    labels = make_clustering_pipeline(random_state=0).fit_predict(cells)
+    markers = skcellmix.find_markers(cells, labels, None).merge(lineage, on="gene")
+    names = markers.groupby("cluster")["name"].first()
+    print(
+        pd.crosstab(published, pd.Series(labels, published.index).map(lambda c: f"{c} {names[c]}"))
+    )
+    truth = fractions.truth("hoek")
+    for way, types, groups in [
+        ("clusters", labels.astype(str), names.rename(str)),
+        ("labels", published, None),
+    ]:
+        signature = skcellmix.SignatureBuilder().fit(cells, types).signature_
+        estimates = skcellmix.deconvolve(signature, fractions.bulk("hoek"))[signature.columns]
+        estimates = estimates if groups is None else estimates.rename(columns=groups)
+        print(way, fractions.score(estimates, truth).round(3).to_dict())
+    true = fractions.by_lineage(truth)
+    print(f"equal shares: {np.sqrt(((true - 1 / true.shape[1]) ** 2).mean(axis=None)):.3f}")
+
+
+def landmarks():
+    """Compare the published kernel by landmarks with the exact one."""
+    data = simulated(12_000)
+    normalizer, embedding, _ = make_clustering_pipeline("mayer", 0)
+    X = normalizer.fit_transform(data.counts)
+    exact = embedding.set_params(n_components=7).fit_transform(X)
+    rough = embedding.set_params(n_landmarks="auto").fit_transform(X)
+    angle = np.degrees(subspace_angles(exact, rough).max())
+    rare = np.isin(data.labels, RARE)
+    r = np.corrcoef(np.abs(exact[rare]).ravel(), np.abs(rough[rare]).ravel())[0, 1]
+    print(f"Seven coordinates differ by at most {angle:.1f} degrees; r among rare cells {r:.4f}")
+
+
+BENCHMARKS = [accuracy, rare_types, batches, route, landmarks]
