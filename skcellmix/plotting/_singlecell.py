@@ -223,7 +223,10 @@ def _draw_tsne(
     halo = [import_extra("matplotlib.patheffects").withStroke(linewidth=3, foreground="white")]
     for code, title in enumerate(_style.labels(titles)):
         middle = np.median(places[codes[shown] == code], axis=0)
-        ax.annotate(title, tuple(middle), ha="center", va="center", size="small", path_effects=halo)
+        # Just above the middle, so that a small cluster is not hidden by its name.
+        ax.annotate(
+            title, tuple(middle), (0, 6), textcoords="offset points", ha="center", path_effects=halo
+        )
     sample = f" ({len(shown):,} of {len(codes):,} cells)" if len(shown) < len(codes) else ""
     ax.set(xlabel=f"t-SNE 1{sample}", ylabel="t-SNE 2", xticks=[], yticks=[])
     return places, codes[shown]

@@ -146,10 +146,9 @@ def _fit_poisson(
 ) -> tuple[NDArray, NDArray, NDArray]:
     """Return the Poisson intercepts and slopes, and each gene's own θ in the sample."""
     slopes = np.zeros((len(sums), pools.terms.shape[1]))
-    members = _members(pools.batch)
     overall, weight = _prior(sums, pools, sizes)
     intercepts = overall + np.log(
-        (sums @ members + weight) / (np.exp(overall) * (sizes @ members) + weight)
+        (_by_batch(sums, pools) + weight) / (np.exp(overall) * _by_batch(sizes, pools) + weight)
     )
     model = Model(intercepts, slopes, np.full(len(sums), np.inf))
     _regress(model, sums, pools, sizes)
@@ -173,8 +172,9 @@ def _fit_negative_binomial(
     return model.intercepts, model.slopes, converged, squares
 
 
-def _members(batch: NDArray) -> NDArray:
-    return (batch[:, None] == np.arange(batch.max() + 1)).astype(float)
+def _by_batch(values: NDArray, pools: Design) -> NDArray:
+    """Sum the last axis, of pools, within each batch."""
+    return np.add.reduceat(values, np.flatnonzero(np.diff(pools.batch, prepend=-1)), axis=-1)
 
 
 def _prior(sums: NDArray, pools: Design, sizes: NDArray) -> tuple[NDArray, float]:
@@ -191,7 +191,7 @@ def _regress(model: Model, sums: NDArray, pools: Design, sizes: NDArray) -> NDAr
     The intercepts' block of the Hessian is diagonal. It is eliminated, so that a step
     solves only for the slopes, however many batches there are.
     """
-    terms, members, n_terms = pools.terms, _members(pools.batch), pools.terms.shape[1]
+    terms, n_terms = pools.terms, pools.terms.shape[1]
     products = (terms[:, :, None] * terms[:, None, :]).reshape(len(terms), -1)
     overall, weight = _prior(sums, pools, sizes)
     # A faint ridge keeps the slope finite for a gene seen only at one end of a covariate.
@@ -204,9 +204,9 @@ def _regress(model: Model, sums: NDArray, pools: Design, sizes: NDArray) -> NDAr
         error = (y - sizes * mean) * damping
         curvature = (sizes + y * inverse_theta) * mean * damping**2
         pull = weight * np.exp(now.intercepts - overall[active])
-        diagonal = curvature @ members + pull
-        alone = (error @ members + weight - pull) / diagonal
-        cross = np.stack([curvature * term @ members for term in terms.T], axis=1)
+        diagonal = _by_batch(curvature, pools) + pull
+        alone = (_by_batch(error, pools) + weight - pull) / diagonal
+        cross = np.stack([_by_batch(curvature * term, pools) for term in terms.T], axis=1)
         coupling = cross / diagonal[:, None]
         hessian = (curvature @ products).reshape(-1, n_terms, n_terms) + ridge * np.eye(n_terms)
         gradient = (error @ terms - ridge * now.slopes)[..., None] - cross @ alone[..., None]

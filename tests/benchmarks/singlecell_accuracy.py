@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 from scipy.linalg import subspace_angles
+from sklearn import config_context
 from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import NearestNeighbors
 
@@ -18,6 +19,7 @@ from tests.singlecell.panel import SETS, overall, score
 # The shape of Mayer et al.'s data: six cell types, and contaminants of 2.6% and 1%.
 PROPORTIONS = [30, 22, 17, 12, 9, 6.4, 2.6, 1]
 RARE = ["type 6", "type 7"]
+WITH_BATCHES = ["cellbench", "kang_ifnb", "zilionis_lung", "rnamix", "baron", "pig_airway"]
 
 
 def simulated(n_cells, n_genes=10_791, depth=3000, seed=0, proportions=PROPORTIONS):
@@ -84,8 +86,7 @@ def batches():
     from harmonypy import run_harmony
 
     scores = {}
-    names = ["cellbench", "kang_ifnb", "zilionis_lung", "rnamix", "baron", "pig_airway"]
-    for uneven, name in product((False, True), names):
+    for uneven, name in product((False, True), WITH_BATCHES):
         cells, truth = labelled_cells(name)
         batch = cells.obs["batch"].astype(str)
         turn = pd.factorize(truth, sort=True)[0] + pd.factorize(batch, sort=True)[0]
@@ -105,6 +106,35 @@ def batches():
         }
     table = pd.DataFrame(scores).T
     print(table.round(2), table.groupby(level=0).mean().round(3), sep="\n")
+
+
+def new_batch():
+    """Fit without one batch, and see how often its cells get their own type's cluster."""
+    scores = {}
+    for name in WITH_BATCHES:
+        cells, truth = labelled_cells(name)
+        batch = cells.obs["batch"].astype(str).to_numpy()
+        new = batch == max(batch)
+        pipeline = make_clustering_pipeline(random_state=0)
+        with config_context(enable_metadata_routing=True):
+            labels = pipeline.fit_predict(cells.X[~new], covariates=batch[~new])
+            placed = pipeline.predict(cells.X[new], covariates=batch[new])
+        types = truth[~new].groupby(labels).agg(lambda found: found.mode()[0]).to_numpy()
+        scores[name] = {
+            "fitted cells": np.mean(types[labels] == truth[~new]),
+            "new batch": np.mean(types[placed] == truth[new]),
+        }
+    print(pd.DataFrame(scores).T.round(2))
+
+
+def platelets():
+    cells, truth = labelled_cells("pbmc3k")
+    X = _embed(cells)
+    for seed in range(10):
+        labels = _cluster(X, seed)
+        flagged = skcellmix.find_contaminants(cells, labels, "PPBP")["contaminant"][labels]
+        found = np.sum(truth[flagged.to_numpy()] == "Platelet")
+        print(f"seed {seed}: {flagged.sum()} cells flagged, with {found} of the 14 platelets")
 
 
 def route():
@@ -144,4 +174,4 @@ def landmarks():
     print(f"Seven coordinates differ by at most {angle:.1f} degrees; r among rare cells {r:.4f}")
 
 
-BENCHMARKS = [accuracy, rare_types, batches, route, landmarks]
+BENCHMARKS = [accuracy, rare_types, platelets, batches, new_batch, route, landmarks]
