@@ -16,9 +16,9 @@ from ._cohort_checks import (
     check_cohort,
     check_patients,
     encode_outcome,
-    find_patients,
 )
 from ._folds import Splitter, inner_folds
+from ._patients import find_patients
 from ._scaling import Scale
 
 C_GRID = np.logspace(-3, 1, 9)

@@ -5,7 +5,6 @@ from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.spatial.distance import pdist
 from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
 from sklearn.metrics import check_scoring
@@ -25,9 +24,9 @@ from ._cohort_checks import (
     check_patients,
     check_standardize,
     encode_outcome,
-    find_patients,
 )
 from ._folds import Split, Splitter, inner_folds, patients_per_class
+from ._patients import find_patients
 from ._scaling import Scale
 
 # An SVM's time grows as rows² or faster, so a candidate is trained on about this many at most.
@@ -61,10 +60,11 @@ class BayesSVC(CohortClassifierMixin, BaseEstimator):
         cannot upset. True only gives it mean 0 and SD 1, and False leaves it as it is.
     kappa : float, default=1.96
         The √β of the upper confidence bound.
-    margin : float, default=2.0
-        The first candidate, box 0.4 and σ the median distance, is kept unless the best
-        leads it by this many standard errors, since in a small cohort a narrower lead
-        is mostly luck. 0 always takes the best, as MATLAB does.
+    margin : float, default=2.5
+        The first candidate is kept unless the best leads it by this many standard errors
+        of a balanced accuracy, since in a small cohort a narrower lead is mostly luck. 0
+        always takes the best, as MATLAB does. The first has σ at the median distance, and
+        a box of 0.4, or of 40 / n_patients if that is more.
     random_state : int, RandomState or None, default=None
         Seeds the folds and the search.
 
@@ -79,7 +79,7 @@ class BayesSVC(CohortClassifierMixin, BaseEstimator):
         The row of ``search_.cv_results_`` that was kept: 0 or ``search_.best_index_``.
     threshold_ : float
         With two classes, `predict` answers ``classes_[1]`` where its risk exceeds this.
-        With balanced weights it is near that class's share. NaN with more classes.
+        With balanced weights it is roughly that class's share. NaN with more classes.
     estimator_ : SVC
         The final model, on standardised features.
     classes_ : ndarray
@@ -113,7 +113,7 @@ class BayesSVC(CohortClassifierMixin, BaseEstimator):
         class_weight: str | Mapping | None = "balanced",
         standardize: bool | str = "rank",
         kappa: float = 1.96,
-        margin: float = 2.0,
+        margin: float = 2.5,
         random_state: Seed = None,
     ) -> None:
         self.sigma_range = sigma_range
@@ -137,7 +137,8 @@ class BayesSVC(CohortClassifierMixin, BaseEstimator):
         y : array-like of shape (n_patients,)
             Outcome.
         groups : array-like of shape (n_patients,), optional
-            The patient of each row. A patient's rows stay in one inner fold, as copies do.
+            The patient of each row. A patient's rows stay in one inner fold, as copies
+            do. By default it is an id that repeats in the index, if there is one.
 
         Returns
         -------
@@ -164,9 +165,7 @@ class BayesSVC(CohortClassifierMixin, BaseEstimator):
             cv=[(_thinned(train, codes, rng), test) for train, test in folds],
             refit=False,
             random_state=int(search_seed),
-            **_search.search_options(
-                self.sigma_range, self.box_range, _typical_distance(features), self.kappa
-            ),
+            **_search.search_options(self.sigma_range, self.box_range, features, self.kappa),
         )
         # BayesSearchCV cannot route metadata, and everything has been checked already.
         quick = {"assume_finite": True, "skip_parameter_validation": True}
@@ -273,8 +272,3 @@ def _accuracy(estimator: SVC, X: NDArray, y: NDArray) -> float:
     """Return balanced accuracy, without checks that would take longer than the fit."""
     codes = np.unique(y, return_inverse=True)[1]
     return float(np.mean(np.bincount(codes, estimator.predict(X) == y) / np.bincount(codes)))
-
-
-def _typical_distance(features: NDArray) -> float:
-    distances = pdist(features[:: -(-len(features) // 500)])
-    return float(np.median(distances[distances > 0])) if distances.any() else 1.0

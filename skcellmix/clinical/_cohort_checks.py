@@ -14,7 +14,6 @@ from .._core._estimators import validate
 from .._core._parameters import check_choice, check_flags, find_name
 from .._core._spelling import category_key
 from .._core._tables import Table, TableLike, as_table, row_names
-from ._repeats import copies, link
 
 _REMEDY = "Put CohortEncoder() first in the Pipeline, so that it is fitted in each fold."
 
@@ -89,20 +88,6 @@ def encode_outcome(y: NDArray) -> tuple[NDArray, NDArray]:
             f"The outcome has one class, {listing(classes)}. Give patients of at least two."
         )
     return classes, codes
-
-
-def encode_groups(groups: ArrayLike | None, table: Table) -> NDArray:
-    """Number the patients. Without `groups`, each row is one."""
-    if groups is None:
-        return np.arange(len(table.rows))
-    return pd.factorize(align_labels(groups, table, "groups"))[0]
-
-
-def find_patients(
-    groups: ArrayLike | None, table: Table, features: NDArray, codes: NDArray
-) -> NDArray:
-    """Do as `encode_groups`, and join copied rows."""
-    return link([encode_groups(groups, table), copies(features, codes)])
 
 
 def find_event(classes: NDArray, pos_label: object) -> int:

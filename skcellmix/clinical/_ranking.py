@@ -51,14 +51,3 @@ def by_feature(weights: NDArray, features: NDArray) -> NDArray:
     largest = np.zeros(features.max() + 1)
     np.maximum.at(largest, features, weights)
     return largest
-
-
-def best_half(order: NDArray, widths: NDArray, least: int) -> NDArray:
-    """Take features in `order` up to half of all, and up to half of all their columns."""
-    most, room = max(int(np.sum(widths > 0)) // 2, least), max(widths.sum() // 2, least)
-    taken: list[int] = []
-    for feature in order:
-        if len(taken) < least or (len(taken) < most and widths[feature] <= room):
-            taken.append(feature)
-            room -= widths[feature]
-    return np.array(taken, dtype=int)

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.spatial.distance import pdist
 from skopt import BayesSearchCV, Optimizer
 from skopt.learning import GaussianProcessRegressor
 from skopt.learning.gaussian_process.kernels import Matern
@@ -15,10 +16,12 @@ from skopt.utils import dimensions_aslist
 from .._core._errors import InputError
 from .._core._tasks import progress
 
-# (box, σ over the median distance between patients). Nine tenths of the default ranges
-# predict only the majority class, and a search started at random can stay there. The
-# first is a smooth model, which few small cohorts have the patients to improve on.
-STARTS = [(0.4, 1), (1, 0.35), (30, 2), (100, 0.7), (10, 0.15), (1000, 10)]
+# The first candidate is a smooth model, which few small cohorts have the patients to improve
+# on. Its box is raised for very few, or every patient would become a support vector.
+FIRST_BOX, FIRST_BOX_TIMES_PATIENTS = 0.4, 40
+# The next, as (box, σ over the median distance between patients). Nine tenths of the default
+# ranges predict only the majority class, and a search started at random can stay there.
+STARTS = [(1, 0.35), (30, 2), (100, 0.7), (10, 0.15), (1000, 10)]
 # The Gaussian process keeps these: fitting them would take most of the search's time.
 DECADES_OF_BOX, DECADES_OF_GAMMA, NOISE = 2.0, 1.5, 0.05
 N_CANDIDATES = 500
@@ -62,11 +65,13 @@ class SVMSearch(BayesSearchCV):
 
 
 def search_options(
-    sigma_range: Sequence[float], box_range: Sequence[float], typical_distance: float, kappa: float
+    sigma_range: Sequence[float], box_range: Sequence[float], features: NDArray, kappa: float
 ) -> dict[str, Any]:
     """Return a new search space, which skopt will mutate, and the optimiser's options."""
     bounds = np.array([box_range, gamma_of(np.asarray(sigma_range, float)[::-1])], float)
-    starts = np.array([(box, gamma_of(ratio * typical_distance)) for box, ratio in STARTS])
+    first = max(FIRST_BOX, FIRST_BOX_TIMES_PATIENTS / len(features)), 1
+    distance = _typical_distance(features)
+    starts = np.array([(box, gamma_of(ratio * distance)) for box, ratio in [first, *STARTS]])
     decades = np.ptp(np.log10(bounds), axis=1)
     kernel = Matern(np.array([DECADES_OF_BOX, DECADES_OF_GAMMA]) / decades, "fixed", nu=2.5)
     return {
@@ -99,6 +104,11 @@ def kept_candidate(means: NDArray, best: int, class_sizes: NDArray, margin: floa
     level = np.clip((means[0] + means[best]) / 2, 0.02, 0.98)
     error = np.sqrt(2 * level * (1 - level) * np.sum(1 / class_sizes)) / len(class_sizes)
     return 0 if means[best] - means[0] < margin * error and np.ptp(means) != 0 else best
+
+
+def _typical_distance(features: NDArray) -> float:
+    distances = pdist(features[:: -(-len(features) // 500)])
+    return float(np.median(distances[distances > 0])) if distances.any() else 1.0
 
 
 class _GivenPoints(InitialPointGenerator):

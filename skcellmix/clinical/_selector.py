@@ -23,11 +23,10 @@ from ._cohort_checks import (
     check_cohort,
     check_patients,
     check_standardize,
-    encode_groups,
     encode_outcome,
-    find_patients,
 )
 from ._folds import Splitter, inner_folds
+from ._patients import encode_groups, find_patients
 from ._scaling import Scale
 
 DRAWS_PER_TASK = 20
@@ -57,9 +56,9 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
     Neighbourhood component feature selection (MATLAB's ``fscnca``) learns one weight for
     each feature. A single fit overfits a small cohort, so by default the weights are
     averaged over short fits to random halves of the patients (100 rows at most) and of the
-    features, and brought to a mean of 1. Eight times the size of each feature's standardised
-    ridge coefficient is then added, which steadies the ranking. Of over
-    128 columns, only the 128 most correlated with the outcome get a weight.
+    features, and brought to a mean of 1. Eight times the size of each feature's ridge
+    coefficient is then added, which steadies the ranking. Of over 128 columns, only the
+    128 most correlated with the outcome get a weight.
 
     The indicator columns of one category count as one feature, and are kept together.
 
@@ -177,7 +176,8 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
             Outcome.
         groups : array-like of shape (n_patients,), optional
             The patient of each row. A patient's rows are never each other's neighbours,
-            and stay together in folds and resamples. So do copied rows, when resampling.
+            and stay together in folds and resamples. When resampling, so do copied rows,
+            and without `groups`, rows that share an id in the index.
 
         Returns
         -------
@@ -333,17 +333,13 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
         self.ranking_ = np.argsort(order)[features] + 1
         first = np.unique(features[forced])
         order = np.r_[first, order[~np.isin(order, first)]]
-        if self.n_features_to_select:
-            chosen = order[: self.n_features_to_select]
-        else:
-            chosen = (
-                order[np.isin(order, [*first, *features[passing]])] if passing.size else order[:1]
-            )
+        count = self.n_features_to_select
+        if count is None:
+            count = max(len(np.union1d(first, features[passing])), 1)
             if self.n_resamples:
                 # A constant feature has no merit, and does not count towards the half.
-                widths = np.bincount(features) * (merit > 0)
-                chosen = _ranking.best_half(chosen, widths, _nca.FEWEST_FEATURES)
-        self.support_ = np.isin(features, [*first, *chosen])
+                count = min(count, max(int(np.sum(merit > 0)) // 2, _nca.FEWEST_FEATURES))
+        self.support_ = np.isin(features, order[: max(count, len(first))])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -308,3 +308,17 @@ def test_repeated_column_names_and_an_index_of_sites_are_harmless(cohort):
     assert prepared.groups is None
     assert list(prepared.table.columns[:2]) == ["a", "a-1"]
     assert CohortEncoder().fit_transform(X).shape == (90, 8)
+
+
+def test_an_estimator_follows_an_id_in_the_index():
+    table, patients = visits()
+    X = table[list("abcd")].set_axis(pd.Index(patients, name="patient"))
+    search = BayesSVC(n_iter=1).fit(X, table["died"].to_numpy()).search_
+    assert all(set(patients[train]).isdisjoint(patients[test]) for train, test in search.cv)
+
+
+def test_an_id_whose_outcome_changes_is_not_a_feature_unnoticed():
+    table, patients = visits()
+    X = table[list("abcd")].assign(Kennung=[f"K{patient}" for patient in patients])
+    with pytest.warns(RemarkWarning, match="'Kennung' has many categories"):
+        prepare_cohort(X, table["died"] ^ (np.arange(120) % 5 == 0))
