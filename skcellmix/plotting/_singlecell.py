@@ -142,7 +142,7 @@ def plot_markers(
     Axes
     """
     profiles = cluster_profiles(counts, labels, genes)
-    if isinstance(markers, int):
+    if isinstance(markers, int | np.integer):
         check_number("markers", markers, 1)
         markers = list(rank_markers(profiles, markers)["gene"])
         if not markers:

@@ -1,6 +1,6 @@
 """The Jaccard-Louvain clusterer."""
 
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.metrics import adjusted_rand_score, silhouette_score
-from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -19,18 +18,16 @@ from .._core._parameters import Seed, check_number
 from .._core._tables import Table, TableLike, as_table, dense
 from .._core._tasks import run_tasks
 from . import _graph
-from ._borders import Clouds, settle_borders
+from ._communities import cluster_again, find_communities, make_labeller
 from ._duplicates import first_twin
-from ._merging import merge_pieces
 from ._sampling import sample_widely
 
-# The over-clustering under resolution="auto", and the bounds on a sample for its graph.
-FINE_NEIGHBORS, FINE_RESOLUTION, FINE_CELLS = 10, 2.0, (8000, 20_000)
+# Under resolution="auto": k, and the bounds on a sample for its graph.
+FINE_NEIGHBORS, FINE_CELLS = 10, (8000, 20_000)
 # At a fixed resolution: k, and cells × k in the graph, which makes about a million edges.
 PLAIN_NEIGHBORS, PLAIN_LINKS = 30, 300_000
-# Borders are settled on this many cells besides the graph's, in up to this many coordinates.
-BORDER_CELLS, BORDER_COORDINATES = 50_000, 200
-VOTERS = 10
+# Borders are settled on this many cells besides the graph's.
+BORDER_CELLS = 50_000
 SILHOUETTE_CELLS = 5000
 
 
@@ -140,10 +137,12 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
         n, rng = len(points), check_random_state(self.random_state)
         distinct = self._order_cells(points)
         members = self._choose_members(points, distinct, rng)
-        graph, communities = _cluster(points[members], *self._settings(self.n_neighbors_, rng))
+        graph, communities = find_communities(
+            points[members], *self._settings(self.n_neighbors_, rng)
+        )
         others = distinct[:: -(-len(distinct) // BORDER_CELLS)]
         others = others[~np.isin(others, members)]
-        self._labeller = _labeller(
+        self._labeller = make_labeller(
             points[members], communities, points[others], self.n_neighbors_, self.resolution
         )
         labels = self._predict(points)
@@ -271,7 +270,7 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
         k = min(max(round(0.8 * self.n_neighbors_), 1), size - 1)
         samples = [rng.permutation(len(points))[:size] for _ in range(self.n_resamples)]
         tasks = [(points[rows], *self._settings(k, rng)) for rows in samples]
-        results = run_tasks(_recluster, tasks, len(tasks), label="Resamples", n_jobs=self.n_jobs)
+        results = run_tasks(cluster_again, tasks, len(tasks), label="Resamples", n_jobs=self.n_jobs)
         overlaps = [
             _graph.best_overlaps(labels[rows], again, n_clusters)
             for rows, again in zip(samples, results, strict=True)
@@ -282,53 +281,3 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-def _cluster(
-    points: NDArray, k: int, resolution: float | str, max_similarity: float, seed: int
-) -> tuple[sparse.csr_array, NDArray]:
-    """Return the graph, and each cell's community: -1 if it has no edge, unless none has."""
-    neighbors = NearestNeighbors(n_neighbors=k).fit(points).kneighbors(return_distance=False)
-    if fine := isinstance(resolution, str):
-        graph = _graph.jaccard_graph(np.c_[np.arange(len(points)), neighbors], least=2)
-    else:
-        graph = _graph.jaccard_graph(neighbors)
-    if not graph.nnz:
-        return graph, np.zeros(len(points), dtype=int)
-    joined = np.diff(graph.indptr) > 0
-    labels = _graph.louvain(graph, FINE_RESOLUTION if fine else float(resolution), seed)
-    if fine:
-        labels[joined] = merge_pieces(points[joined], labels[joined], max_similarity)
-    return graph, np.where(joined, labels, -1)
-
-
-class _Voters(NamedTuple):
-    """Cells of the graph, and their labels."""
-
-    search: NearestNeighbors
-    labels: NDArray
-
-    def predict(self, points: NDArray) -> NDArray:
-        distances, nearest = self.search.kneighbors(points)
-        return _graph.vote(self.labels[nearest], distances)
-
-    def relabel(self, names: NDArray) -> "_Voters":
-        return self._replace(labels=names[self.labels])
-
-
-def _labeller(
-    members: NDArray, communities: NDArray, others: NDArray, k: int, resolution: float | str
-) -> Clouds | _Voters:
-    """Return what labels any cell, given the communities of the graph's `members`."""
-    seeds, labels = members[communities >= 0], communities[communities >= 0]
-    if resolution == "auto" and members.shape[1] <= BORDER_COORDINATES:
-        return settle_borders(seeds, labels, np.r_[members, others])
-    search = NearestNeighbors(n_neighbors=min(VOTERS, k, len(seeds))).fit(seeds)
-    return _Voters(search, labels[first_twin(seeds)])
-
-
-def _recluster(
-    points: NDArray, k: int, resolution: float | str, max_similarity: float, seed: int
-) -> NDArray:
-    communities = _cluster(points, k, resolution, max_similarity, seed)[1]
-    return _labeller(points, communities, points[:0], k, resolution).predict(points)

@@ -37,10 +37,13 @@ class Coding:
         }
         self.shares = dict(sorted(shares.items(), key=lambda item: -len(item[1])))
         for rank, (name, found) in enumerate(self.shares.items()):
-            if len(found) > (limit := MAX_INDICATORS if rank else MAX_BATCHES):
+            # With a category for nearly every cell, nothing would be left to cluster.
+            limit = min(MAX_INDICATORS if rank else MAX_BATCHES, max(len(table) // 2, 2))
+            if len(found) > limit:
                 raise InputError(
                     f"Covariate {name!r} has {len(found):,} categories, and the limit is "
-                    f"{limit:,}. If it is a measurement, give it as numbers."
+                    f"{limit:,} for {len(table):,} cells. If it is a measurement, give it "
+                    "as numbers."
                 )
 
     def encode(self, table: pd.DataFrame) -> tuple[list[NDArray], NDArray]:

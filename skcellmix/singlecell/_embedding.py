@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin
 from sklearn.preprocessing import normalize
 from sklearn.utils import Tags, check_random_state
@@ -197,7 +198,9 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
         check_number("eigenvalue_cutoff", self.eigenvalue_cutoff, 0, 1)
         check_number("epsilon", self.epsilon, 0, above=True, also=("auto", "wide"))
         check_number("n_landmarks", self.n_landmarks, 10, integer=True, also=("auto", None))
-        if self.scale != "cells":
+        if isinstance(self.scale, str):
+            check_choice("scale", self.scale, ["cells"])
+        else:
             check_flags(scale=self.scale)
         if not callable(self.metric):
             check_choice("metric", self.metric, METRICS)
@@ -212,13 +215,17 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
             accept_sparse="csr",
             dtype=(np.float64, np.float32),
             order="C",
-            ensure_all_finite="allow-nan",
+            ensure_all_finite=False,
             ensure_min_samples=3 if reset else 1,
             ensure_min_features=2 if reset and correlation else 1,
         )
         if not correlation:
             table.check_finite(cells, "cell", "gene", "Impute it, or use metric='correlation'.")
             return cells, np.zeros(cells.shape[0], dtype=bool)
+        values = cells.data if isinstance(cells, sparse.csr_array) else cells
+        if np.isinf([np.nanmin(values, initial=0), np.nanmax(values, initial=0)]).any():
+            infinite = np.where(np.isinf(dense(cells)), np.inf, 0)
+            table.check_finite(infinite, "cell", "gene", "Correct it, or mark it as missing.")
         constant = constant_rows(cells)
         if constant.any():
             warn(

@@ -79,7 +79,9 @@ def pool_counts(counts: Matrix, pools: NDArray, n_pools: int) -> NDArray:
 
 def as_sparse(counts: Matrix) -> sparse.csr_array:
     """Return CSR, without the copy that SciPy's constructor makes of a block of rows."""
-    return counts if isinstance(counts, sparse.csr_array) else sparse.csr_array(counts)
+    if isinstance(counts, sparse.csr_array):
+        return counts
+    return sparse.csr_array(counts.astype(np.float32) if counts.dtype == np.float16 else counts)
 
 
 def _number_rows(rows: NDArray) -> NDArray:

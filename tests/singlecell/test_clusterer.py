@@ -136,7 +136,7 @@ def test_duplicates_share_a_label_and_do_not_swell_the_graph(blobs):
 
 
 def test_seed_decides_and_global_generators_are_untouched():
-    X = np.random.default_rng(0).normal(size=(9000, 3))
+    X = np.random.default_rng(0).normal(size=(8300, 3))
     states = random.getstate(), np.random.get_state()[1].tolist()  # noqa: NPY002
     one, two, other = (
         JaccardLouvainClusterer(

@@ -232,3 +232,9 @@ def test_a_gap_needs_the_correlation_metric(X):
     X[4, 2] = np.nan
     with pytest.raises(ValueError, match=r"gene 2 of cell 4.*metric='correlation'"):
         DiffusionMapEmbedding(metric="euclidean").fit(X)
+
+
+def test_an_infinite_value_is_named_among_gaps(X):
+    X[1, 1], X[4, 2] = np.nan, -np.inf
+    with pytest.raises(ValueError, match="infinity in gene 2 of cell 4"):
+        DiffusionMapEmbedding().fit(X)

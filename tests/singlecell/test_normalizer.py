@@ -60,6 +60,7 @@ def test_every_form_of_input_gives_the_same_and_is_unchanged(cells):
     dense = cells.counts.toarray()
     for counts in (
         dense.astype("float32"),
+        dense.astype("float16"),
         sparse.csc_matrix(dense),
         anndata.AnnData(cells.counts),
     ):
@@ -116,11 +117,8 @@ def test_bad_covariates_are_named(batched):
         model.transform(counts)
     with pytest.raises(ValueError, match="'cycle' is not a finite number for cell 0, 1"):
         model.transform(counts, covariates=covariates.assign(cycle="high"))
-    with pytest.raises(ValueError, match="'other' has 250 categories, and the limit is 200"):
-        model.fit(
-            counts,
-            covariates=pd.DataFrame({"id": range(500), "other": [*range(250)] * 2}).astype(str),
-        )
+    with pytest.raises(ValueError, match="'cycle' has 500 categories, and the limit is 250"):
+        model.fit(counts, covariates=covariates.astype(str))
     with pytest.raises(ValueError, match="'cycle' is missing for row 0"):
         model.fit(counts, covariates=covariates.assign(cycle=covariates["cycle"].shift()))
 
