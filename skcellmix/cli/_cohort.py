@@ -29,4 +29,5 @@ def load_cohort(options: Namespace) -> tuple[pd.DataFrame, pd.Series]:
 def with_interval(scores: pd.DataFrame, metric: str) -> pd.Series:
     """Write a metric as ``0.81 (0.72 to 0.88)``."""
     columns = scores[[metric, f"{metric}_low", f"{metric}_high"]]
-    return columns.apply(lambda row: "{:z.2f} ({:z.2f} to {:z.2f})".format(*row), axis=1)
+    text = columns.apply(lambda row: "{:z.2f} ({:z.2f} to {:z.2f})".format(*row), axis=1)
+    return text.mask(scores[metric].isna(), "n/a")

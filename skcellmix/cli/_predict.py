@@ -52,7 +52,7 @@ def run(options: Namespace) -> None:
     if tested.any():
         _validate(model, new[tested], outcome[tested], event)
     write_outputs({options.output: risks})
-    say(f"Wrote the risk of {y.name} = {event} for {len(risks):,} rows to {options.output}")
+    say(f"Wrote the risk of {y.name} = {event} for each row to {options.output}")
 
 
 def _read_new(

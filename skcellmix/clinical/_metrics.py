@@ -84,6 +84,8 @@ def _summarize_risks(answers: Answers, z: float) -> dict[str, float]:
     skill = _normal(1 - ratio, (errors - ratio * trivial) / trivial.sum(), patients, z)
     log_odds = logit(np.clip(risks, 1e-6, 1 - 1e-6))[:, None]
     (slope,), (error,) = logistic_slopes(log_odds, events, 1 / np.bincount(patients)[patients])
+    # Risks that are all but equal have no slope worth stating.
+    slope = slope if log_odds.std() > 0.05 else np.nan
     estimates = {
         "brier": tuple(np.clip(_mean(errors, patients, z), 0, 1)),
         "brier_skill": tuple(np.minimum(skill, 1)),

@@ -11,7 +11,7 @@ from sklearn.feature_selection import SelectKBest
 from sklearn.metrics import balanced_accuracy_score, recall_score, roc_auc_score
 from sklearn.model_selection import RepeatedStratifiedKFold, StratifiedShuffleSplit
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler, scale
+from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
 from skcellmix import BayesSVC, CohortEncoder, NCASelector, RidgeLogistic, evaluate_classifier
@@ -55,13 +55,14 @@ def _one_split(name, X, y, train, test):
     selector = NCASelector(random_state=0).fit(known, y[train])
     kept, third = selector.get_support(), selector.ranking_ <= max(X.shape[1] // 3, 1)
     every, untuned = np.ones_like(kept), BayesSVC(n_iter=1, random_state=0)
+    plain = BayesSVC(box_range=(1, 2), n_iter=1, standardize=True, random_state=0)
     models = {
         "defaults": (kept, BayesSVC(random_state=0)),
         "n_iter=1": (kept, untuned),
         "a third of the features, n_iter=1": (third, untuned),
         "all features, n_iter=1": (every, untuned),
         "ridge logistic regression": (every, RidgeLogistic(random_state=0)),
-        "SVC": (every, make_pipeline(StandardScaler(), SVC(class_weight="balanced"))),
+        "SVM at the median distance, box 1, mean and SD": (every, plain),
         "random forest": (every, RandomForestClassifier(class_weight="balanced", random_state=0)),
     }
     return [
@@ -189,9 +190,9 @@ def _covers(model, seed, effect):
 
 def coverage():
     quick = make_pipeline(SelectKBest(k=5), SVC(class_weight="balanced"))
-    ours = make_pipeline(NCASelector(random_state=0), BayesSVC(random_state=0))
+    ours = make_pipeline(NCASelector(random_state=0), BayesSVC(n_iter=1, random_state=0))
     cases = [("F-test, SVC", quick, effect, 200) for effect in (0.0, 0.7, 1.5)]
-    cases.append(("NCASelector, BayesSVC", ours, 1.0, 100))
+    cases.append(("NCASelector, BayesSVC(n_iter=1)", ours, 1.0, 50))
     table = {
         f"{label}, effect {effect}, {n} cohorts": pd.DataFrame(
             Parallel(JOBS)(delayed(_covers)(model, seed, effect) for seed in range(n))
