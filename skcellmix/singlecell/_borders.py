@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 
+from .._core._tasks import one_blas_thread
+
 # A cluster's covariance is blended with this many cells' worth of the clusters' common one.
 PRIOR_CELLS = 1000
 # More rounds move little, and would let clusters drift from what the graph found.
@@ -41,6 +43,7 @@ class Clouds(NamedTuple):
         return Clouds(*(part[kept] for part in self._replace(labels=names[self.labels])))
 
 
+@one_blas_thread()
 def settle_borders(seeds: NDArray, labels: NDArray, points: NDArray) -> Clouds:
     """Start from `seeds` with their `labels`, then assign `points` and refit, a few times."""
     clouds = _fit_clouds(seeds, labels)

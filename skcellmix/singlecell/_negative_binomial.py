@@ -12,7 +12,7 @@ from scipy import sparse
 
 from .._core._blocks import row_blocks, take_rows
 from .._core._tables import Matrix, dense
-from .._core._tasks import run_tasks
+from .._core._tasks import one_blas_thread, run_tasks
 from ._dispersion import own_theta, regularize_theta, tally_counts
 from ._pools import Design, as_sparse, assign_pools, pool_counts, pool_design
 
@@ -43,6 +43,7 @@ class Model(NamedTuple):
         return np.exp(np.minimum(exponent, 40))
 
 
+@one_blas_thread()
 def fit_genes(
     counts: Matrix, design: Design, n_numeric: int, genes: NDArray, n_jobs: int | None
 ) -> tuple[Model, NDArray, NDArray]:

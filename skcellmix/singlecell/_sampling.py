@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 from scipy.cluster.vq import vq
 
 from .._core._blocks import row_blocks
+from .._core._tasks import one_blas_thread
 
 # Each round adds this many centres, found among this many cells.
 N_ROUNDS, N_CENTRES, N_CANDIDATES = 5, 20, 1000
 
 
+@one_blas_thread()
 def sample_widely(points: NDArray, size: int, least: int, rng: np.random.RandomState) -> NDArray:
     """Return `size` positions in order, with `least` of each region where there is room."""
     order = rng.permutation(len(points))

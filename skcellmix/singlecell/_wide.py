@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from .._core._blocks import row_blocks
 from .._core._tables import Matrix, dense
-from .._core._tasks import progress
+from .._core._tasks import one_blas_thread, progress
 from ._diffusion import leading_eigenpairs
 from ._distances import BLOCK_VALUES, dense_blocks, unit_rows
 
@@ -25,6 +25,8 @@ class WideMap(NamedTuple):
     weights: NDArray
     epsilon: float = np.inf
 
+    # Threads only slow products this small, and badly so on a busy machine.
+    @one_blas_thread()
     def project(self, cells: Matrix) -> NDArray:
         """Return ψ·λ for each of `cells`."""
         slopes = self.weights[1:].astype(cells.dtype)
@@ -53,8 +55,8 @@ def fit_wide(cells: Matrix, rows: NDArray, centred: bool, k: int) -> WideMap:
 
     total = np.r_[n, total]
     trivial = total / np.linalg.norm(total)
-    values, mixes = leading_eigenpairs(
-        gram - 2 * np.outer(trivial, trivial), min(k, n - 1, n_genes)
-    )
+    gram -= 2 * np.outer(trivial, trivial)
+    with one_blas_thread():
+        values, mixes = leading_eigenpairs(gram, min(k, n - 1, n_genes))
     weights = mixes * np.sqrt(np.abs(values)) * np.linalg.norm(total)
     return WideMap(centred, values, np.c_[weights, total])
