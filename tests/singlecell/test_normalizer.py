@@ -60,7 +60,6 @@ def test_every_form_of_input_gives_the_same_and_is_unchanged(cells):
     dense = cells.counts.toarray()
     for counts in (
         dense.astype("float32"),
-        dense.astype("float16"),
         sparse.csc_matrix(dense),
         anndata.AnnData(cells.counts),
     ):
@@ -226,3 +225,10 @@ def test_a_fit_that_stops_at_its_limit_names_the_genes(cells, monkeypatch):
     monkeypatch.setattr(_negative_binomial, "MAX_STEPS", 1)
     with pytest.warns(ConvergenceWarning, match="gene 'GENE.* after 1 steps"):
         NBResidualNormalizer().fit(pd.DataFrame(cells.counts.toarray(), columns=cells.genes))
+
+
+def test_counts_in_half_precision(cells):
+    exact = cells.counts.toarray().clip(max=2048)
+    assert_array_equal(
+        *(NBResidualNormalizer().fit_transform(X) for X in (exact, exact.astype("float16")))
+    )
