@@ -40,7 +40,9 @@ class RidgeLogistic(CohortClassifierMixin, BaseEstimator):
     Attributes
     ----------
     estimator_ : LogisticRegression
-        The final model, on features of mean 0 and SD 1. Its ``C`` is from 0.001 to 10.
+        The final model, on features of mean 0 and SD 1.
+    C_ : float
+        One over the penalty chosen, from 0.001 to 10.
     classes_ : ndarray
         The class labels.
     shares_ : ndarray of shape (n_classes,)
@@ -78,10 +80,11 @@ class RidgeLogistic(CohortClassifierMixin, BaseEstimator):
         for train, test in inner_folds(self.cv, self.classes_, codes, patients, seed):
             model = LogisticRegression(max_iter=1000, warm_start=True)
             for step, C in enumerate(C_GRID):
-                model.set_params(C=C).fit(features[train], codes[train])
+                _penalized(model, C).fit(features[train], codes[train])
                 risks = model.predict_proba(features[test])[np.arange(len(test)), codes[test]]
                 losses[step] -= np.log(np.maximum(risks, 1e-12)).sum()
-        model = LogisticRegression(C=C_GRID[losses.argmin()], max_iter=1000)
+        self.C_ = float(C_GRID[losses.argmin()])
+        model = _penalized(LogisticRegression(max_iter=1000), self.C_)
         self.estimator_ = model.fit(features, outcome)
         return self
 
@@ -115,3 +118,8 @@ class RidgeLogistic(CohortClassifierMixin, BaseEstimator):
         """
         risks = self.predict_proba(X)
         return self.classes_[np.argmax(risks / self.shares_, axis=1)]
+
+
+def _penalized(model: LogisticRegression, C: float) -> LogisticRegression:
+    # scikit-learn 1.10 replaces C by its inverse.
+    return model.set_params(**{"alpha": 1 / C} if "alpha" in model.get_params() else {"C": C})

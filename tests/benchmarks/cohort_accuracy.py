@@ -155,6 +155,17 @@ def _noise_scores(seed):
     ]
 
 
+def _noise_score(seed):
+    cohort = make_cohort(n_risk_factors=0, random_state=seed)
+    model = make_pipeline(NCASelector(), BayesSVC(n_iter=1))
+    return evaluate_classifier(model, cohort.data, cohort.target, 5, 1, random_state=0).loc[5]
+
+
+def noise():
+    scores = pd.DataFrame(Parallel(JOBS)(delayed(_noise_score)(seed) for seed in range(100)))
+    print("100 cohorts, n_iter=1", scores[METRICS].agg(["mean", "sem"]).round(3), sep="\n")
+
+
 def leakage():
     scores = np.mean(Parallel(JOBS)(delayed(_noise_scores)(seed) for seed in range(20)), axis=0)
     labels = ["defaults", "top 5 in the folds", "top 5 beforehand"]
@@ -202,4 +213,4 @@ def coverage():
     print(pd.DataFrame(table).T.round(3).to_string())
 
 
-ACCURACY = [panel, wide, steadiness, shapes, leakage, coverage]
+ACCURACY = [panel, wide, steadiness, shapes, noise, leakage, coverage]

@@ -71,7 +71,7 @@ def short_searches(monkeypatch):
 def new():
     """Write a cohort, and return patients like it."""
     cohort = make_cohort(160, 3, 60, n_risk_factors=2, random_state=0)
-    table = cohort.data.assign(smoker=np.tile(["Yes", "No"], 80), seen="2020-01-31")
+    table = cohort.data.round(4).assign(smoker=np.tile(["Yes", "No"], 80), seen="2020-01-31")
     table = table.assign(fate=cohort.target.map({1: "Died", 0: "Lived"}))
     table.index = pd.Index([f"P{i:03}" for i in range(160)], name="patient")
     table[:60].to_csv("cohort.csv")
@@ -103,7 +103,7 @@ def test_predict_gives_risks_and_validates_where_the_outcome_is_known(new, capsy
 
 
 def test_predict_names_other_units_known_patients_and_absent_columns(new, capsys):
-    known = pd.read_csv("cohort.csv", index_col=0, float_precision="round_trip")
+    known = pd.read_csv("cohort.csv", index_col=0)
     known = pd.concat([known[:1].assign(smoker=None), known[1:2].rename(index={"P001": "anew"})])
     pd.concat([known, new.assign(**{"feature 1": new["feature 1"] * 10})]).to_csv("new.csv")
     run(PREDICT)

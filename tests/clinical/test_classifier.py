@@ -178,7 +178,12 @@ def test_scikit_learns_tools_take_the_risks(cohort):
     assert cross_val_score(model, X, y, scoring="neg_log_loss", cv=3).mean() > -0.4
     assert 0 < TunedThresholdClassifierCV(model, cv=2).fit(X, y).best_threshold_ < 1
     ax = matplotlib.figure.Figure().subplots()
-    assert CalibrationDisplay.from_estimator(model.fit(X, y), X, y, ax=ax).prob_true[-1] > 0.8
+    assert (
+        CalibrationDisplay.from_estimator(
+            model.fit(X, y), X, y, n_bins=5, strategy="uniform", ax=ax
+        ).prob_true[-1]
+        > 0.8
+    )
 
 
 def test_a_large_cohort_is_searched_on_a_part_and_fitted_whole():

@@ -77,7 +77,7 @@ def test_models_on_other_folds_and_other_tables_are_refused(cohort):
 
 def test_the_baseline_shrinks_noise_and_weighs_the_classes_equally():
     noise = make_cohort(200, 30, 40, n_risk_factors=0, random_state=0)
-    assert RidgeLogistic(random_state=0).fit(noise.data, noise.target).estimator_.C < 0.02
+    assert RidgeLogistic(random_state=0).fit(noise.data, noise.target).C_ < 0.02
     cohort = make_cohort(300, 5, 45, effect=0.8, random_state=0)
     answers = cross_predict(RidgeLogistic(), cohort.data, cohort.target, 3, 1, random_state=0)
     row = score_predictions(answers).loc[3]
