@@ -7,6 +7,7 @@ in one folder. ``console`` blocks install, test and benchmark, and are not run h
 import re
 import runpy
 import shlex
+import subprocess
 
 import matplotlib.pyplot as plt
 import pytest
@@ -54,3 +55,22 @@ def run_page(page):
 def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run_page(page)
+
+
+# The commit of each earlier release.
+RELEASES = ["3c0700f"]
+
+
+@pytest.mark.filterwarnings("ignore::skcellmix.exceptions.SkcellmixWarning")
+@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize(
+    "name",
+    ["README", *(f"docs/{n}" for n in ("deconvolution", "single-cells", "clinical", "pitfalls"))],
+)
+def test_a_released_page_still_runs(release, name, tmp_path, monkeypatch):
+    shown = subprocess.run(["git", "show", f"{release}:{name}.md"], cwd=ROOT, capture_output=True)
+    if shown.returncode:
+        pytest.skip("the project's history is absent")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "page.md").write_bytes(shown.stdout)
+    run_page(tmp_path / "page.md")

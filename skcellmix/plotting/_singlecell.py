@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from .._core._errors import InputError
 from .._core._parameters import check_flags, check_number, import_extra
-from .._core._tables import TableLike, as_table
+from .._core._tables import TableLike, as_table, dense
 from ..singlecell._markers import cluster_codes, cluster_profiles, name_markers, rank_markers
 from . import _style
 
@@ -87,7 +87,7 @@ def plot_embedding(
     """
     check_flags(tsne=tsne)
     table = as_table(coordinates, names_first=True)
-    points = check_array(table.matrix())
+    points = check_array(dense(table.matrix()))
     codes, clusters = cluster_codes(labels, table)
     titles = _titles(clusters, names)
     ax = _style.axes(ax, 6 + _style.room(titles), max(4.5, 0.2 * min(len(titles), 25)))
