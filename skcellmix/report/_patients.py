@@ -72,4 +72,4 @@ def _quartiles(values: pd.Series) -> str:
     if len(values) < FEWEST_PATIENTS:
         return "too few"
     lower, median, upper = map(number, values.astype(float).quantile([0.25, 0.5, 0.75]))
-    return f"{median} ({lower} to {upper})"
+    return f"{median} ({lower}\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}{upper})"
