@@ -4,19 +4,17 @@ Labels that carry the rows' names are paired by name. Labels without names, or w
 names, are paired by position. Where either could be meant, it is an error.
 """
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from ._errors import InputError, RemarkWarning, listing, warn
-from ._tables import Table, as_table, row_names
+from ._tables import Table, TableLike, as_table, row_names
 
 _BY_POSITION = "To pair them by position instead, pass .to_numpy()."
 
 
-def align_labels(labels: Any, table: Table, name: str, *, complete: bool = True) -> NDArray:
+def align_labels(labels: TableLike, table: Table, name: str, *, complete: bool = True) -> NDArray:
     """Return one label for each row of `table`; if `complete`, with none missing.
 
     `name` begins the messages, as in "The outcome".
@@ -27,7 +25,9 @@ def align_labels(labels: Any, table: Table, name: str, *, complete: bool = True)
     return columns.iloc[:, 0].to_numpy()
 
 
-def align_columns(labels: Any, table: Table, name: str, *, complete: bool = True) -> pd.DataFrame:
+def align_columns(
+    labels: TableLike, table: Table, name: str, *, complete: bool = True
+) -> pd.DataFrame:
     """Do as `align_labels` for several columns, which keep their names and types."""
     given = as_table(labels)
     columns, order = given.frame(), _order(row_names(given), row_names(table), name)
@@ -50,7 +50,7 @@ def align_columns(labels: Any, table: Table, name: str, *, complete: bool = True
     return columns.set_axis(table.rows)
 
 
-def in_another_order(labels: Any, rows: pd.Index | None) -> bool:
+def in_another_order(labels: TableLike, rows: pd.Index | None) -> bool:
     """Say whether `labels` carry these row names, but not row for row."""
     names = row_names(labels)
     if names is None or rows is None or names.equals(rows):

@@ -60,7 +60,7 @@ def _naming_rows(method: Callable[..., Any]) -> Callable[..., Any]:
 def _checking_order(method: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(method)
     def checked(
-        self: "TableTransformerMixin", X: TableLike, y: Any = None, *args: Any, **options: Any
+        self: "TableTransformerMixin", X: TableLike, y: object = None, *args: Any, **options: Any
     ) -> Any:
         result = method(self, X, y, *args, **options)
         if in_another_order(y, row_names(X, names_first=self._names_first)):

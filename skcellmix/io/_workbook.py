@@ -5,12 +5,15 @@ import io
 import re
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from zipfile import BadZipFile, ZipFile
 
 from .._core._errors import InputError, listing
 from .._core._parameters import find_name, import_extra
 from ._text import check_size
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
 
 MAX_BYTES, MAX_CELLS = 2**30, 30_000_000
 
@@ -59,9 +62,9 @@ def sheet_as_text(path: Path, sheet: str | None) -> str:
     return text.getvalue()
 
 
-def _cells(path: Path, page: Any) -> list[list[Any]]:
+def _cells(path: Path, page: "CalamineSheet") -> list[list[Any]]:
     """Return the rows, with a value that is merged down a column on each of its rows."""
-    if (page.end[0] + 1) * (page.end[1] + 1) > MAX_CELLS:
+    if (page.total_height + 1) * (page.total_width + 1) > MAX_CELLS:
         raise InputError(f"{path} spans more than {MAX_CELLS:,} cells. Save it as CSV UTF-8.")
     rows = page.to_python(skip_empty_area=False)
     for (top, left), (bottom, right) in page.merged_cell_ranges or ():

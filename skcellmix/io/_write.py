@@ -84,7 +84,7 @@ def _format(path: Path) -> str:
 def _as_text(table: pd.DataFrame) -> pd.DataFrame:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
 
-    def protect(value: Any) -> Any:
+    def protect(value: object) -> object:
         formula = isinstance(value, str) and re.match(r"\s*[=+\-@]", value)
         return f"'{value}" if formula else value
 

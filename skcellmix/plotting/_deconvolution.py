@@ -9,6 +9,7 @@ import pandas as pd
 
 from .._core._alignment import align_labels
 from .._core._errors import InputError, listing
+from .._core._parameters import import_extra
 from .._core._tables import TableLike, as_table
 from ..deconvolution._anchors import find_anchors
 from ..deconvolution._fractions import correlate_rows
@@ -54,8 +55,10 @@ def plot_fractions(
     colors = [
         "0.85" if t == UNKNOWN else c for t, c in zip(table, _style.colors(n_types), strict=True)
     ]
+    # ax.stairs would spend seconds on finding limits, which are set below.
+    stairs = import_extra("matplotlib.patches").StepPatch
     layers = [
-        ax.stairs(top, edges, baseline=bottom, fill=True, color=color)
+        ax.add_artist(stairs(top, edges, baseline=bottom, color=color, linewidth=0))
         for top, bottom, color in zip(tops, [0, *tops[:-1]], colors, strict=True)
     ]
     height = tops.max() or 1

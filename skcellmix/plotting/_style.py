@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from .._core._parameters import import_extra
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
 
 STRONG, FAINT = "tab:blue", "0.7"
@@ -22,7 +23,7 @@ def axes(ax: Axes | None, width: float = 6.0, height: float = 4.0) -> Axes:
     return ax
 
 
-def colors(n: int) -> list[Any]:
+def colors(n: int) -> list[tuple[float, float, float]]:
     """Return `n` colours, all different up to 40."""
     maps = import_extra("matplotlib").colormaps
     paired, shaded = maps["tab20"].colors, maps["tab20b"].colors
@@ -30,17 +31,19 @@ def colors(n: int) -> list[Any]:
     return [palette[i % len(palette)] for i in range(n)]
 
 
-def labels(names: Iterable[Any]) -> list[str]:
+def labels(names: Iterable[object]) -> list[str]:
     """Return names as plain text, which matplotlib does not take for mathematics."""
     return [str(name).replace("$", r"\$") for name in names]
 
 
-def room(names: Iterable[Any]) -> float:
+def room(names: Iterable[object]) -> float:
     """Return the inches that the longest of these labels takes."""
     return 0.075 * max(map(len, labels(names)), default=0)
 
 
-def side_legend(ax: Axes, handles: Sequence[Any], names: Iterable[Any], **options: Any) -> None:
+def side_legend(
+    ax: Axes, handles: Sequence[Artist], names: Iterable[object], **options: Any
+) -> None:
     """Put a legend to the right of the axes."""
     ax.legend(
         handles,

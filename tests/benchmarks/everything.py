@@ -23,7 +23,7 @@ from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_selection import VarianceThreshold, chi2
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import get_scorer, roc_auc_score
 from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
@@ -202,7 +202,9 @@ def _cohort_cases(n):
     Z, bayes = scale(X), GaussianNB().fit(X, y)
     model = make_pipeline(cm.NCASelector(random_state=0), cm.BayesSVC(random_state=0)).fit(X, y)
     kept = cm.cross_predict(GaussianNB(), X, y, folds=5, n_repeats=10)
-    comparison = cm.compare_feature_subsets(X, y, sizes=[], **folds | {"folds": 2})
+    comparison = cm.compare_feature_subsets(
+        X, y, sizes=[], models=["tuned", "logistic"], **folds | {"folds": 2}
+    )
     grid = {"C": np.logspace(-1, 3, 5), "gamma": np.logspace(-4, 1, 6)}
     search = "grid of 30 SVMs", lambda: GridSearchCV(SVC(), grid).fit(Z, y)
     forest = "random forest", lambda: RandomForestClassifier().fit(X, y)
@@ -229,8 +231,8 @@ def _cohort_cases(n):
     yield (
         "RidgeLogistic",
         lambda: cm.RidgeLogistic().fit(X, y),
-        "`LogisticRegressionCV`",
-        lambda: LogisticRegressionCV().fit(Z, y),
+        "grid of 5 logistic fits",
+        lambda: GridSearchCV(LogisticRegression(), {"C": grid["C"]}).fit(Z, y),
     )
     yield "cross_predict", lambda: cm.cross_predict(GaussianNB(), X, y, **folds), *crossed
     yield (
