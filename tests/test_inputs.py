@@ -224,3 +224,12 @@ def test_pandas_output_keeps_the_rows_names(data, transformer, kind, write_h5ad)
     transformer.set_output(transform="pandas")
     for output in (transformer.fit_transform(table, y), transformer.transform(table)):
         assert list(output.index) == list(X.index)
+
+
+def test_antibodies_in_an_anndata_are_left_out_as_in_its_file():
+    X = DATA["cells"][0]
+    cells = as_anndata(X.assign(CD3_TotalSeqB=500.0))
+    cells.var["feature_types"] = ["Gene Expression"] * X.shape[1] + ["Antibody Capture"]
+    with pytest.warns(cm.exceptions.DataLossWarning, match="'Antibody Capture'"):
+        residuals = cm.NBResidualNormalizer().fit_transform(cells)
+    assert_allclose(residuals, cm.NBResidualNormalizer().fit_transform(X), atol=1e-5)

@@ -41,7 +41,7 @@ def test_a_remedy_names_the_option_and_not_the_keyword(cohort, capsys):
         ("deconvolve sig.tsv mix.tsv -o ./mix.tsv", "one of the inputs"),
         ("deconvolve absent.tsv mix.tsv -o no/out.tsv", "folder no does not exist"),
         ("deconvolve absent.tsv mix.tsv -o out.xlsx", "must end in .tsv"),
-        ("signature cells.h5ad -o out.tsv", "--label, from 'type', 'batch'"),
+        ("signature cells.h5ad -o out.tsv", "'type', 'batch'. (Option: --label)"),
         ("cluster cells.h5ad -o out.tsv --markers GEN1", "Did you mean 'GENE1'"),
         ("evaluate mix.tsv --target died -o out.tsv --id gene", "no column 'died'"),
     ],
