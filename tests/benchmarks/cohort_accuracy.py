@@ -157,13 +157,13 @@ def _noise_scores(seed):
 
 def _noise_score(seed):
     cohort = make_cohort(n_risk_factors=0, random_state=seed)
-    model = make_pipeline(NCASelector(), BayesSVC(n_iter=1))
+    model = make_pipeline(NCASelector(), BayesSVC())
     return evaluate_classifier(model, cohort.data, cohort.target, 5, 1, random_state=0).loc[5]
 
 
 def noise():
-    scores = pd.DataFrame(Parallel(JOBS)(delayed(_noise_score)(seed) for seed in range(100)))
-    print("100 cohorts, n_iter=1", scores[METRICS].agg(["mean", "sem"]).round(3), sep="\n")
+    scores = pd.DataFrame(Parallel(JOBS)(delayed(_noise_score)(seed) for seed in range(80)))
+    print("80 cohorts", scores[METRICS].agg(["mean", "sem"]).round(3), sep="\n")
 
 
 def leakage():

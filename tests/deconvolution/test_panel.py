@@ -73,5 +73,6 @@ def test_a_melanoma_that_a_blood_signature_does_not_fit_is_flagged():
 
 
 def test_real_read_counts_are_pointed_out():
+    signature, counts = panel.signature("hao"), panel.bulk("finotello", "bulk_counts")
     with pytest.warns(RemarkWarning, match="look like read counts"):
-        deconvolve(panel.signature("hao"), panel.bulk("finotello", "bulk_counts"))
+        deconvolve(signature, counts)

@@ -49,7 +49,8 @@ def test_anchors_are_found_in_built_signatures_only(lacking, bulk):
 
 @pytest.mark.parametrize("method", ["lognormal", "cibersort"])
 def test_a_type_whose_markers_disagree_is_named(built, pooled, cells, method):
-    sample = pooled.fractions["type 1"].idxmax()
+    # Where the type is most of a sample, spoiling its markers leaves all of it unexplained.
+    sample = (pooled.fractions["type 1"] - 0.3).abs().idxmin()
     mixtures = pooled.mixtures.astype(float)
     mixtures.loc[list(cells.markers["type 1"])[::2], sample] /= 10
     with pytest.warns(RemarkWarning, match=f"markers of 'type 1' disagree in sample '{sample}',"):
