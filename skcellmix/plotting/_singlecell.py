@@ -50,7 +50,7 @@ def plot_spectrum(embedding: DiffusionMapEmbedding, ax: Axes | None = None) -> A
         label = f"{100 * cutoff:g}% of the sum"
         ax.axhline(cutoff * values.sum(), color="0.3", linestyle="--", label=label)
     ax.set(xlabel="Coordinate", ylabel="Eigenvalue")
-    ax.legend(frameon=False)
+    ax.legend()
     return ax
 
 
