@@ -9,7 +9,8 @@ autodoc_typehints = "none"
 autodoc_member_order = "bysource"
 autodoc_default_options = {
     "members": True,
-    "exclude-members": "set_fit_request, set_score_request, set_transform_request",
+    "exclude-members": "get_metadata_routing, set_fit_request, set_score_request, "
+    "set_transform_request",
 }
 default_role = "literal"
 myst_heading_anchors = 3
