@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from ._alignment import in_another_order
 from ._errors import InputError, RemarkWarning, warn
-from ._tables import Matrix, Table, TableLike, as_table, row_names
+from ._tables import Matrix, Table, TableLike, row_names
 
 
 def validate(estimator: BaseEstimator, table: Table, *, reset: bool, **options: Any) -> Matrix:
@@ -94,25 +94,9 @@ class TableTransformerMixin(TransformerMixin):
 
 
 class TableSelectorMixin(SelectorMixin, TableTransformerMixin):
-    """A selector, by its ``support_``, of the columns of every kind of table."""
+    """A selector by its ``support_``. Its own ``transform`` takes every kind of table."""
 
     support_: NDArray
-
-    def transform(self, X: TableLike) -> Matrix:
-        """Keep the selected columns.
-
-        Parameters
-        ----------
-        X : table of shape (n_rows, n_features)
-            The columns that `fit` had.
-
-        Returns
-        -------
-        array or sparse matrix of shape (n_rows, n_selected)
-        """
-        check_is_fitted(self)
-        accepted = "csr" if self.__sklearn_tags__().input_tags.sparse else False
-        return validate(self, as_table(X), reset=False, accept_sparse=accepted)[:, self.support_]
 
     def _get_support_mask(self) -> NDArray:
         check_is_fitted(self)
