@@ -31,6 +31,13 @@ def take_rows(counts: Matrix, block: slice) -> Matrix:
     return rows
 
 
+def as_sparse(counts: Matrix) -> sparse.csr_array:
+    """Return CSR, without the copy that SciPy's constructor makes of a block of rows."""
+    if isinstance(counts, sparse.csr_array):
+        return counts
+    return sparse.csr_array(counts.astype(np.float32) if counts.dtype == np.float16 else counts)
+
+
 def row_totals(counts: Matrix) -> NDArray:
     """Sum each row in double precision, without converting the whole matrix."""
     ones = np.ones(counts.shape[1])

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
-from ._blocks import row_blocks, take_rows
+from ._blocks import as_sparse, row_blocks, take_rows
 from ._tables import Matrix
 from ._tasks import progress
 
@@ -40,7 +39,7 @@ def sum_by_group(counts: Matrix, codes: NDArray, scale: NDArray | None = None) -
     # Skipped cells go to a first row, which is dropped.
     totals = np.zeros((3, (len(sizes) + 1) * n_genes))
     for block in progress(row_blocks(len(codes), BLOCK_ROWS), "Sums by group"):
-        cells = sparse.csr_array(take_rows(counts, block))
+        cells = as_sparse(take_rows(counts, block))
         lengths = np.diff(cells.indptr)
         slots = ((codes[block].astype(np.intp) + 1) * n_genes).repeat(lengths) + cells.indices
         values = cells.data * (1.0 if scale is None else scale[block].repeat(lengths))

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._core._blocks import row_blocks, row_totals, take_rows
+from .._core._blocks import as_sparse, row_blocks, row_totals, take_rows
 from .._core._counts import COUNT_OPTIONS, WHERE_COUNTS_ARE, check_counts, is_fractional
 from .._core._errors import InputError, RemarkWarning, listing, warn
 from .._core._estimators import TableTransformerMixin, check_input_features, validate
@@ -20,7 +20,7 @@ from . import _negative_binomial as nb
 from ._covariates import Coding, covariate_table
 from ._gene_selector import is_variable
 from ._genes import match_genes
-from ._pools import Design, as_sparse
+from ._pools import Design
 
 MIN_CELLS = 3
 

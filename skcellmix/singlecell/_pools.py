@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
-from .._core._blocks import row_blocks, take_rows
+from .._core._blocks import as_sparse, row_blocks, take_rows
 from .._core._tables import Matrix
 from ._sampling import farthest_first, nearest_centre, refine_centres
 
@@ -75,13 +74,6 @@ def pool_counts(counts: Matrix, pools: NDArray, n_pools: int) -> NDArray:
         slots += cells.indices
         np.add.at(sums, slots, cells.data.astype(np.float64))
     return sums.reshape(n_pools, n_genes).T
-
-
-def as_sparse(counts: Matrix) -> sparse.csr_array:
-    """Return CSR, without the copy that SciPy's constructor makes of a block of rows."""
-    if isinstance(counts, sparse.csr_array):
-        return counts
-    return sparse.csr_array(counts.astype(np.float32) if counts.dtype == np.float16 else counts)
 
 
 def _number_rows(rows: NDArray) -> NDArray:
