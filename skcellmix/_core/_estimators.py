@@ -1,7 +1,5 @@
 """Where the table adapter meets scikit-learn's conventions for estimators."""
 
-from collections.abc import Callable
-from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -45,52 +43,54 @@ def check_input_features(estimator: BaseEstimator, input_features: ArrayLike | N
     return OneToOneFeatureMixin.get_feature_names_out(estimator, input_features)
 
 
-def _naming_rows(method: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(method)
-    def named(self: "TableTransformerMixin", X: TableLike, *args: Any, **options: Any) -> Any:
-        result = method(self, X, *args, **options)
-        rows = row_names(X, names_first=self._names_first)
-        if isinstance(result, pd.DataFrame) and rows is not None:
-            result.index = rows
-        return result
-
-    return named
-
-
-def _checking_order(method: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(method)
-    def checked(
-        self: "TableTransformerMixin", X: TableLike, y: object = None, *args: Any, **options: Any
-    ) -> Any:
-        result = method(self, X, y, *args, **options)
-        if in_another_order(y, row_names(X, names_first=self._names_first)):
-            text = (
-                "y has the rows' names in another order, and the next step of a Pipeline "
-                "may pair them by position. Put y in the rows' order, as in y.loc[X.index]."
-            )
-            if not isinstance(result, pd.DataFrame):
-                raise InputError(text)
-            warn(RemarkWarning(text))
-        return result
-
-    return checked
-
-
 class TableTransformerMixin(TransformerMixin):
     """A transformer that knows the row names of every kind of table.
 
-    Its pandas output keeps them. And as a Pipeline hands `y` on untouched, its
-    ``fit_transform`` does not let labels in another order pass to steps that cannot tell.
+    Its ``transform``, and its ``fit_transform`` if it has its own, end in `_output`.
     """
 
     _names_first = False
     """Whether the estimator reads its tables with that option of `as_table`."""
 
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if "transform" in vars(cls):
-            cls.transform = _naming_rows(cls.transform)
-            cls.fit_transform = _checking_order(_naming_rows(cls.fit_transform))
+    def transform(self, X: TableLike) -> TableLike:
+        """Return `X` itself, which scikit-learn puts in the container of ``set_output``."""
+        return X
+
+    def fit_transform(self, X: TableLike, y: object = None, **params: Any) -> TableLike:
+        """Fit to `X`, and transform it.
+
+        Parameters
+        ----------
+        X, y, params
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray
+            As from `transform`.
+        """
+        return self._output(self.fit(X, y, **params).transform(X), X, y)
+
+    def _output(self, values: Matrix, X: TableLike, y: object = None) -> TableLike:
+        """Return the result for `X`, under its row names if pandas output was asked for.
+
+        A Pipeline hands `y` on untouched, so labels in another order are stopped here,
+        before they reach a step that cannot tell.
+        """
+        output = TableTransformerMixin.transform(self, values)
+        rows = row_names(X, names_first=self._names_first)
+        is_named = isinstance(output, pd.DataFrame)
+        if in_another_order(y, rows):
+            text = (
+                "y has the rows' names in another order, and the next step of a Pipeline "
+                "may pair them by position. Put y in the rows' order, as in y.loc[X.index]."
+            )
+            if not is_named:
+                raise InputError(text)
+            warn(RemarkWarning(text))
+        if is_named and rows is not None:
+            output.index = rows
+        return output
 
 
 class TableSelectorMixin(SelectorMixin, TableTransformerMixin):

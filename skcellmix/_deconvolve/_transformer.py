@@ -163,7 +163,7 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         -------
         ndarray of shape (n_patients, n_cell_types)
         """
-        return self._estimates(self._refit(X)).to_numpy(copy=True)
+        return self._output(self._estimates(self._refit(X)).to_numpy(copy=True), X)
 
     def fit_transform(self, X: TableLike, y: object = None) -> NDArray:
         """Fit to `X` and transform it, solving it once.
@@ -177,7 +177,7 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         -------
         ndarray of shape (n_patients, n_cell_types)
         """
-        return self._estimates(self._fit(X)).to_numpy(copy=True)
+        return self._output(self._estimates(self._fit(X)).to_numpy(copy=True), X, y)
 
     def report(
         self,

@@ -125,7 +125,7 @@ class CohortEncoder(TableTransformerMixin, BaseEstimator):
                 "training range. Check its units and its coding."
             )
             warn(RemarkWarning(text))
-        return np.where(np.isnan(encoded), self.fill_values_, encoded)
+        return self._output(np.where(np.isnan(encoded), self.fill_values_, encoded), X)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray:
         """Return the columns' names, with ``=category`` after an indicator's.

@@ -228,7 +228,7 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
         ndarray of shape (n_patients, n_selected)
         """
         support = self.get_support()
-        return check_patients(self, as_table(X))[:, support]
+        return self._output(check_patients(self, as_table(X))[:, support], X)
 
     def _check_parameters(self) -> None:
         for alpha in list(np.ravel(np.array(self.alpha, dtype=object))) or [self.alpha]:

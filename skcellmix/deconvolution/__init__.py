@@ -1,1 +1,5 @@
-"""Cell-type fractions of bulk samples."""
+from ._lognormal_regressor import LogNormalRegressor
+from ._regressor import CibersortRegressor
+from ._signature import SignatureBuilder
+
+__all__ = ["CibersortRegressor", "LogNormalRegressor", "SignatureBuilder"]

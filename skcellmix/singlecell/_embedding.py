@@ -172,7 +172,7 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
         -------
         ndarray of shape (n_cells, n_components)
         """
-        return self.fit(X).embedding_.copy()
+        return self._output(self.fit(X).embedding_.copy(), X, y)
 
     def transform(self, X: TableLike) -> NDArray:
         """Place cells in the fitted map, by one step of the walk (Nyström's extension).
@@ -190,7 +190,8 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
         check_is_fitted(self)
         table, _ = match_genes(self, as_table(X, names_first=True))
         cells, constant = self._check(table, reset=False)
-        return self._coordinates(self._map.project(cells)[first_twin(cells)], constant, cells.dtype)
+        placed = self._map.project(cells)[first_twin(cells)]
+        return self._output(self._coordinates(placed, constant, cells.dtype), X)
 
     def _check_parameters(self) -> None:
         check_number("n_components", self.n_components, 1, integer=True, also=("auto",))

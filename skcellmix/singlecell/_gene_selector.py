@@ -99,7 +99,7 @@ class VariableGeneSelector(TableSelectorMixin, BaseEstimator):
         check_is_fitted(self)
         table, _ = match_genes(self, as_table(X, names_first=True), self.support_)
         kept = validate(self, table, reset=False, accept_sparse="csr")[:, self.support_]
-        return dense(kept) if table.has_column_names else kept
+        return self._output(dense(kept) if table.has_column_names else kept, X)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -148,7 +148,7 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
         terms[:, 0] -= np.log(present)
         result = self._residuals(counts, self._design(terms, batch), totals)
         result[:, absent[variable]] = 0
-        return result
+        return self._output(result, X)
 
     def fit_transform(
         self, X: TableLike, y: object = None, covariates: TableLike | None = None
@@ -164,7 +164,7 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
         -------
         float32 ndarray of shape (n_cells, n_variable)
         """
-        return self._residuals(*self._fit(X, covariates))
+        return self._output(self._residuals(*self._fit(X, covariates)), X, y)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray:
         """Name the variable genes.
