@@ -14,13 +14,18 @@ from sklearn.utils.validation import check_array, check_is_fitted
 from .._core._errors import InputError
 from .._core._parameters import check_flags, check_number, import_extra
 from .._core._tables import TableLike, as_table, dense
-from ..singlecell._markers import cluster_codes, cluster_profiles, name_markers, rank_markers
+from ..singlecell.annotation._markers import (
+    cluster_codes,
+    cluster_profiles,
+    name_markers,
+    rank_markers,
+)
 from . import _style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from ..singlecell._embedding import DiffusionMapEmbedding
+    from ..singlecell.embedding._embedding import DiffusionMapEmbedding
 
 # A t-SNE draws about this many cells, and of each cluster at least the second number.
 TSNE_CELLS, TSNE_LEAST = 4000, 40

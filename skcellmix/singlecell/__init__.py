@@ -1,12 +1,12 @@
 """From single-cell counts to clusters."""
 
-from ._clusterer import JaccardLouvainClusterer
-from ._contaminants import find_contaminants
-from ._embedding import DiffusionMapEmbedding
-from ._gene_selector import VariableGeneSelector
-from ._markers import find_markers
-from ._normalizer import NBResidualNormalizer
 from ._recipes import make_clustering_pipeline
+from .annotation._contaminants import find_contaminants
+from .annotation._markers import find_markers
+from .clustering._clusterer import JaccardLouvainClusterer
+from .embedding._embedding import DiffusionMapEmbedding
+from .normalisation._gene_selector import VariableGeneSelector
+from .normalisation._normalizer import NBResidualNormalizer
 
 __all__ = [
     "DiffusionMapEmbedding",

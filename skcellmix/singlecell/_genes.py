@@ -13,7 +13,7 @@ from .._core._estimators import made_unique
 from .._core._tables import Table
 
 
-def match_genes(
+def in_fitted_order(
     estimator: BaseEstimator, table: Table, used: NDArray | slice = slice(None)
 ) -> tuple[Table, NDArray]:
     """Return `table` with the fitted genes in their order, and flag those that it lacks.

@@ -3,9 +3,9 @@
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from .._core._parameters import Seed, check_choice
-from ._clusterer import JaccardLouvainClusterer
-from ._embedding import DiffusionMapEmbedding
-from ._normalizer import NBResidualNormalizer
+from .clustering._clusterer import JaccardLouvainClusterer
+from .embedding._embedding import DiffusionMapEmbedding
+from .normalisation._normalizer import NBResidualNormalizer
 
 
 def make_clustering_pipeline(recipe: str = "default", random_state: Seed = None) -> Pipeline:

@@ -1,4 +1,4 @@
-"""Sample cells so that small distant groups are kept, on arrays.
+"""Find identical cells, and sample cells so that small distant groups are kept, on arrays.
 
 The cells are divided into regions, some of which are placed on whatever lies farthest from
 the others. A uniform sample is then topped up until no region is short of cells.
@@ -9,10 +9,41 @@ from numpy.typing import NDArray
 from scipy.cluster.vq import vq
 
 from .._core._blocks import row_blocks
+from .._core._tables import Matrix, dense
 from .._core._tasks import one_blas_thread
 
 # Each round adds this many centres, found among this many cells.
 N_ROUNDS, N_CENTRES, N_CANDIDATES = 5, 20, 1000
+CACHE_VALUES = 2**17
+
+
+def dense_blocks(cells: Matrix) -> list[slice]:
+    """Cut `cells` into blocks that stay in the cache once they are dense."""
+    return row_blocks(cells.shape[0], max(CACHE_VALUES // cells.shape[1], 32))
+
+
+def fingerprints(cells: Matrix) -> NDArray:
+    """Hash each row. Sorting by this gives an order that the given one does not affect."""
+    # Hashing in integers is exact. A product of floats rounds by the row's position.
+    size = cells.shape[1] * cells.dtype.itemsize // 4
+    salt = np.random.default_rng(0).integers(2**64, size=size, dtype=np.uint64)
+    hashes = [
+        np.ascontiguousarray(dense(cells[block]) + 0).view(np.uint32) @ salt
+        for block in dense_blocks(cells)
+    ]
+    return np.concatenate(hashes)
+
+
+def first_twin(cells: Matrix, hashes: NDArray | None = None) -> NDArray:
+    """Return, for each row, the position of the first row with the same values."""
+    hashes = fingerprints(cells) if hashes is None else hashes
+    _, first, group = np.unique(hashes, return_index=True, return_inverse=True)
+    twin = first[group]
+    for row in np.flatnonzero(twin != np.arange(len(twin))):
+        pair = dense(cells[[row, twin[row]]])
+        if not np.array_equal(pair[0], pair[1], equal_nan=True):
+            twin[row] = row
+    return twin
 
 
 @one_blas_thread()

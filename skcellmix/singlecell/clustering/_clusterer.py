@@ -11,16 +11,15 @@ from sklearn.metrics import adjusted_rand_score, silhouette_score
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .._core._alignment import align_labels
-from .._core._blocks import row_blocks
-from .._core._estimators import validate
-from .._core._parameters import Seed, check_number
-from .._core._tables import Table, TableLike, as_table, dense
-from .._core._tasks import run_tasks
+from ..._core._alignment import align_labels
+from ..._core._blocks import row_blocks
+from ..._core._estimators import validate
+from ..._core._parameters import Seed, check_number
+from ..._core._tables import Table, TableLike, as_table, dense
+from ..._core._tasks import run_tasks
+from .._sampling import first_twin, sample_widely
 from . import _graph
 from ._communities import cluster_again, find_communities, make_labeller
-from ._duplicates import first_twin
-from ._sampling import sample_widely
 
 # Under resolution="auto": k, and the bounds on a sample for its graph.
 FINE_NEIGHBORS, FINE_CELLS = 10, (8000, 20_000)

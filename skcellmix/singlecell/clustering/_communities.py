@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 
+from .._sampling import first_twin
 from . import _graph
 from ._borders import Clouds, settle_borders
-from ._duplicates import first_twin
 from ._merging import merge_pieces
 
 # Louvain's resolution before pieces are merged.

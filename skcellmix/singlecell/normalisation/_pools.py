@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core._blocks import as_sparse, row_blocks, take_rows
-from .._core._tables import Matrix
-from ._sampling import farthest_first, nearest_centre, refine_centres
+from ..._core._blocks import as_sparse, row_blocks, take_rows
+from ..._core._tables import Matrix
+from .._sampling import farthest_first, nearest_centre, refine_centres
 
 # Cells are pooled where their covariates agree to this many SDs, if that makes few pools.
 POOL_WIDTH = 0.1

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core._blocks import row_blocks
-from .._core._tables import Matrix, dense
-from .._core._tasks import one_blas_thread, progress
+from ..._core._blocks import row_blocks
+from ..._core._tables import Matrix, dense
+from ..._core._tasks import one_blas_thread, progress
 from ._diffusion import leading_eigenpairs
 from ._distances import BLOCK_VALUES, dense_blocks, unit_rows
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 
-from .._core._tasks import one_blas_thread
+from ..._core._tasks import one_blas_thread
 
 # A cluster's covariance is blended with this many cells' worth of the clusters' common one.
 PRIOR_CELLS = 1000

@@ -9,13 +9,14 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import euclidean_distances
 
-from .._core._blocks import row_blocks
-from .._core._tables import Matrix, dense
+from ..._core._blocks import row_blocks
+from ..._core._tables import Matrix, dense
+from .._sampling import dense_blocks
 
 Metric: TypeAlias = str | Callable[[NDArray, NDArray], float]
 
 ANGULAR = ("correlation", "cosine")
-BLOCK_VALUES, CACHE_VALUES = 2**21, 2**17
+BLOCK_VALUES = 2**21
 
 
 class Distances:
@@ -98,11 +99,6 @@ class Distances:
             # Measured from among the cells, an offset in the data costs no precision.
             return euclidean_distances(*(np.subtract(x, b[0], dtype=np.float64) for x in (a, b)))
         return cdist(a, b, "cityblock" if self.metric == "manhattan" else self.metric)
-
-
-def dense_blocks(cells: Matrix) -> list[slice]:
-    """Cut `cells` into blocks that stay in the cache once they are dense."""
-    return row_blocks(cells.shape[0], max(CACHE_VALUES // cells.shape[1], 32))
 
 
 def constant_rows(cells: Matrix) -> NDArray:

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .._core._alignment import align_columns
-from .._core._errors import InputError, RemarkWarning, listing, warn
-from .._core._tables import Table, TableLike
+from ..._core._alignment import align_columns
+from ..._core._errors import InputError, RemarkWarning, listing, warn
+from ..._core._tables import Table, TableLike
 
 # Limits on categories: in the covariate that has most, and in each of the others.
 MAX_BATCHES, MAX_INDICATORS = 1000, 200

@@ -14,7 +14,7 @@ from skcellmix import NBResidualNormalizer, VariableGeneSelector
 from skcellmix.datasets import make_counts
 from skcellmix.exceptions import RemarkWarning
 from skcellmix.io import Counts
-from skcellmix.singlecell import _negative_binomial
+from skcellmix.singlecell.normalisation import _negative_binomial
 from tests.data import labelled_cells, public_table, r_table
 from tests.singlecell import published
 

@@ -11,15 +11,14 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .._core._errors import InputError, RemarkWarning, listing, warn
-from .._core._estimators import TableTransformerMixin, validate
-from .._core._parameters import Seed, check_choice, check_flags, check_number
-from .._core._tables import Matrix, Table, TableLike, as_table, dense
+from ..._core._errors import InputError, RemarkWarning, listing, warn
+from ..._core._estimators import TableTransformerMixin, validate
+from ..._core._parameters import Seed, check_choice, check_flags, check_number
+from ..._core._tables import Matrix, Table, TableLike, as_table, dense
+from .._genes import in_fitted_order
+from .._sampling import fingerprints, first_twin, sample_widely
 from ._diffusion import DiffusionMap, fit_exact, fit_landmarks
 from ._distances import ANGULAR, Metric, constant_rows
-from ._duplicates import fingerprints, first_twin
-from ._genes import match_genes
-from ._sampling import sample_widely
 from ._wide import WideMap, fit_wide
 
 EXACT_CELLS, LANDMARKS = 10_000, 2000
@@ -188,7 +187,7 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
         ndarray of shape (n_cells, n_components)
         """
         check_is_fitted(self)
-        table, _ = match_genes(self, as_table(X, names_first=True))
+        table, _ = in_fitted_order(self, as_table(X, names_first=True))
         cells, constant = self._check(table, reset=False)
         placed = self._map.project(cells)[first_twin(cells)]
         return self._output(self._coordinates(placed, constant, cells.dtype), X)

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._core._blocks import as_sparse, row_blocks, take_rows
-from .._core._tables import Matrix, dense
-from .._core._tasks import one_blas_thread, run_tasks
+from ..._core._blocks import as_sparse, row_blocks, take_rows
+from ..._core._tables import Matrix, dense
+from ..._core._tasks import one_blas_thread, run_tasks
 from ._dispersion import own_theta, regularize_theta, tally_counts
 from ._pools import Design, assign_pools, pool_counts, pool_design
 

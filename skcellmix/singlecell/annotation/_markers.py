@@ -8,13 +8,13 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_array
 
-from .._core._alignment import align_labels
-from .._core._blocks import row_totals
-from .._core._counts import COUNT_OPTIONS, check_counts
-from .._core._errors import InputError
-from .._core._parameters import check_number, find_name
-from .._core._sums import GroupSums, sum_by_group
-from .._core._tables import Table, TableLike, as_table
+from ..._core._alignment import align_labels
+from ..._core._blocks import row_totals
+from ..._core._counts import COUNT_OPTIONS, check_counts
+from ..._core._errors import InputError
+from ..._core._parameters import check_number, find_name
+from ..._core._sums import GroupSums, sum_by_group
+from ..._core._tables import Table, TableLike, as_table
 
 # Added to both means of a fold change, in counts per cell of median depth.
 PSEUDOCOUNT = 0.1

@@ -10,16 +10,16 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._core._blocks import as_sparse, row_blocks, row_totals, take_rows
-from .._core._counts import COUNT_OPTIONS, WHERE_COUNTS_ARE, check_counts, is_fractional
-from .._core._errors import InputError, RemarkWarning, listing, warn
-from .._core._estimators import TableTransformerMixin, check_input_features, validate
-from .._core._parameters import check_flags, check_number
-from .._core._tables import Matrix, Table, TableLike, as_table
+from ..._core._blocks import as_sparse, row_blocks, row_totals, take_rows
+from ..._core._counts import COUNT_OPTIONS, WHERE_COUNTS_ARE, check_counts, is_fractional
+from ..._core._errors import InputError, RemarkWarning, listing, warn
+from ..._core._estimators import TableTransformerMixin, check_input_features, validate
+from ..._core._parameters import check_flags, check_number
+from ..._core._tables import Matrix, Table, TableLike, as_table
+from .._genes import in_fitted_order
 from . import _negative_binomial as nb
 from ._covariates import Coding, covariate_table
 from ._gene_selector import is_variable
-from ._genes import match_genes
 from ._pools import Design
 
 MIN_CELLS = 3
@@ -139,7 +139,7 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
         """
         check_is_fitted(self)
         variable = self.genes_[self.variable_]
-        table, absent = match_genes(self, as_table(X, names_first=True), variable)
+        table, absent = in_fitted_order(self, as_table(X, names_first=True), variable)
         counts = check_counts(validate(self, table, reset=False, **COUNT_OPTIONS), table)
         totals = _totals(counts, table)
         # The total makes up for the share of counts that the missing genes had in the fit.

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from scipy import linalg
 from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh
 
-from .._core._blocks import row_blocks
-from .._core._errors import InputError, RemarkWarning, warn
-from .._core._tables import Matrix
-from .._core._tasks import progress
+from ..._core._blocks import row_blocks
+from ..._core._errors import InputError, RemarkWarning, warn
+from ..._core._tables import Matrix
+from ..._core._tasks import progress
 from ._distances import Distances, Metric
 
 # A cell whose kernel row adds up to no more than this, itself aside, is cut off. It

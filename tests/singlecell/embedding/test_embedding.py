@@ -14,8 +14,8 @@ from sklearn.preprocessing import normalize
 from skcellmix import DiffusionMapEmbedding
 from skcellmix.datasets import make_counts
 from skcellmix.exceptions import RemarkWarning
-from skcellmix.singlecell import _diffusion
-from skcellmix.singlecell._distances import Distances
+from skcellmix.singlecell.embedding import _diffusion
+from skcellmix.singlecell.embedding._distances import Distances
 from tests.data import labelled_cells, public, public_table, r_table
 from tests.singlecell import published
 

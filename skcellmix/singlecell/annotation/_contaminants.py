@@ -7,11 +7,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array
 
-from .._core._counts import COUNT_OPTIONS
-from .._core._errors import InputError
-from .._core._parameters import check_number
-from .._core._sums import sum_by_group
-from .._core._tables import TableLike, as_table, dense
+from ..._core._counts import COUNT_OPTIONS
+from ..._core._errors import InputError
+from ..._core._parameters import check_number
+from ..._core._sums import sum_by_group
+from ..._core._tables import TableLike, as_table, dense
 from ._markers import cluster_codes, name_markers
 
 

@@ -10,11 +10,11 @@ from sklearn.utils import Tags
 from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import check_is_fitted
 
-from .._core._errors import RemarkWarning, warn
-from .._core._estimators import TableSelectorMixin, validate
-from .._core._parameters import check_number
-from .._core._tables import Matrix, TableLike, as_table, dense
-from ._genes import match_genes
+from ..._core._errors import RemarkWarning, warn
+from ..._core._estimators import TableSelectorMixin, validate
+from ..._core._parameters import check_number
+from ..._core._tables import Matrix, TableLike, as_table, dense
+from .._genes import in_fitted_order
 
 
 class VariableGeneSelector(TableSelectorMixin, BaseEstimator):
@@ -97,7 +97,7 @@ class VariableGeneSelector(TableSelectorMixin, BaseEstimator):
             Sparse only for a bare sparse matrix, since names need a dense table.
         """
         check_is_fitted(self)
-        table, _ = match_genes(self, as_table(X, names_first=True), self.support_)
+        table, _ = in_fitted_order(self, as_table(X, names_first=True), self.support_)
         kept = validate(self, table, reset=False, accept_sparse="csr")[:, self.support_]
         return self._output(dense(kept) if table.has_column_names else kept, X)
 

@@ -1,0 +1,1 @@
+"""From clusters to the genes that tell what they are."""

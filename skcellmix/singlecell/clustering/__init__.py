@@ -1,0 +1,1 @@
+"""From coordinates to clusters, and from clusters to subclusters."""

@@ -1,0 +1,1 @@
+"""From residuals to a few coordinates for each cell."""

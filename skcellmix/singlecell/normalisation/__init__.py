@@ -1,0 +1,1 @@
+"""From raw counts to the residuals of the variable genes."""
