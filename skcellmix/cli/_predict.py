@@ -8,14 +8,14 @@ import pandas as pd
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from .._core._errors import InputError, RemarkWarning, holding_warnings, listing, warn
-from ..clinical._classifier import BayesSVC
 from ..clinical._cohort import Cohort, prepare_cohort, seen_before
 from ..clinical._encoder import CohortEncoder
 from ..clinical._evaluation import evaluate_classifier, validate_classifier
 from ..clinical._folds import patients_per_class
 from ..clinical._identifiers import id_columns
 from ..clinical._protocol import fit_clone
-from ..clinical._selector import NCASelector
+from ..clinical.models._svc import BayesSVC
+from ..clinical.selection._selector import NCASelector
 from ..io import read_cohort
 from ..io._table import read_text
 from ..io._write import check_output, write_outputs

@@ -1,12 +1,12 @@
-from ._baseline import RidgeLogistic
-from ._classifier import BayesSVC
 from ._encoder import CohortEncoder
 from ._evaluation import cross_predict, evaluate_classifier, validate_classifier
-from ._odds import estimate_odds_ratios
 from ._predictions import compare_predictions, score_predictions
 from ._scorers import sensitivity_scorer, specificity_scorer
-from ._selector import NCASelector
 from ._subsets import compare_feature_subsets
+from .factors._odds import estimate_odds_ratios
+from .models._baseline import RidgeLogistic
+from .models._svc import BayesSVC
+from .selection._selector import NCASelector
 
 __all__ = [
     "BayesSVC",

@@ -15,16 +15,16 @@ from sklearn.svm import SVC
 from .._core._errors import InputError, holding_warnings
 from .._core._parameters import Seed, check_choice, check_number, find_name
 from .._core._tables import TableLike
-from ._baseline import RidgeLogistic
-from ._classifier import BayesSVC
 from ._cohort import Cohort, prepare_cohort
 from ._encoder import CohortEncoder
-from ._odds import clearest, odds_ratios
 from ._predictions import KEYS, score_predictions, tabulate
 from ._protocol import Fold, run_folds
-from ._ranking import by_feature
-from ._search import sigma_of
-from ._selector import NCASelector
+from .factors._odds import clearest, odds_ratios
+from .models._baseline import RidgeLogistic
+from .models._search import sigma_of
+from .models._svc import BayesSVC
+from .selection._ranking import by_feature
+from .selection._selector import NCASelector
 
 
 class _Tables(NamedTuple):

@@ -13,14 +13,14 @@ from sklearn.utils.validation import check_is_fitted
 from .._core._errors import InputError
 from .._core._estimators import check_input_features
 from .._core._parameters import find_name
-from ..clinical._search import sigma_of
+from ..clinical.models._search import sigma_of
 from . import _style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from ..clinical._classifier import BayesSVC
-    from ..clinical._selector import NCASelector
+    from ..clinical.models._svc import BayesSVC
+    from ..clinical.selection._selector import NCASelector
 
 
 def plot_alpha_path(selector: NCASelector, ax: Axes | None = None) -> Axes:

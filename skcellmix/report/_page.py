@@ -12,11 +12,11 @@ from sklearn.base import BaseEstimator
 from .. import __version__
 from .._core._errors import InputError
 from .._core._parameters import import_extra
-from ..clinical._classifier import BayesSVC
-from ..clinical._odds import clearest, odds_ratios
 from ..clinical._predictions import compare_predictions
-from ..clinical._selector import NCASelector
 from ..clinical._subsets import SubsetComparison
+from ..clinical.factors._odds import clearest, odds_ratios
+from ..clinical.models._svc import BayesSVC
+from ..clinical.selection._selector import NCASelector
 from ..plotting._risks import plot_calibration, plot_decision_curve, plot_roc
 from ._patients import FEWEST_PATIENTS, describe, first_rows, number
 

@@ -17,10 +17,10 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from skcellmix import BayesSVC, CohortEncoder, NCASelector, cross_predict, evaluate_classifier
 from skcellmix._core._errors import holding_warnings
-from skcellmix.clinical import _nca
 from skcellmix.clinical._cohort import prepare_cohort
 from skcellmix.clinical._folds import inner_folds
 from skcellmix.clinical._identifiers import holds_dates, id_columns
+from skcellmix.clinical.selection import _nca
 from skcellmix.datasets import make_cohort
 from skcellmix.exceptions import DataLossWarning, RemarkWarning
 from skcellmix.io import read_cohort
@@ -222,7 +222,7 @@ def test_groups_reach_our_own_steps_inside_a_wrapper(monkeypatch):
     table, patients = visits()
     given = []
     monkeypatch.setattr(
-        "skcellmix.clinical._classifier.inner_folds",
+        "skcellmix.clinical.models._svc.inner_folds",
         lambda *arguments: given.append(arguments[3]) or inner_folds(*arguments),
     )
     steps = NCASelector(0.02, n_resamples=2), BayesSVC(n_iter=1, cv=2)

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from skcellmix import CohortEncoder, NCASelector
-from skcellmix.clinical import _nca, _ranking
+from skcellmix.clinical.selection import _nca, _ranking
 from skcellmix.datasets import make_cohort
 from tests.data import clinical_cohort
 

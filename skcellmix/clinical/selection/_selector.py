@@ -12,21 +12,21 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state, compute_class_weight
 
-from .._core._blocks import row_blocks
-from .._core._errors import InputError, RemarkWarning, warn
-from .._core._estimators import TableSelectorMixin
-from .._core._parameters import Seed, check_number, find_name
-from .._core._tables import Matrix, TableLike, as_table
-from .._core._tasks import one_blas_thread, run_tasks
-from . import _nca, _ranking
-from ._cohort_checks import (
+from ..._core._blocks import row_blocks
+from ..._core._errors import InputError, RemarkWarning, warn
+from ..._core._estimators import TableSelectorMixin
+from ..._core._parameters import Seed, check_number, find_name
+from ..._core._tables import Matrix, TableLike, as_table
+from ..._core._tasks import one_blas_thread, run_tasks
+from .._cohort_checks import (
     check_cohort,
     check_patients,
     check_standardize,
     encode_outcome,
 )
-from ._folds import Splitter, inner_folds
-from ._patients import encode_groups, find_patients
+from .._folds import Splitter, inner_folds
+from .._patients import encode_groups, find_patients
+from . import _nca, _ranking
 from ._scaling import Scale
 
 DRAWS_PER_TASK = 20

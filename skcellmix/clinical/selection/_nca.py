@@ -16,8 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from .._core._blocks import row_blocks
-from .._core._tasks import progress
+from ..._core._blocks import row_blocks
+from ..._core._tasks import progress
 
 # The differences |xᵢᵣ − xⱼᵣ| are kept if they are this few, and otherwise remade a
 # block at a time, so memory never grows as patients² × features.

@@ -13,8 +13,8 @@ from skopt.sampler import InitialPointGenerator
 from skopt.space import Real
 from skopt.utils import dimensions_aslist
 
-from .._core._errors import InputError
-from .._core._tasks import progress
+from ..._core._errors import InputError
+from ..._core._tasks import progress
 
 # The first candidate is a smooth model, which few small cohorts have the patients to improve
 # on. Its box is raised for very few, or every patient would become a support vector.

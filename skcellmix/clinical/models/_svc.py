@@ -12,22 +12,22 @@ from sklearn.svm import SVC
 from sklearn.utils import check_random_state, compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
-from .._core._errors import InputError
-from .._core._parameters import Seed, check_number
-from .._core._tables import TableLike, as_table
-from .._core._tasks import one_blas_thread
-from . import _search
-from ._calibration import Calibration, calibrate
-from ._cohort_checks import (
+from ..._core._errors import InputError
+from ..._core._parameters import Seed, check_number
+from ..._core._tables import TableLike, as_table
+from ..._core._tasks import one_blas_thread
+from .._cohort_checks import (
     CohortClassifierMixin,
     check_cohort,
     check_patients,
     check_standardize,
     encode_outcome,
 )
-from ._folds import Split, Splitter, inner_folds, patients_per_class
-from ._patients import find_patients
-from ._scaling import Scale
+from .._folds import Split, Splitter, inner_folds, patients_per_class
+from .._patients import find_patients
+from ..selection._scaling import Scale
+from . import _search
+from ._calibration import Calibration, calibrate
 
 # An SVM's time grows as rows² or faster, so a candidate is trained on about this many at most.
 MOST_ROWS = 600
