@@ -7,7 +7,7 @@ import pandas as pd
 
 from .._core._errors import InputError
 from .._core._parameters import import_extra
-from ..clinical._subsets import compare_feature_subsets
+from ..clinical.evaluation._subsets import compare_feature_subsets
 from ..clinical.selection._selector import NCASelector
 from ..io._write import check_output, write_outputs
 from ..report import make_report

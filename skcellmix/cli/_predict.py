@@ -8,12 +8,12 @@ import pandas as pd
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from .._core._errors import InputError, RemarkWarning, holding_warnings, listing, warn
-from ..clinical._cohort import Cohort, prepare_cohort, seen_before
-from ..clinical._encoder import CohortEncoder
-from ..clinical._evaluation import evaluate_classifier, validate_classifier
-from ..clinical._folds import patients_per_class
-from ..clinical._identifiers import id_columns
-from ..clinical._protocol import fit_clone
+from ..clinical.cohort._cohort import Cohort, prepare_cohort, seen_before
+from ..clinical.cohort._encoder import CohortEncoder
+from ..clinical.cohort._folds import patients_per_class
+from ..clinical.cohort._identifiers import id_columns
+from ..clinical.evaluation._protocol import fit_clone
+from ..clinical.evaluation._validation import evaluate_classifier, validate_classifier
 from ..clinical.models._svc import BayesSVC
 from ..clinical.selection._selector import NCASelector
 from ..io import read_cohort

@@ -1,8 +1,8 @@
-from ._encoder import CohortEncoder
-from ._evaluation import cross_predict, evaluate_classifier, validate_classifier
-from ._predictions import compare_predictions, score_predictions
-from ._scorers import sensitivity_scorer, specificity_scorer
-from ._subsets import compare_feature_subsets
+from .cohort._encoder import CohortEncoder
+from .evaluation._predictions import compare_predictions, score_predictions
+from .evaluation._scorers import sensitivity_scorer, specificity_scorer
+from .evaluation._subsets import compare_feature_subsets
+from .evaluation._validation import cross_predict, evaluate_classifier, validate_classifier
 from .factors._odds import estimate_odds_ratios
 from .models._baseline import RidgeLogistic
 from .models._svc import BayesSVC

@@ -9,7 +9,7 @@ import pandas as pd
 from .._core._errors import DataLossWarning, InputError, RemarkWarning, listing, warn
 from .._core._parameters import find_name
 from .._core._spelling import as_text, is_measurement, split_numbers, unify_spelling
-from ..clinical._identifiers import id_columns
+from ..clinical.cohort._identifiers import id_columns
 from ._gene_table import TOTALS
 from ._table import TableFile
 

@@ -10,9 +10,9 @@ import pandas as pd
 
 from .._core._errors import InputError
 from .._core._parameters import check_number
-from ..clinical import _curves
-from ..clinical._metrics import Answers, auc
-from ..clinical._predictions import answers, split
+from ..clinical.evaluation import _curves
+from ..clinical.evaluation._metrics import Answers, auc
+from ..clinical.evaluation._predictions import answers, split
 from . import _style
 
 if TYPE_CHECKING:

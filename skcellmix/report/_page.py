@@ -12,8 +12,8 @@ from sklearn.base import BaseEstimator
 from .. import __version__
 from .._core._errors import InputError
 from .._core._parameters import import_extra
-from ..clinical._predictions import compare_predictions
-from ..clinical._subsets import SubsetComparison
+from ..clinical.evaluation._predictions import compare_predictions
+from ..clinical.evaluation._subsets import SubsetComparison
 from ..clinical.factors._odds import clearest, odds_ratios
 from ..clinical.models._svc import BayesSVC
 from ..clinical.selection._selector import NCASelector

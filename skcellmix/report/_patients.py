@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..clinical._cohort import Cohort
-from ..clinical._columns import typed
+from ..clinical.cohort._cohort import Cohort
+from ..clinical.cohort._columns import typed
 
 # No value is quoted that fewer patients than this stand behind.
 FEWEST_PATIENTS = 5

@@ -17,9 +17,9 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from skcellmix import BayesSVC, CohortEncoder, NCASelector, cross_predict, evaluate_classifier
 from skcellmix._core._errors import holding_warnings
-from skcellmix.clinical._cohort import prepare_cohort
-from skcellmix.clinical._folds import inner_folds
-from skcellmix.clinical._identifiers import holds_dates, id_columns
+from skcellmix.clinical.cohort._cohort import prepare_cohort
+from skcellmix.clinical.cohort._folds import inner_folds
+from skcellmix.clinical.cohort._identifiers import holds_dates, id_columns
 from skcellmix.clinical.selection import _nca
 from skcellmix.datasets import make_cohort
 from skcellmix.exceptions import DataLossWarning, RemarkWarning

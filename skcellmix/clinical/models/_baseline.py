@@ -11,14 +11,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._core._parameters import Seed
 from ..._core._tables import TableLike, as_table
-from .._cohort_checks import (
+from ..cohort._checks import (
     CohortClassifierMixin,
     check_cohort,
     check_patients,
     encode_outcome,
 )
-from .._folds import Splitter, inner_folds
-from .._patients import find_patients
+from ..cohort._folds import Splitter, inner_folds
+from ..cohort._patients import find_patients
 from ..selection._scaling import Scale
 
 C_GRID = np.logspace(-3, 1, 9)

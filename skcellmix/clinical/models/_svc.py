@@ -16,15 +16,15 @@ from ..._core._errors import InputError
 from ..._core._parameters import Seed, check_number
 from ..._core._tables import TableLike, as_table
 from ..._core._tasks import one_blas_thread
-from .._cohort_checks import (
+from ..cohort._checks import (
     CohortClassifierMixin,
     check_cohort,
     check_patients,
     check_standardize,
     encode_outcome,
 )
-from .._folds import Split, Splitter, inner_folds, patients_per_class
-from .._patients import find_patients
+from ..cohort._folds import Split, Splitter, inner_folds, patients_per_class
+from ..cohort._patients import find_patients
 from ..selection._scaling import Scale
 from . import _search
 from ._calibration import Calibration, calibrate

@@ -18,14 +18,14 @@ from ..._core._estimators import TableSelectorMixin
 from ..._core._parameters import Seed, check_number, find_name
 from ..._core._tables import Matrix, TableLike, as_table
 from ..._core._tasks import one_blas_thread, run_tasks
-from .._cohort_checks import (
+from ..cohort._checks import (
     check_cohort,
     check_patients,
     check_standardize,
     encode_outcome,
 )
-from .._folds import Splitter, inner_folds
-from .._patients import encode_groups, find_patients
+from ..cohort._folds import Splitter, inner_folds
+from ..cohort._patients import encode_groups, find_patients
 from . import _nca, _ranking
 from ._scaling import Scale
 

@@ -7,10 +7,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
-from .._core._errors import InputError, listing
-from .._core._parameters import check_number
-from .._core._tables import TableLike
-from ._cohort import Cohort
+from ..._core._errors import InputError, listing
+from ..._core._parameters import check_number
+from ..._core._tables import TableLike
+from ..cohort._cohort import Cohort
 from ._metrics import Answers, differences, summarize
 
 # One set of scores is computed for each combination of those that a table has.

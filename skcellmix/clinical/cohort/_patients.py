@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from .._core._alignment import align_labels
-from .._core._spelling import as_text, category_key
-from .._core._tables import Table
+from ..._core._alignment import align_labels
+from ..._core._spelling import as_text, category_key
+from ..._core._tables import Table
 from ._columns import is_numeric
 from ._identifiers import FEWEST_IDS, names_patients
 from ._repeats import CHANCE, FEW_VALUES, chance_of_agreement, copies, key_of, link, repeats

@@ -6,9 +6,9 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
-from .._core._errors import DataLossWarning, InputError, listing, warn
-from .._core._parameters import find_name
-from .._core._spelling import as_text, is_number
+from ..._core._errors import DataLossWarning, InputError, listing, warn
+from ..._core._parameters import find_name
+from ..._core._spelling import as_text, is_number
 from ._repeats import FEW_VALUES
 
 IDS, DATES = "identifies patients or holds free text", "holds dates"

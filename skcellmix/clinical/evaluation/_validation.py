@@ -10,14 +10,14 @@ from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
 from sklearn.utils.validation import check_is_fitted
 
-from .._core._alignment import align_labels
-from .._core._errors import InputError, holding_warnings, listing, warn
-from .._core._parameters import Seed, check_number, find_name
-from .._core._tables import Table, TableLike, as_table
-from ._cohort import prepare_cohort
-from ._cohort_checks import find_event
-from ._columns import category_codes
-from ._folds import parts
+from ..._core._alignment import align_labels
+from ..._core._errors import InputError, holding_warnings, listing, warn
+from ..._core._parameters import Seed, check_number, find_name
+from ..._core._tables import Table, TableLike, as_table
+from ..cohort._checks import find_event
+from ..cohort._cohort import prepare_cohort
+from ..cohort._columns import category_codes
+from ..cohort._folds import parts
 from ._predictions import ask, score_predictions, tabulate
 from ._protocol import Fold, run_folds
 

@@ -12,19 +12,19 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from .._core._errors import InputError, holding_warnings
-from .._core._parameters import Seed, check_choice, check_number, find_name
-from .._core._tables import TableLike
-from ._cohort import Cohort, prepare_cohort
-from ._encoder import CohortEncoder
+from ..._core._errors import InputError, holding_warnings
+from ..._core._parameters import Seed, check_choice, check_number, find_name
+from ..._core._tables import TableLike
+from ..cohort._cohort import Cohort, prepare_cohort
+from ..cohort._encoder import CohortEncoder
+from ..factors._odds import clearest, odds_ratios
+from ..models._baseline import RidgeLogistic
+from ..models._search import sigma_of
+from ..models._svc import BayesSVC
+from ..selection._ranking import by_feature
+from ..selection._selector import NCASelector
 from ._predictions import KEYS, score_predictions, tabulate
 from ._protocol import Fold, run_folds
-from .factors._odds import clearest, odds_ratios
-from .models._baseline import RidgeLogistic
-from .models._search import sigma_of
-from .models._svc import BayesSVC
-from .selection._ranking import by_feature
-from .selection._selector import NCASelector
 
 
 class _Tables(NamedTuple):

@@ -8,12 +8,12 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import column_or_1d
 
-from .._core._alignment import align_labels
-from .._core._errors import InputError, listing
-from .._core._estimators import validate
-from .._core._parameters import check_choice, check_flags, find_name
-from .._core._spelling import category_key
-from .._core._tables import Table, TableLike, as_table, row_names
+from ..._core._alignment import align_labels
+from ..._core._errors import InputError, listing
+from ..._core._estimators import validate
+from ..._core._parameters import check_choice, check_flags, find_name
+from ..._core._spelling import category_key
+from ..._core._tables import Table, TableLike, as_table, row_names
 
 _REMEDY = "Put CohortEncoder() first in the Pipeline, so that it is fitted in each fold."
 

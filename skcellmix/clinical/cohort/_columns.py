@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .._core._errors import InputError, listing
-from .._core._spelling import (
+from ..._core._errors import InputError, listing
+from ..._core._spelling import (
     as_text,
     category_key,
     is_measurement,

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from scipy.special import logit, ndtri
 from scipy.stats import rankdata
 
-from .factors._firth import logistic_slopes
+from ..factors._firth import logistic_slopes
 
 Estimate: TypeAlias = tuple[float, ...]
 

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from .._core._alignment import align_labels
-from .._core._errors import RemarkWarning, listing, warn
-from .._core._estimators import made_unique
-from .._core._spelling import as_text, is_number, unify_spelling
-from .._core._tables import Table, TableLike, as_table
-from ._cohort_checks import encode_outcome, find_event
+from ..._core._alignment import align_labels
+from ..._core._errors import RemarkWarning, listing, warn
+from ..._core._estimators import made_unique
+from ..._core._spelling import as_text, is_number, unify_spelling
+from ..._core._tables import Table, TableLike, as_table
+from ._checks import encode_outcome, find_event
 from ._columns import is_numeric
 from ._identifiers import IDS, announce, named_id, names_patients, non_features
 from ._patients import as_numbers, id_key, index_levels, is_label, repeating_ids, unnamed_id

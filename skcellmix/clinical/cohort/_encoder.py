@@ -9,15 +9,15 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._core._errors import DataLossWarning, InputError, RemarkWarning, listing, warn
-from .._core._estimators import (
+from ..._core._errors import DataLossWarning, InputError, RemarkWarning, listing, warn
+from ..._core._estimators import (
     TableTransformerMixin,
     check_columns,
     check_input_features,
     made_unique,
     validate,
 )
-from .._core._tables import TableLike, as_table
+from ..._core._tables import TableLike, as_table
 from ._columns import category_codes, is_numeric, learn_column, to_numbers
 from ._identifiers import announce, non_features
 

@@ -18,9 +18,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from .._core._errors import InputError, listing
-from .._core._parameters import check_number
-from .._core._tables import TableLike
+from ..._core._errors import InputError, listing
+from ..._core._parameters import check_number
+from ..._core._tables import TableLike
 from ._repeats import key_of, repeats
 
 Split: TypeAlias = tuple[NDArray, NDArray]

@@ -9,12 +9,12 @@ from sklearn import config_context, get_config
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import check_random_state
 
-from .._core._errors import InputError, holding_warnings, listing
-from .._core._parameters import Seed, check_number
-from .._core._tables import TableLike
-from .._core._tasks import run_tasks
-from ._cohort import Cohort
-from ._folds import fit_by_patient, patients_per_class, stratified_folds
+from ..._core._errors import InputError, holding_warnings, listing
+from ..._core._parameters import Seed, check_number
+from ..._core._tables import TableLike
+from ..._core._tasks import run_tasks
+from ..cohort._cohort import Cohort
+from ..cohort._folds import fit_by_patient, patients_per_class, stratified_folds
 from ._predictions import ask
 
 T = TypeVar("T")

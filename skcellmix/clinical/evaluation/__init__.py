@@ -1,0 +1,1 @@
+"""Test models on patients that they have not seen."""
