@@ -1,6 +1,9 @@
 """Check that a table of cells × genes holds raw counts. It may be sparse and very large."""
 
+import re
+
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from ._errors import InputError, listing
@@ -10,9 +13,19 @@ WHERE_COUNTS_ARE = "AnnData usually keeps raw counts in .layers['counts'] or .ra
 # What check_array or validate is told of counts, before check_counts.
 COUNT_OPTIONS = {"accept_sparse": "csr", "ensure_all_finite": False}
 
+_CELL = re.compile(r"[ACGT]{12}|(?i:^cell[ _.-]?\d)")
+# Any tissue has some of these.
+_GENE = re.compile(r"(?i)ENS[A-Z]*G\d|gene[ _.-]?\d|MT-|(?:ACTB|GAPDH|B2M|MALAT1|RP[LS]\d+A?)$")
+_CELL_HEADING = re.compile(r"(?i)cell[ _.]?(?:index|id|barcode)|barcodes?")
+
 
 def check_counts(counts: Matrix, table: Table) -> Matrix:
     """Refuse values of `table` that are missing, negative or logged. Sum split entries."""
+    if has_genes_in_rows(table.rows, table.columns):
+        raise InputError(
+            f"The table seems to have genes in rows ({listing(table.rows[:2])}) and cells in "
+            f"columns ({listing(table.columns[:2])}). Transpose it, with .T."
+        )
     table.check_finite(counts, "cell", "gene", "Counts cannot be missing; use 0.")
     if isinstance(counts, sparse.csr_array) and not counts.has_canonical_format:
         counts = counts.copy()
@@ -38,3 +51,17 @@ def is_fractional(counts: Matrix) -> bool:
     head = counts[:1000]
     values = head.data if isinstance(head, sparse.csr_array) else head
     return bool(values.dtype.kind == "f" and np.any(values != np.rint(values)))
+
+
+def has_genes_in_rows(rows: pd.Index, columns: pd.Index) -> bool:
+    """Say whether the names show that the rows are genes and the columns cells."""
+    return _cell_likeness(rows) < _cell_likeness(columns)
+
+
+def _cell_likeness(names: pd.Index) -> int:
+    """Return 1 for names of cells, -1 for names of genes, and 0 if they do not tell."""
+    some = list(map(str, names[:: len(names) // 2000 + 1].tolist()))
+    if sum(map(bool, map(_GENE.match, some))) >= 3:
+        return -1
+    are_barcodes = sum(map(bool, map(_CELL.search, some))) > len(some) / 2
+    return int(are_barcodes or bool(_CELL_HEADING.fullmatch(str(names.name))))

@@ -1,14 +1,11 @@
 """Errors and warnings, which name what is at fault and the remedy."""
 
-import inspect
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 _held: ContextVar[list[Warning] | None] = ContextVar("held", default=None)
-# A warning points at the first caller outside these packages.
-_LIBRARIES = ("skcellmix", "sklearn", "joblib", "contextlib")
 
 
 class Message(Exception):
@@ -61,14 +58,11 @@ class MissingExtraError(ImportError):
 
 
 def warn(warning: Warning) -> None:
-    """Issue `warning` at the user's own line, or keep it for `holding_warnings`."""
-    if (held := _held.get()) is not None:
+    """Issue `warning`, or keep it for `holding_warnings`."""
+    if (held := _held.get()) is None:
+        warnings.warn(warning, stacklevel=2)
+    else:
         held.append(warning)
-        return
-    level, frame = 1, inspect.currentframe()
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
-        level, frame = level + 1, frame.f_back
-    warnings.warn(warning, stacklevel=level)
 
 
 @contextmanager

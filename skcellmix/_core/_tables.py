@@ -16,7 +16,9 @@ Matrix: TypeAlias = NDArray | sparse.csr_array
 # An array, a sparse matrix, a pandas or polars table, Counts or AnnData: most are optional.
 TableLike: TypeAlias = Any
 
-GENE_FEATURE = "Gene Expression"
+# Kinds of feature, as 10x Genomics and the atlases spell them.
+_GENES = "gene expression|gex|m?rna|genes?"
+_OTHERS = "adt|hto|atac|peaks|proteins?|(?:antibody|antigen|crispr guide|multiplexing) capture"
 
 
 @dataclass(frozen=True)
@@ -130,10 +132,15 @@ def gene_features(kinds: Iterable[str]) -> NDArray:
 
     Antibody and guide counts share the matrix, and would distort the cells' totals.
     """
-    names = pd.Index(list(kinds))
-    is_gene = names == GENE_FEATURE
+    names = pd.Index(list(kinds)).astype(str)
+    is_gene = names.str.fullmatch(_GENES, case=False)
     if not is_gene.any():
-        return ~is_gene
+        is_gene = ~names.str.fullmatch(_OTHERS, case=False)
+    if not is_gene.any():
+        raise InputError(
+            f"The features are of type {listing(names.unique())}, and none is a gene. Give the "
+            "counts of gene expression."
+        )
     if not is_gene.all():
         warn(
             DataLossWarning(

@@ -1,20 +1,16 @@
 """Run long work in pieces, through joblib, with a progress bar."""
 
-import os
-import signal
 import threading
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
-from multiprocessing import resource_tracker
 from typing import Any, TypeVar
 
-import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
-from joblib.parallel import LokyBackend, get_active_backend
+from joblib import Parallel, delayed
+from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
@@ -56,10 +52,7 @@ def run_tasks(
     backend = get_active_backend(prefer=prefer)[0]
     streams = backend.supports_return_generator
     parallel = Parallel(n_jobs, prefer=prefer, return_as="generator" if streams else "list")
-    spawns = isinstance(backend, LokyBackend) and effective_n_jobs(n_jobs) > 1
-    run = delayed(_run_in_worker if spawns else _run_task)
-    with _sheltering_workers() if spawns and os.name == "posix" else nullcontext():
-        outputs = parallel(run(function, *task) for task in tasks)
+    outputs = parallel(delayed(_run_task)(function, *task) for task in tasks)
     warned: Counter[tuple[type[Warning], tuple[Any, ...]]] = Counter()
     for done, (result, held) in enumerate(progress(outputs, label, total), 1):
         warned.update(list(dict.fromkeys((type(warning), warning.args) for warning in held)))
@@ -98,18 +91,6 @@ class _SharedLimit:
 one_blas_thread = _SharedLimit()
 
 
-@contextmanager
-def _sheltering_workers() -> Iterator[None]:
-    """Hold Ctrl-C back while workers start. They inherit that, and print no traceback."""
-    # Starting the tracker later would let the signal through again.
-    resource_tracker.ensure_running()
-    previous = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, previous)
-
-
 def _run_task(function: Callable[..., T], *arguments: Any) -> tuple[T, list[Warning]]:
     token = _in_task.set(True)
     try:
@@ -117,13 +98,6 @@ def _run_task(function: Callable[..., T], *arguments: Any) -> tuple[T, list[Warn
             return function(*arguments), held
     finally:
         _in_task.reset(token)
-
-
-def _run_in_worker(function: Callable[..., T], *arguments: Any) -> tuple[T, list[Warning]]:
-    # Once it has freed a block this large, glibc keeps smaller ones for reuse. Until then, as in
-    # a new worker, it maps every temporary afresh. The caller's own process is left alone.
-    np.empty(2**24, dtype=np.uint8)
-    return _run_task(function, *arguments)
 
 
 @cache

@@ -1,6 +1,5 @@
 """The ``skcellmix`` command."""
 
-import signal
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
@@ -20,8 +19,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     def show_warning(message: Warning | str, *_: object, **__: object) -> None:
         relay("warning", message, options.flags)
 
-    # Ending through an exception lets drafts of the output be cleared away.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with warnings.catch_warnings(action="default", category=UserWarning):
             warnings.showwarning = show_warning
@@ -34,6 +31,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         say("skcellmix: interrupted")
         return 130
-    finally:
-        signal.signal(signal.SIGTERM, previous)
     return 0

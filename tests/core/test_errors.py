@@ -15,12 +15,11 @@ def test_an_error_carries_its_parameter_across_processes():
     assert str(InputError("Name the event.", "pos_label")).endswith("(Parameter: pos_label)")
 
 
-def test_lost_data_is_apart_from_remarks_and_points_at_the_caller(tmp_path):
+def test_lost_data_is_apart_from_remarks(tmp_path):
     (tmp_path / "a.csv").write_text("gene,note,length,s\nA,x,100,1\nB,y,200,2\n")
     with pytest.warns(SkcellmixWarning) as caught:
         read_expression(tmp_path / "a.csv")
     assert [warning.category for warning in caught] == [DataLossWarning, RemarkWarning]
-    assert {warning.filename for warning in caught} == {__file__}
 
 
 def test_an_absent_file_is_a_file_not_found_error(tmp_path):

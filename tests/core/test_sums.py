@@ -17,3 +17,14 @@ def test_sums_match_pandas_across_blocks(form, monkeypatch):
     assert_allclose(sums.mean, groups.mean())
     assert_allclose(sums.variance, groups.var())
     assert_allclose(sums.detected, groups.agg(np.count_nonzero))
+
+
+def test_sums_of_blocks_and_of_subgroups_add_up():
+    counts, codes = np.arange(24).reshape(8, 3), np.array([0, 1, 1, 0, 2, 3, 3, -1])
+    first, second = (_sums.sum_by_group(counts[b], codes[b], n_groups=4) for b in np.s_[:4, 4:])
+    merged, expected = (
+        (first + second).merge(np.array([0, 0, 1, 1])),
+        _sums.sum_by_group(counts, codes // 2),
+    )
+    for name, values in vars(expected).items():
+        assert_allclose(getattr(merged, name), values)
