@@ -1,7 +1,8 @@
 """Settle the borders between clusters by giving each a Student distribution, on arrays.
 
 A graph draws ragged borders, and lets a small cluster keep the stragglers of a large one.
-Weighing each cluster by its size and shape returns them.
+Weighing each cluster by its size and shape returns them. No cell leaves its island, which is
+a set of clusters that the graph joins, since no such distribution fits a ring or a crescent.
 """
 
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from scipy import linalg
 
 from ..._core._tasks import one_blas_thread
+from .._sampling import nearest_centre
 
 # A cluster's covariance is blended with this many cells' worth of the clusters' common one.
 PRIOR_CELLS = 1000
@@ -18,6 +20,7 @@ PRIOR_CELLS = 1000
 N_ROUNDS = 8
 # Heavy tails let a large cluster keep its odd cells, which a small broad one would collect.
 FREEDOM = 10
+BEACONS_A_ROUND = 200
 
 
 class Clouds(NamedTuple):
@@ -28,28 +31,53 @@ class Clouds(NamedTuple):
     whiteners: NDArray
     offsets: NDArray
 
-    def predict(self, points: NDArray) -> NDArray:
-        """Return each point's likeliest cluster."""
-        distances = np.empty((len(self.labels), len(points)))
-        for out, centre, whitener in zip(distances, self.centres, self.whiteners, strict=True):
-            white = (points - centre) @ whitener
-            np.einsum("ij,ij->i", white, white, out=out)
+    def likeliest(self, points: NDArray, allowed: NDArray) -> NDArray:
+        """Return each point's likeliest cluster, of those `allowed` (labels × points)."""
+        distances = np.full((len(self.labels), len(points)), np.inf)
+        for out, label, centre, whitener in zip(distances, *self[:3], strict=True):
+            white = (points[allowed[label]] - centre) @ whitener
+            out[allowed[label]] = np.einsum("ij,ij->i", white, white)
         surprise = (FREEDOM + points.shape[1]) / 2 * np.log1p(distances / FREEDOM)
         return self.labels[np.argmax(self.offsets[:, None] - surprise, axis=0)]
 
-    def relabel(self, names: NDArray) -> "Clouds":
-        """Give label i the name ``names[i]``, and drop the clusters whose name is -1."""
-        kept = names[self.labels] >= 0
-        return Clouds(*(part[kept] for part in self._replace(labels=names[self.labels])))
+
+class Borders(NamedTuple):
+    """What labels any cell. Its nearest beacon says which of the clouds it may join."""
+
+    beacons: NDArray
+    allowed: NDArray
+    clouds: Clouds
+
+    def predict(self, points: NDArray) -> NDArray:
+        """Return each point's cluster."""
+        nearest = nearest_centre(points, self.beacons)[0]
+        return self.clouds.likeliest(points, self.allowed[:, nearest])
 
 
 @one_blas_thread()
-def settle_borders(seeds: NDArray, labels: NDArray, points: NDArray) -> Clouds:
-    """Start from `seeds` with their `labels`, then assign `points` and refit, a few times."""
+def settle_borders(seeds: NDArray, labels: NDArray, islands: NDArray, points: NDArray) -> Borders:
+    """Start from `seeds` with their `labels`, then assign `points` and refit, a few times.
+
+    `islands` has the island of each label.
+    """
+    chosen = _choose_beacons(seeds, islands[labels])
+    allowed = islands[:, None] == islands[labels[chosen]]
+    reachable = allowed[:, nearest_centre(points, seeds[chosen])[0]]
     clouds = _fit_clouds(seeds, labels)
     for _ in range(N_ROUNDS - 1):
-        clouds = _fit_clouds(points, clouds.predict(points))
-    return clouds
+        clouds = _fit_clouds(points, clouds.likeliest(points, reachable))
+    used = np.isin(clouds.labels, clouds.likeliest(points, reachable))
+    return Borders(seeds[chosen], allowed, Clouds(*(part[used] for part in clouds)))
+
+
+def _choose_beacons(seeds: NDArray, islands: NDArray) -> NDArray:
+    """Flag a few of the seeds, such that the nearest of them is on every seed's own island."""
+    chosen, lost = np.zeros(len(seeds), dtype=bool), np.arange(len(seeds))
+    while lost.size:
+        chosen[lost[:: -(-len(lost) // BEACONS_A_ROUND)]] = True
+        nearest = nearest_centre(seeds, seeds[chosen])[0]
+        lost = np.flatnonzero((islands[chosen][nearest] != islands) & ~chosen)
+    return chosen
 
 
 def _fit_clouds(points: NDArray, labels: NDArray) -> Clouds:

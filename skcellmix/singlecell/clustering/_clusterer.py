@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.metrics import adjusted_rand_score, silhouette_score
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -19,15 +21,18 @@ from ..._core._tables import Table, TableLike, as_table, dense
 from ..._core._tasks import run_tasks
 from .._sampling import first_twin, sample_widely
 from . import _graph
-from ._communities import cluster_again, find_communities, make_labeller
+from ._borders import Borders, settle_borders
+from ._merging import merge_pieces
 
-# Under resolution="auto": k, and the bounds on a sample for its graph.
-FINE_NEIGHBORS, FINE_CELLS = 10, (8000, 20_000)
+# Under resolution="auto": k, Louvain's resolution, and the bounds on a sample for the graph.
+FINE_NEIGHBORS, FINE_RESOLUTION, FINE_CELLS = 10, 2.0, (8000, 20_000)
 # At a fixed resolution: k, and cells × k in the graph, which makes about a million edges.
 PLAIN_NEIGHBORS, PLAIN_LINKS = 30, 300_000
 # Borders are settled on this many cells besides the graph's.
 BORDER_CELLS = 50_000
-SILHOUETTE_CELLS = 5000
+# Beyond this many coordinates, a covariance for each cluster costs too much.
+BORDER_COORDINATES = 200
+VOTERS, SILHOUETTE_CELLS = 10, 5000
 
 
 class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
@@ -36,8 +41,8 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
     Two cells that share s of their k nearest neighbours are joined, with weight s / (2k − s).
     By default the graph is cut finely, so that rare types come apart; pieces of one type are
     merged again; and every cell goes to the cluster whose size and shape make it likeliest.
-    A cell outside the graph, or with no edge in it, takes the label that `predict` gives it.
-    The order of the rows does not matter.
+    Neither step joins what the graph keeps apart. A cell outside the graph, or with no edge in
+    it, takes the label that `predict` gives it. The order of the rows does not matter.
 
     Parameters
     ----------
@@ -76,6 +81,11 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
         Under about 0.75, a cluster is an arbitrary cut. NaN without resamples.
     n_neighbors_ : int
         The k that was used.
+
+    See Also
+    --------
+    make_clustering_pipeline : From raw counts to clusters.
+    find_subclusters : A second, finer level.
 
     References
     ----------
@@ -136,23 +146,19 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
         n, rng = len(points), check_random_state(self.random_state)
         distinct = self._order_cells(points)
         members = self._choose_members(points, distinct, rng)
-        graph, communities = find_communities(
-            points[members], *self._settings(self.n_neighbors_, rng)
-        )
         others = distinct[:: -(-len(distinct) // BORDER_CELLS)]
         others = others[~np.isin(others, members)]
-        self._labeller = make_labeller(
-            points[members], communities, points[others], self.n_neighbors_, self.resolution
+        graph, self._labeller = _partition(
+            points[members], points[others], *self._settings(self.n_neighbors_, rng)
         )
-        labels = self._predict(points)
-        sizes = np.bincount(labels, minlength=communities.max() + 1)
-        numbers = np.where(sizes > 0, np.argsort(np.argsort(-sizes, kind="stable")), -1)
-        self.labels_, self._labeller = numbers[labels], self._labeller.relabel(numbers)
+        labels = self._label(points)
+        self._numbers = np.argsort(np.argsort(-np.bincount(labels), kind="stable"))
+        self.labels_ = self._numbers[labels]
         edges = graph.tocoo()
         self.graph_ = sparse.csr_array(
             (edges.data, (members[edges.row], members[edges.col])), shape=(n, n)
         )
-        self.modularity_ = _graph.modularity(self.graph_, self.labels_)
+        self.modularity_ = _graph.modularity(_graph.sum_links(self.graph_, self.labels_))
         self.stability_ = self._stability(points[members], self.labels_[members], rng)
         return self
 
@@ -172,7 +178,7 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
         ndarray of shape (n_cells,)
         """
         check_is_fitted(self)
-        return self._predict(self._check(as_table(X, names_first=True), reset=False))
+        return self._numbers[self._label(self._check(as_table(X, names_first=True), reset=False))]
 
     def score(self, X: TableLike, y: ArrayLike | None = None) -> float:
         """Score the labels that `predict` gives.
@@ -193,7 +199,7 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
         check_is_fitted(self)
         table = as_table(X, names_first=True)
         points = self._check(table, reset=False)
-        labels = self._predict(points)
+        labels = self._label(points)
         if y is not None:
             return adjusted_rand_score(align_labels(y, table, "y"), labels)
         rows = np.random.default_rng(0).permutation(len(labels))[:SILHOUETTE_CELLS]
@@ -248,7 +254,7 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
     def _settings(self, k: int, rng: np.random.RandomState) -> tuple[int, float | str, float, int]:
         return k, self.resolution, self.max_similarity, rng.randint(2**31 - 1)
 
-    def _predict(self, points: NDArray) -> NDArray:
+    def _label(self, points: NDArray) -> NDArray:
         blocks = row_blocks(len(points), 8192)
         tasks = ((points[block],) for block in blocks)
         parts = run_tasks(
@@ -269,7 +275,9 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
         k = min(max(round(0.8 * self.n_neighbors_), 1), size - 1)
         samples = [rng.permutation(len(points))[:size] for _ in range(self.n_resamples)]
         tasks = [(points[rows], *self._settings(k, rng)) for rows in samples]
-        results = run_tasks(cluster_again, tasks, len(tasks), label="Resamples", n_jobs=self.n_jobs)
+        results = run_tasks(
+            _cluster_again, tasks, len(tasks), label="Resamples", n_jobs=self.n_jobs
+        )
         overlaps = [
             _graph.best_overlaps(labels[rows], again, n_clusters)
             for rows, again in zip(samples, results, strict=True)
@@ -280,3 +288,34 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _partition(
+    members: NDArray, others: NDArray, k: int, resolution: float | str, similarity: float, seed: int
+) -> tuple[sparse.csr_array, Borders | KNeighborsClassifier]:
+    """Return the graph of the `members`, and what gives any cell one of its communities."""
+    neighbors = NearestNeighbors(n_neighbors=k).fit(members).kneighbors(return_distance=False)
+    if fine := isinstance(resolution, str):
+        graph = _graph.jaccard_graph(np.c_[np.arange(len(members)), neighbors], least=2)
+    else:
+        graph = _graph.jaccard_graph(neighbors)
+    # Cells without an edge are labelled as new ones. If none has an edge, all are one cluster.
+    linked = (np.diff(graph.indptr) > 0) | (not graph.nnz)
+    seeds, among = members[linked], graph[linked][:, linked]
+    labels = _graph.louvain(among, FINE_RESOLUTION if fine else float(resolution), seed)
+    labels = labels[first_twin(seeds)] * bool(graph.nnz)
+    if fine:
+        labels = np.unique(labels, return_inverse=True)[1]
+        labels = merge_pieces(seeds, labels, _graph.sum_links(among, labels), similarity)[labels]
+    if fine and members.shape[1] <= BORDER_COORDINATES:
+        islands = connected_components(_graph.are_joined(_graph.sum_links(among, labels)))[1]
+        return graph, settle_borders(seeds, labels, islands, np.r_[members, others])
+    voters = KNeighborsClassifier(min(VOTERS, k, len(seeds)), weights="distance")
+    return graph, voters.fit(seeds, labels)
+
+
+def _cluster_again(
+    points: NDArray, k: int, resolution: float | str, similarity: float, seed: int
+) -> NDArray:
+    """Return a label for every cell of a resample."""
+    return _partition(points, points[:0], k, resolution, similarity, seed)[1].predict(points)

@@ -10,6 +10,8 @@ from scipy import sparse
 
 # igraph draws from one generator for the whole process, and takes no seed.
 _IGRAPH_LOCK = threading.Lock()
+# The edges of one cell in 200, such as a doublet, do not join its group to another.
+STRAY_SHARE = 0.005
 
 
 def jaccard_graph(neighbors: NDArray, least: int = 1) -> sparse.csr_array:
@@ -45,25 +47,23 @@ def louvain(graph: sparse.csr_array, resolution: float, seed: int) -> NDArray:
     return np.array(communities.membership)
 
 
-def modularity(graph: sparse.csr_array, labels: NDArray) -> float:
+def sum_links(graph: sparse.csr_array, labels: NDArray) -> NDArray:
+    """Return the weight of the edges between each two groups of cells, and within each."""
+    edges, size = graph.tocoo(), labels.max() + 1
+    ends = labels[edges.row], labels[edges.col]
+    return sparse.coo_array((edges.data, ends), shape=(size, size)).toarray()
+
+
+def are_joined(links: NDArray) -> NDArray:
+    """Flag the pairs of groups that have more between them than a few stray edges."""
+    weights = links.sum(axis=1)
+    return links > STRAY_SHARE * np.minimum.outer(weights, weights)
+
+
+def modularity(links: NDArray) -> float:
     """Return Newman's modularity, at resolution 1, or 0 for a graph without edges."""
-    if not graph.nnz:
-        return 0.0
-    own = np.repeat(labels, np.diff(graph.indptr))
-    shares = graph.data / graph.data.sum()
-    inside = shares[own == labels[graph.indices]].sum()
-    return float(inside - np.sum(np.bincount(own, shares) ** 2))
-
-
-def vote(labels: NDArray, distances: NDArray) -> NDArray:
-    """Return each row's commonest label, weighted by inverse distance.
-
-    A neighbour at distance zero decides alone.
-    """
-    weights = 1 / np.maximum(distances.astype(np.float64), 1e-150)
-    rows = np.repeat(np.arange(len(labels)), labels.shape[1])
-    votes = sparse.csr_array((weights.ravel(), (rows, labels.ravel())))
-    return votes.toarray().argmax(axis=1)
+    shares = links / (links.sum() or 1)
+    return float(np.trace(shares) - np.sum(shares.sum(axis=1) ** 2))
 
 
 def best_overlaps(labels: NDArray, other: NDArray, n_clusters: int) -> NDArray:

@@ -3,11 +3,14 @@
 Two pieces are alike if they differ from the average cell in the same way, which is the cosine
 between their centres. So what counts as a type follows the sample: small differences matter
 among interneurons alone, and not within one type of a whole tissue. The number of cells
-hardly enters, so a rare type stays apart and a large one comes together.
+hardly enters, so a rare type stays apart and a large one comes together. However alike two
+pieces look, they stay apart unless the graph joins them.
 """
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ._graph import are_joined
 
 # Pieces of a type that fills the sample lie all around the average cell. Adding this multiple
 # of their variance in one coordinate to the cosine's products makes them alike.
@@ -19,22 +22,28 @@ GAP_COST = 0.2
 NOISE, CHANCE = 0.4, 3.0
 
 
-def merge_pieces(points: NDArray, pieces: NDArray, max_similarity: float) -> NDArray:
-    """Merge the most similar two of the `pieces`, until none exceed `max_similarity`."""
-    labels, points = np.unique(pieces, return_inverse=True)[1], points - points.mean(axis=0)
+def merge_pieces(
+    points: NDArray, pieces: NDArray, links: NDArray, max_similarity: float
+) -> NDArray:
+    """Merge the most similar two joined pieces, until none exceed `max_similarity`.
+
+    `links` is the weight of the edges between each two pieces. Return each piece's cluster.
+    """
+    points, links = points - points.mean(axis=0), links.copy()
     # A row for each piece: its size, its summed squares, and its summed cells.
-    sums = np.zeros((labels.max() + 1, 2 + points.shape[1]))
-    np.add.at(sums, labels, np.c_[np.ones(len(points)), np.sum(points**2, axis=1), points])
+    sums = np.zeros((len(links), 2 + points.shape[1]))
+    np.add.at(sums, pieces, np.c_[np.ones(len(points)), np.sum(points**2, axis=1), points])
     owner = np.arange(len(sums))
-    excess = np.array([_excess(sums, a, max_similarity) for a in range(len(sums))])
-    while excess.max() > 0:
-        a, b = divmod(int(excess.argmax()), len(sums))
+    excess = np.array([_excess(sums, a, max_similarity) for a in owner])
+    while (allowed := excess * are_joined(links)).max() > 0:
+        a, b = divmod(int(allowed.argmax()), len(sums))
         sums[a] += sums[b]
+        links[a] += links[b]
+        links[:, a] += links[:, b]
+        links[b] = links[:, b] = 0
         owner[owner == b] = a
-        gone = owner != np.arange(len(sums))
-        excess[b] = excess[:, b] = -np.inf
-        excess[a] = excess[:, a] = np.where(gone, -np.inf, _excess(sums, a, max_similarity))
-    return owner[labels]
+        excess[a] = excess[:, a] = _excess(sums, a, max_similarity)
+    return owner
 
 
 def _excess(sums: NDArray, a: int, max_similarity: float) -> NDArray:
@@ -50,5 +59,5 @@ def _excess(sums: NDArray, a: int, max_similarity: float) -> NDArray:
     excess = np.maximum(
         cosine - GAP_COST * np.sqrt(squared) - max_similarity, NOISE - np.sqrt(beyond_chance)
     )
-    excess[a] = -np.inf
+    excess[a] = 0
     return excess

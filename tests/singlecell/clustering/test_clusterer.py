@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.datasets import load_iris, make_blobs
-from sklearn.metrics import adjusted_rand_score
+from sklearn.datasets import load_iris, make_blobs, make_circles, make_moons
+from sklearn.metrics import adjusted_rand_score, homogeneity_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import normalize, scale
 
@@ -163,3 +163,27 @@ def test_stability_tells_real_clusters_from_arbitrary_cuts(blobs):
     )
     assert real.min() > 0.95
     assert np.median(cut) < 0.75
+
+
+@pytest.mark.parametrize("max_cells", [None, 600])
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        make_circles(1500, factor=0.5, noise=0.04, random_state=0),
+        make_moons(1500, noise=0.06, random_state=0),
+    ],
+    ids=["rings", "moons"],
+)
+def test_no_cluster_spans_what_the_graph_keeps_apart(shapes, max_cells):
+    X, y = shapes
+    model = JaccardLouvainClusterer(max_cells=max_cells, random_state=0).fit(X[:1200])
+    assert homogeneity_score(y[:1200], model.labels_) == pytest.approx(1)
+    assert homogeneity_score(y, model.predict(X)) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("n_coordinates", [2, 10])
+@pytest.mark.parametrize("places", [range(0, 90, 15), [0, 8, 200], [0, 8, 16, 500, 508]], ids=str)
+def test_parted_blobs_in_a_line_stay_apart(places, n_coordinates):
+    centres = np.outer(places, np.eye(n_coordinates)[0])
+    X, y = make_blobs(200 * len(places), centers=centres, random_state=0)
+    assert adjusted_rand_score(y, JaccardLouvainClusterer(random_state=0).fit_predict(X)) == 1
