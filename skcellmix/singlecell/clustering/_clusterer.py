@@ -275,9 +275,7 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
         k = min(max(round(0.8 * self.n_neighbors_), 1), size - 1)
         samples = [rng.permutation(len(points))[:size] for _ in range(self.n_resamples)]
         tasks = [(points[rows], *self._settings(k, rng)) for rows in samples]
-        results = run_tasks(
-            _cluster_again, tasks, len(tasks), label="Resamples", n_jobs=self.n_jobs
-        )
+        results = run_tasks(_recluster, tasks, len(tasks), label="Resamples", n_jobs=self.n_jobs)
         overlaps = [
             _graph.best_overlaps(labels[rows], again, n_clusters)
             for rows, again in zip(samples, results, strict=True)
@@ -314,7 +312,7 @@ def _partition(
     return graph, voters.fit(seeds, labels)
 
 
-def _cluster_again(
+def _recluster(
     points: NDArray, k: int, resolution: float | str, similarity: float, seed: int
 ) -> NDArray:
     """Return a label for every cell of a resample."""

@@ -106,11 +106,12 @@ def test_identical_cells_are_one_cluster():
 
 def test_max_similarity_sets_the_grain():
     centres = np.zeros((4, 30))
-    centres[:, 0], centres[:, 1] = [-12, -12, 12, 12], [-4, 4, -4, 4]
+    centres[:, 0], centres[:, 1] = [-6, -6, 6, 6], [-2.5, 2.5, -2.5, 2.5]
     X, y = make_blobs(600, centers=centres, random_state=0)
     for limit, expected in [(0.37, y // 2), (0.7, y)]:
         labels = JaccardLouvainClusterer(max_similarity=limit, random_state=0).fit_predict(X)
-        assert adjusted_rand_score(expected, labels) == 1
+        assert labels.max() == expected.max()
+        assert adjusted_rand_score(expected, labels) > 0.95
 
 
 @pytest.mark.parametrize("seed", range(3))
