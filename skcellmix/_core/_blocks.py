@@ -1,5 +1,7 @@
 """Go through a large matrix a block of rows at a time."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -13,7 +15,7 @@ def row_blocks(n_rows: int, size: int) -> list[slice]:
     return [slice(i, min(i + size, n_rows)) for i in range(0, n_rows, size)]
 
 
-def take_rows(counts: Matrix, block: slice) -> Matrix:
+def take_rows(counts: Any, block: slice) -> Any:
     """Return ``counts[block]``, which must not be written to.
 
     For CSR this spares the scan of columns and the copy that SciPy makes.

@@ -1,6 +1,7 @@
 """Check that a table of cells × genes holds raw counts. It may be sparse and very large."""
 
 import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -46,7 +47,7 @@ def check_counts(counts: Matrix, table: Table) -> Matrix:
     return counts
 
 
-def is_fractional(counts: Matrix) -> bool:
+def is_fractional(counts: Any) -> bool:
     """Say whether the first thousand cells hold anything but whole numbers."""
     head = counts[:1000]
     values = head.data if isinstance(head, sparse.csr_array) else head

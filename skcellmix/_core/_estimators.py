@@ -1,6 +1,6 @@
 """Where the table adapter meets scikit-learn's conventions for estimators."""
 
-from typing import Any
+from typing import Any, no_type_check
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from ._alignment import in_another_order
 from ._errors import InputError, RemarkWarning, warn
-from ._tables import Matrix, Table, TableLike, row_names
+from ._tables import Matrix, Table, TableLike, made_unique, row_names
 
 
 def validate(estimator: BaseEstimator, table: Table, *, reset: bool, **options: Any) -> Matrix:
@@ -28,14 +28,6 @@ def check_columns(estimator: BaseEstimator, table: Table, *, reset: bool) -> Non
     if table.has_column_names:
         header = pd.DataFrame(header, columns=made_unique(table.columns))
     validate_data(estimator, header, reset=reset, skip_check_array=True)
-
-
-def made_unique(names: pd.Index) -> pd.Index:
-    """Number repeated names, as AnnData does. scikit-learn refuses repeats."""
-    if names.is_unique:
-        return names
-    turns = pd.Series(names).groupby(names, dropna=False).cumcount()
-    return pd.Index([f"{n}-{t}" if t else str(n) for n, t in zip(names, turns, strict=True)])
 
 
 def check_input_features(estimator: BaseEstimator, input_features: ArrayLike | None) -> NDArray:
@@ -56,6 +48,7 @@ class TableTransformerMixin(TransformerMixin):
         """Return `X` itself, which scikit-learn puts in the container of ``set_output``."""
         return X
 
+    @no_type_check  # An estimator's own names the parameters of its fit.
     def fit_transform(self, X: TableLike, y: object = None, **params: Any) -> TableLike:
         """Fit to `X`, and transform it.
 

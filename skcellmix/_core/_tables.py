@@ -151,6 +151,14 @@ def gene_features(kinds: Iterable[str]) -> NDArray:
     return is_gene
 
 
+def made_unique(names: pd.Index) -> pd.Index:
+    """Number repeated names, as AnnData does. scikit-learn refuses repeats."""
+    if names.is_unique:
+        return names
+    turns = pd.Series(names).groupby(names, dropna=False).cumcount()
+    return pd.Index([f"{n}-{t}" if t else str(n) for n, t in zip(names, turns, strict=True)])
+
+
 def dense(values: Matrix) -> NDArray:
     """Return a matrix as an array."""
     return values.toarray() if isinstance(values, sparse.csr_array) else values

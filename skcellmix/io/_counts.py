@@ -1,25 +1,37 @@
 """Single-cell counts from AnnData, 10x Genomics or a table."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from .._core._counts import has_genes_in_rows
 from .._core._errors import InputError, listing
-from .._core._parameters import check_flags, find_name
-from .._core._tables import gene_features
-from ._cell_files import read_10x_folder, read_10x_h5, read_h5ad
+from .._core._parameters import check_flags, find_name, import_extra
+from .._core._tables import gene_features, made_unique
+from .._core._tasks import progress
+from ._cell_ranger import read_10x_folder, read_10x_h5
 from ._gene_table import GeneTable
+from ._h5ad import Rows, open_h5ad
+from ._store import CellStore, Part, join, name_samples
 from ._table import TableFile
 
-MAX_BYTES = 2**34
+if TYPE_CHECKING:
+    from anndata import AnnData
 
-_BARCODE = r"[ACGT]{12}|(?i:^cell[ _.-]?\d)"
-_GENE = r"^ENS[A-Z]*G\d|(?i:^(?:ACTB|GAPDH|B2M|MALAT1|RP[LS]\d+A?)$)"
+File: TypeAlias = str | PathLike[str]
+Files: TypeAlias = File | Sequence[File] | Mapping[str, File]
+
+MAX_BYTES = 2**34
+# The columns of ``var`` in which CELLxGENE, scanpy and others keep each kind of name.
+_SYMBOLS = ("feature_name", "gene_symbols", "gene_symbol")
+_IDS = ("gene_ids", "gene_id", "feature_id", "ensembl_id")
 
 
 @dataclass(frozen=True)
@@ -27,6 +39,17 @@ class Counts:
     """Sparse counts with their names. The fields are named as in AnnData.
 
     Every estimator and function that takes a table of cells takes it whole.
+    ``counts[cells]`` and ``counts[cells, genes]`` take a part, by a mask, by positions or
+    by names.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from scipy import sparse
+    >>> X = sparse.csr_array([[1, 0], [0, 2], [3, 4]])
+    >>> counts = Counts(X, pd.DataFrame(index=["a", "b", "c"]), pd.Index(["CD3E", "HBB"]))
+    >>> counts[[True, False, True], ["HBB"]].shape
+    (2, 1)
     """
 
     X: sparse.csr_array
@@ -41,9 +64,36 @@ class Counts:
         """The cells."""
         return self.obs.index
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of cells and of genes."""
+        return self.X.shape
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> Self:
+        cells, genes = key if isinstance(key, tuple) else (key, ...)
+        rows = _positions(cells, self.obs_names, "cell")
+        if genes is ...:
+            return type(self)(self.X[rows], self.obs.iloc[rows], self.var_names)
+        columns = _positions(genes, self.var_names, "gene")
+        return type(self)(self.X[rows][:, columns], self.obs.iloc[rows], self.var_names[columns])
+
+    def to_anndata(self) -> "AnnData":
+        """Copy the counts for scanpy, with repeated gene names numbered.
+
+        Returns
+        -------
+        AnnData
+        """
+        genes = pd.DataFrame(index=made_unique(self.var_names))
+        matrix = sparse.csr_matrix(self.X, copy=True)
+        return import_extra("anndata").AnnData(matrix, self.obs.copy(), genes)
+
 
 def read_counts(
-    path: str | PathLike[str],
+    path: Files,
     *,
     layer: str | None = None,
     cells_in_rows: bool | None = None,
@@ -54,72 +104,137 @@ def read_counts(
     sep: str | None = None,
     header: int | str | None = "auto",
 ) -> Counts:
-    """Read single-cell counts as a sparse matrix of cells × genes.
+    """Read the single-cell counts of one or several samples, as cells × genes.
 
     Antibody and guide counts are left out, with a warning.
 
     Parameters
     ----------
-    path : path
+    path : path, list of paths, or mapping of names to paths
         An ``.h5ad`` file, Cell Ranger's ``.h5`` file or its folder with ``matrix.mtx``,
-        or a table with **genes in rows** and a column for each cell.
+        or a table with **genes in rows** and a column for each cell. Several are joined on
+        the genes that all have, and ``obs["sample"]`` names each cell's file. If barcodes
+        repeat, every cell is named ``sample_barcode``.
     layer : str, optional
         The ``.h5ad`` layer to read, or "X" or "raw". By default that is the layer
         "counts" if there is one, "raw" if only that holds whole numbers, and otherwise X.
     cells_in_rows : bool, optional
-        Which way round a table is. By default its rows are genes, and it is an error
-        if the names say otherwise.
+        Which way round a table or an ``.h5ad`` file is. By default a table has genes in rows
+        and the other has cells, and it is an error if the names say otherwise.
     gene_column : str, optional
-        The column that names the genes: of a table, or of an ``.h5ad`` file's ``var``,
-        where "id" is its index. By default symbols are preferred to Ensembl ids.
+        The column that names the genes: of a table, or of an ``.h5ad`` file's ``var``.
+        "id" gives Ensembl ids, and by default symbols are preferred.
     encoding, decimal, sheet, sep, header
         For a table, as in :func:`read_expression`.
 
     Returns
     -------
     Counts
+
+    See Also
+    --------
+    skcellmix.check_cells : Finds the empty droplets and dying cells among them.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from tempfile import mkdtemp
+    >>> folder = Path(mkdtemp())
+    >>> _ = (folder / "left.csv").write_text("gene,c1,c2\\nCD3E,1,0\\nHBB,0,7\\n")
+    >>> _ = (folder / "right.csv").write_text("gene,c1\\nHBB,2\\nCD3E,5\\n")
+    >>> read_counts([folder / "left.csv", folder / "right.csv"]).obs_names.tolist()
+    ['left_c1', 'left_c2', 'right_c1']
     """
-    path = Path(path).expanduser()
-    kind = path.suffix.lower()
-    if layer is not None and kind != ".h5ad":
-        raise InputError(f"{path} has no layers: only .h5ad files do. Leave it out.", "layer")
-    if not (kind in (".h5ad", ".h5") or path.is_dir()):
-        file = TableFile(
-            path,
-            encoding=encoding,
-            decimal=decimal,
-            sheet=sheet,
-            sep=sep,
-            header=header,
-            limit=MAX_BYTES,
-        )
-        return _read_table(GeneTable(file, gene_column), cells_in_rows)
-    if kind == ".h5ad":
-        matrix, obs, var = read_h5ad(path, layer)
-    else:
-        matrix, obs, var = read_10x_folder(path) if path.is_dir() else read_10x_h5(path)
-    if "feature_types" in var and not (kept := gene_features(var["feature_types"])).all():
-        matrix, var = matrix[:, kept], var[kept]
-    column = gene_column or ("feature_name" if "feature_name" in var else "id")
-    var = var.assign(id=var.index)
-    genes = var[find_name(column, var.columns, "column of genes named", "gene_column")]
-    return Counts(matrix, obs, pd.Index(genes.tolist()))
+    text = {"encoding": encoding, "decimal": decimal, "sheet": sheet, "sep": sep, "header": header}
+    store = open_counts(path, layer, cells_in_rows, gene_column, **text)
+    return Counts(store.read(), store.obs, store.var_names)
 
 
-def _read_table(table: GeneTable, cells_in_rows: bool | None) -> Counts:
-    if cells_in_rows is None:
-        _check_orientation(table)
-    else:
+def open_counts(
+    path: Files,
+    layer: str | None = None,
+    cells_in_rows: bool | None = None,
+    gene_column: str | None = None,
+    **text: Any,
+) -> CellStore:
+    """Do as `read_counts`, but leave on the disk what can be read later in blocks."""
+    if cells_in_rows is not None:
         check_flags(cells_in_rows=cells_in_rows)
-    names, blocks = [], []
+    files = sample_files(path)
+    if layer is not None and not any(file.suffix.lower() == ".h5ad" for file in files.values()):
+        first = next(iter(files.values()))
+        raise InputError(f"{first} has no layers: only .h5ad files do. Leave it out.", "layer")
+    samples = {
+        name: _open(file, layer, cells_in_rows, gene_column, text)
+        for name, file in progress(files.items(), "Samples", len(files))
+    }
+    return next(iter(samples.values())) if isinstance(path, str | PathLike) else join(samples)
+
+
+def sample_files(path: Files) -> dict[str, Path]:
+    """Return the files by the names of their samples."""
+    paths = [path] if isinstance(path, str | PathLike) else path
+    if isinstance(paths, Mapping):
+        files = {name: Path(file).expanduser() for name, file in paths.items()}
+    else:
+        files = name_samples([Path(file).expanduser() for file in paths])
+    if not files:
+        raise InputError("No file of counts is given. Check the pattern that lists them.")
+    return files
+
+
+def _open(
+    path: Path,
+    layer: str | None,
+    cells_in_rows: bool | None,
+    gene_column: str | None,
+    text: dict[str, Any],
+) -> CellStore:
+    matrix: Rows
+    kind, turned = path.suffix.lower(), False
+    if kind == ".h5ad":
+        (matrix, obs, var), turned = open_h5ad(path, layer), cells_in_rows is False
+    elif kind == ".h5":
+        matrix, obs, var = read_10x_h5(path)
+    elif path.is_dir() or path.name.removesuffix(".gz").endswith("matrix.mtx"):
+        matrix, obs, var = read_10x_folder(path)
+    else:
+        matrix, obs, var = _read_table(TableFile(path, limit=MAX_BYTES, **text), gene_column)
+        turned, gene_column = bool(cells_in_rows), None
+    if turned:
+        matrix, obs, var = matrix[:].T.tocsr(), var, obs
+    if cells_in_rows is None and has_genes_in_rows(obs.index, var.index):
+        found = "genes in rows" if kind == ".h5ad" else "cells in rows"
+        raise InputError(
+            f"{path} seems to have {found}: its cells would be {listing(obs.index[:2])}, and "
+            f"its genes {listing(var.index[:2])}. State which way round it is, or transpose it.",
+            "cells_in_rows",
+        )
+    columns = np.arange(len(var))
+    if "feature_types" in var:
+        columns = columns[gene_features(var["feature_types"])]
+    return CellStore([Part(matrix, columns)], obs, _gene_names(var, gene_column)[columns])
+
+
+def _gene_names(var: pd.DataFrame, gene_column: str | None) -> pd.Index:
+    """Return the names of the kind that is asked for. The index stands in for any gap."""
+    if gene_column is not None:
+        gene_column = find_name(gene_column, ["id", *var], "column of genes named", "gene_column")
+    wanted = {None: _SYMBOLS, "id": ("id", *_IDS)}.get(gene_column, (gene_column,))
+    names = next((var[column] for column in wanted if column in var), var.index)
+    return pd.Index(np.where(pd.isna(names), var.index, names).tolist())
+
+
+def _read_table(
+    file: TableFile, names_column: str | None
+) -> tuple[Rows, pd.DataFrame, pd.DataFrame]:
+    """Return the transposed table, the names of its columns and those of its rows."""
+    table, names, blocks = GeneTable(file, names_column), [], []
     for chunk in table:
         names += chunk.names
         blocks.append(_transposed(chunk.values))
-    matrix = sparse.hstack(blocks, format="csr")
-    blocks.clear()
-    if cells_in_rows:
-        return Counts(matrix.T.tocsr(), pd.DataFrame(index=names), pd.Index(table.samples))
-    return Counts(matrix, pd.DataFrame(index=table.samples), pd.Index(names))
+    rows = pd.DataFrame(index=pd.Index(names, name=file.header[table.names] or None))
+    return sparse.hstack(blocks, format="csr"), pd.DataFrame(index=table.samples), rows
 
 
 def _transposed(values: NDArray) -> sparse.csr_array:
@@ -134,13 +249,14 @@ def _transposed(values: NDArray) -> sparse.csr_array:
     return sparse.csr_array((columns.take(found), rows, starts.astype(np.int32)), columns.shape)
 
 
-def _check_orientation(table: GeneTable) -> None:
-    rows, columns = pd.Index(table.first_rows[table.names]), pd.Index(table.samples)
-    barcodes = [names.str.contains(_BARCODE).mean() > 0.5 for names in (rows, columns)]
-    genes = [names.str.contains(_GENE).sum() >= 3 for names in (rows, columns)]
-    if barcodes == [True, False] or genes == [False, True]:
-        raise InputError(
-            f"{table.path} seems to have cells in rows ({listing(rows[:2])}) and genes in "
-            f"columns ({listing(columns[:2])}). State that it does, or transpose it.",
-            "cells_in_rows",
-        )
+def _positions(key: Any, names: pd.Index, kind: str) -> NDArray:
+    """Find a slice, a mask, positions or names among `names`. A Series' mask pairs by name."""
+    places = pd.Series(np.arange(len(names)), names)
+    if isinstance(key, slice):
+        return places[key].to_numpy()
+    wanted = np.atleast_1d(key)
+    if wanted.dtype.kind in "iu":
+        return places.to_numpy()[wanted]
+    if wanted.dtype.kind != "b" and len(absent := pd.Index(wanted).difference(names)):
+        raise InputError(f"There is no {kind} {listing(absent)}. Check the names.")
+    return places.loc[key if isinstance(key, pd.Series) else wanted].to_numpy()

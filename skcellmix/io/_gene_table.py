@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice, zip_longest
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -18,9 +18,10 @@ from ._layouts import PLAIN
 from ._table import TableFile
 
 _LENGTH = re.compile(
-    r"(?:(?:gene|exon|exonic|transcript|tx|eff|effective)[ _.]?)?length(?:.?bp.?)?"
+    r"(?:(?:gene|exon|exonic|transcript|tx|cds|eff|effective|union|bp|base.?pairs?)[ _.]?)*"
+    r"(?:length|len)(?:.?bp.?)?"
 )
-_ENTREZ = re.compile(r"entrez(?:[ _.]?gene)?(?:[ _.]?id)?")
+_ENTREZ = re.compile(r"entrez(?:[ _.]?gene)?|(?:(?:entrez|ncbi|hgnc|gene)[ _.]?)*id")
 _CHROMOSOME = re.compile(r"chr|chrom|chromosome(?:[ _]name)?|seqnames?")
 _POSITION = re.compile(r"(?:start|end|stop)(?:[ _]position)?|strand|width")
 _ALIAS = re.compile(r"description|.*symbols?|.*gene[ _.]?(?:name|id)|name|ensembl.*|hgnc")
@@ -119,7 +120,7 @@ class GeneTable:
         places = named(_CHROMOSOME) and named(_CHROMOSOME) + named(_POSITION)
         roles = {
             "length": [] if layout.sample else named(_LENGTH),
-            "id": named(_ENTREZ),
+            "id": [i for i in named(_ENTREZ) if i not in self.words],
             "alias": [i for i in named(_ALIAS) if i in self.words or header[i] == "description"],
         }
         described = {*places, *(position for found in roles.values() for position in found)}
@@ -159,15 +160,13 @@ class GeneTable:
 
     def _parsed(self) -> Iterator[pd.DataFrame]:
         """Yield the chunks, settling the decimal mark at the first number that has one."""
-        file, everything = self.file, range(len(self.file.header))
+        file = self.file
         columns = (self.first_rows[position] for position in self.positions)
         file.decimal = file.decimal or find_decimal(columns, file.sep)[0]
-        text = set(everything) - set(self.positions)
-        for n_done, chunk in enumerate(file.chunks(text, file.decimal or _NO_MARK)):
-            if not file.decimal and self._unparsed(chunk):
-                mark = file.decimal_mark(cells[self.positions] for cells in file.chunks(everything))
-                yield from islice(file.chunks(text, mark), n_done, None)
-                return
+        text = set(range(len(file.header))) - set(self.positions)
+        for chunk in file.chunks(text, file.decimal or _NO_MARK):
+            if not file.decimal and (unparsed := self._unparsed(chunk)):
+                file.decimal_mark([chunk[unparsed].fillna("").astype(str)])
             yield chunk
 
     def _unparsed(self, chunk: pd.DataFrame) -> list[int]:

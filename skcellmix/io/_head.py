@@ -15,19 +15,12 @@ from typing import NamedTuple, NoReturn, TextIO
 from .._core._errors import DataLossWarning, InputError, listing, warn
 from .._core._parameters import check_choice, check_number
 from .._core._spelling import is_missing, is_number
-from ._dialect import (
-    find_header,
-    find_separator,
-    holds_values,
-    is_comment,
-    lead,
-    length,
-)
+from ._dialect import find_header, find_separator, holds_values, is_comment, lead, length
 from ._layouts import layout_from_above, layout_from_header
 from ._text import check_file, open_text
 from ._workbook import sheet_as_text
 
-MAX_BYTES = 2**30
+MAX_BYTES = 2**29
 # The look at the first lines ends at the most rows, or past the fewest at this many characters.
 FEWEST_ROWS, MOST_ROWS, LOOK_CHARACTERS = 30, 200, 50_000
 LONGEST_PREAMBLE = 1000
@@ -115,21 +108,23 @@ class TableHead:
 
     def _split(self, header: int | str | None, names: Sequence[str] | None) -> None:
         """Set the header and the layout, and keep only the body in `rows`."""
-        cells = [row.cells for row in self.rows]
-        known = layout_from_above(cells)
-        start = header if isinstance(header, int) else known[1] if known else find_header(cells)
+        known = layout_from_above([row.cells for row in self.rows])
         self.announced = known[2] if known else {}
+        if n_skipped := self.announced.get("skip", 0):
+            self._look(self.sep, n_skipped)
+        cells = [row.cells for row in self.rows]
+        start = header if isinstance(header, int) else known[1] if known else find_header(cells)
         top = self.rows[min(start, len(cells) - 1)]
         self.layout = known[0] if known else layout_from_header(top.cells[lead(top.cells) :])
         self.is_header_stated = header != "auto" or known is not None
         if not self.is_header_stated and holds_values(top.cells):
             self.refuse_header(top.cells)
-        body = self.rows[start + (header is not None) + self.announced.get("skip", 0) :]
+        body = self.rows[start + (header is not None) + n_skipped :]
         self.rows = self._without_units(
             [r for r in body if not is_comment(r.cells, len(top.cells))]
         )
-        if not self.rows:
-            raise InputError(f"{self.path} has no rows under its header. Check that it is whole.")
+        if not self.rows or self.rows[0].cells[0] == self.layout.ending:
+            raise InputError(f"{self.path} has no rows under its header. {self.layout.if_empty}")
 
         cells = [row.cells for row in self.rows]
         width, self._widest = median_high(map(length, cells)), max(len(row.cells) for row in body)

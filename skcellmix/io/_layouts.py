@@ -16,6 +16,7 @@ class Layout(NamedTuple):
     """In a file of one sample, the column to take."""
     ending: str | None = None
     """The first cell of the last line."""
+    if_empty: str = "Check that it is whole."
 
 
 _LENGTHS = r"\w+\t(?:transcript_id\(s\)\t|gene_id\t)?length\teff(?:ective)?_?length\t"
@@ -23,7 +24,10 @@ LAYOUTS = {
     "GCT 1.2": Layout(above=r"#1\.2\t*\n(?P<genes>\d+)\t(?P<samples>\d+).*\n"),
     "GCT 1.3": Layout(above=r"#1\.3\t*\n(?P<genes>\d+)\t(?P<samples>\d+)\t\d+\t(?P<skip>\d+).*\n"),
     "GEO series matrix": Layout(
-        above=r"(?:!.*\n)*!series_matrix_table_begin.*\n", ending="!series_matrix_table_end"
+        above=r"(?:!.*\n)*!series_matrix_table_begin.*\n",
+        ending="!series_matrix_table_end",
+        if_empty="For sequencing, GEO keeps the values in the series' supplementary "
+        "files; give one of those.",
     ),
     "cBioPortal patients": Layout(above=r"#.*\n#.*\n#(?:STRING|NUMBER|BOOLEAN)\b.*\n(?:#.*\n)+"),
     "cBioPortal expression": Layout(header=r"Hugo_Symbol\tEntrez_Gene_Id\t"),

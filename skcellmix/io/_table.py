@@ -9,13 +9,7 @@ import pandas as pd
 
 from .._core._errors import InputError, listing
 from .._core._tasks import progress
-from ._dialect import (
-    filled,
-    find_decimal,
-    is_comment,
-    lead,
-    length,
-)
+from ._dialect import filled, find_decimal, is_comment, lead, length
 from ._head import TableHead, clean_name
 
 # pandas is fastest while a chunk stays in the cache, but pays for each column of each chunk.
@@ -27,12 +21,10 @@ class TableFile(TableHead):
 
     def text(self) -> pd.DataFrame:
         """Return the body as trimmed text, by line number and position of the column."""
-        chunks = list(self.chunks(range(len(self.header))))
+        chunks = list(map(_trimmed, self.chunks(range(len(self.header)))))
         if not chunks:
             self._refuse("no row holds anything")
-        cells = pd.concat(chunks)
-        trimmed = np.frompyfunc(clean_name, 1, 1)(cells.to_numpy(dtype=object))
-        body = pd.DataFrame(trimmed, cells.index, dtype=object)
+        body = pd.concat(chunks)
         # pandas fills up a short row, so only its own line can tell it from a gap.
         if (body.iloc[:, -1] == "").any():
             self.check_widths()
@@ -86,8 +78,7 @@ class TableFile(TableHead):
                 "a thousands separator, and no other number tells. State the mark, '.' or ','.",
                 "decimal",
             )
-        self.decimal = self.decimal or "."
-        return self.decimal
+        return self.decimal or "."
 
     def check_widths(self) -> None:
         """Name the first row of the body that does not have the header's cells."""
@@ -133,6 +124,13 @@ def read_text(path: str | PathLike[str], **options: Any) -> pd.DataFrame:
     """Read a small table as text, by line number. `options` are those of `TableHead`."""
     table = TableFile(path, **options)
     return table.text().set_axis(table.header, axis=1)
+
+
+def _trimmed(chunk: pd.DataFrame) -> pd.DataFrame:
+    """Clean each distinct text once. Equal cells then share it, which spares most memory."""
+    codes, texts = pd.factorize(chunk.to_numpy(dtype=object).ravel())
+    cleaned = np.array(list(map(clean_name, texts)), dtype=object)
+    return pd.DataFrame(cleaned[codes].reshape(chunk.shape), chunk.index, dtype=object)
 
 
 def _is_idle(row: pd.Series, width: int) -> bool:

@@ -1,4 +1,4 @@
-"""Open a text file, plain or gzipped."""
+"""Open files, so that whatever stops their reading names them."""
 
 import gzip
 import io
@@ -32,6 +32,19 @@ def check_size(path: Path, size: int, limit: int) -> None:
             f"{path} holds more than {limit // 2**20:,} MiB uncompressed, the limit for "
             "its format. Split it, or store single cells as .h5ad."
         )
+
+
+@contextmanager
+def naming(path: Path, kind: str) -> Iterator[None]:
+    """Turn a library's failure to read a file of this `kind` into an error that names it."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, EOFError, OSError, KeyError, TypeError, zlib.error) as error:
+        raise InputError(
+            f"{path} is cut short or is not {kind} ({error}). Copy or save it again."
+        ) from error
 
 
 @contextmanager

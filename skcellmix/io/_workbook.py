@@ -4,31 +4,31 @@ import csv
 import io
 import re
 import zlib
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
+from xml.etree import ElementTree
 from zipfile import BadZipFile, ZipFile
 
 from .._core._errors import InputError, listing
 from .._core._parameters import find_name, import_extra
-from ._text import check_size
+from ._text import check_size, naming
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet
 
 MAX_BYTES, MAX_CELLS = 2**30, 30_000_000
 
-_SHEET_FILE = re.compile(r"xl/worksheets/[^/]+\.xml")
-# A program that writes a formula does not compute it. Excel marks an empty result t="str".
-_UNCOMPUTED = re.compile(
-    rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>'
-)
+# A program that writes a formula does not compute it. It leaves the result out (Excel marks
+# one that is empty t="str"), or puts 0 there and asks for the workbook to be calculated.
+_FORMULA = rb'<c r="([A-Z]+\d+)"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v>%s</v>)?</c>'
 
 
 def sheet_as_text(path: Path, sheet: str | None) -> str:
     """Return the named sheet, or the only visible one that holds a table."""
     calamine = import_extra("python_calamine")
     try:
-        uncomputed = _uncomputed_cells(path)
+        with ZipFile(path) as archive:
+            check_size(path, sum(member.file_size for member in archive.infolist()), MAX_BYTES)
         with calamine.CalamineWorkbook.from_path(path) as book:
             visible = calamine.SheetVisibleEnum.Visible
             names = [about.name for about in book.sheets_metadata if about.visible == visible]
@@ -47,13 +47,8 @@ def sheet_as_text(path: Path, sheet: str | None) -> str:
             f"read, from {listing(names)}.",
             "sheet",
         )
+    _check_formulas(path, tables[0].name)
     rows = _cells(path, tables[0])
-    for name, row, column in uncomputed:
-        if row < len(rows) and rows[row][column : column + 1] == [""]:
-            raise InputError(
-                f"{path}: cell {name} holds a formula but not its result. Open the file in "
-                "Excel or LibreOffice, and save it again."
-            )
     text = io.StringIO()
     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(
         [int(cell) if type(cell) is float and cell.is_integer() else cell for cell in row]
@@ -73,17 +68,18 @@ def _cells(path: Path, page: "CalamineSheet") -> list[list[Any]]:
     return rows
 
 
-def _uncomputed_cells(path: Path) -> list[tuple[str, int, int]]:
-    """Return the name, row and column of each formula that has no result."""
-    with ZipFile(path) as archive:
-        check_size(path, sum(member.file_size for member in archive.infolist()), MAX_BYTES)
-        pages = map(archive.read, filter(_SHEET_FILE.fullmatch, archive.namelist()))
-        found = [cell for xml in pages if b"</f>" in xml for cell in _UNCOMPUTED.findall(xml)]
-    return [
-        (
-            (letters + row).decode(),
-            int(row) - 1,
-            sum((letter - 64) * 26**place for place, letter in enumerate(letters[::-1])) - 1,
+def _check_formulas(path: Path, sheet: str) -> None:
+    """Refuse a formula without its result, which calamine would read as empty or as 0."""
+    with naming(path, "a workbook"), ZipFile(path) as archive:
+        book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+        entry = next(e for e in book.iterfind(".//{*}sheet") if e.get("name") == sheet)
+        link = next(value for name, value in entry.items() if name.endswith("}id"))
+        target = next(e.attrib["Target"] for e in links if e.get("Id") == link)
+        xml = archive.read(PurePosixPath("/xl", target).as_posix()[1:])
+    is_stale = any(e.get("fullCalcOnLoad") in ("1", "true") for e in book)
+    if b"</f>" in xml and (found := re.search(_FORMULA % (b"0?" if is_stale else b""), xml)):
+        raise InputError(
+            f"{path}: cell {found[1].decode()} holds a formula but not its result. Open the "
+            "file in Excel or LibreOffice, have it calculated, and save it again."
         )
-        for letters, row in found
-    ]

@@ -1,9 +1,10 @@
 """Write results: whole or not at all, and with text that stays text."""
 
+import io
 import os
 import re
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -38,7 +39,8 @@ def check_output(path: Path, inputs: Iterable[Path], formats: Sequence[str] = TA
 def write_outputs(outputs: Mapping[Path, Any]) -> None:
     """Write each output beside its path, and move them into place once all are whole.
 
-    The path's ending says what the output is: a DataFrame, an AnnData or a page's text.
+    The path's ending says what the output is: a DataFrame, the text of a page or a model, or
+    a function that fills an open HDF5 file.
     A file that is replaced passes on its permissions.
     """
     with ExitStack() as stack:
@@ -60,11 +62,11 @@ def write_outputs(outputs: Mapping[Path, Any]) -> None:
 
 
 def _write(path: Path, output: Any) -> None:
-    if _format(path) == ".html":
+    if isinstance(output, str):
         path.write_text(output, encoding="utf-8")
     elif _format(path) == ".h5ad":
-        with import_extra("anndata").settings.override(allow_write_nullable_strings=True):
-            output.write_h5ad(path)
+        with _PatientFile(path, "w+") as sink, import_extra("h5py").File(sink, "w") as file:
+            output(file)
     else:
         _as_text(output).to_csv(
             path,
@@ -73,6 +75,33 @@ def _write(path: Path, output: Any) -> None:
             float_format="%.10g",
             lineterminator="\n",
         )
+
+
+class _PatientFile(io.FileIO):
+    """A file that reports a failed write only as it closes, since HDF5 crashes on one."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data)
+        while rest and not self.failure:
+            rest = rest[self._attempt(super().write, rest) :]
+        return len(data)
+
+    def truncate(self, size: int | None = None) -> int:
+        return self._attempt(super().truncate, size)
+
+    def _attempt(self, action: Callable[[Any], int], argument: Any) -> int:
+        try:
+            return action(argument)
+        except OSError as error:
+            self.failure = error
+            return 0
+
+    def __exit__(self, *details: Any) -> None:
+        super().__exit__(*details)
+        if self.failure:
+            raise self.failure
 
 
 def _format(path: Path) -> str:
@@ -92,5 +121,5 @@ def _as_text(table: pd.DataFrame) -> pd.DataFrame:
     table.index.names = [protect(name) for name in table.index.names]
     for position, dtype in enumerate(table.dtypes):
         if not pd.api.types.is_numeric_dtype(dtype):
-            table.isetitem(position, table.iloc[:, position].astype(object).map(protect))
+            table.isetitem(position, table.iloc[:, position].map(protect, na_action="ignore"))
     return table

@@ -11,6 +11,8 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from scipy.io import mmwrite
 
+from skcellmix import NBResidualNormalizer
+from skcellmix._core._tables import as_table
 from skcellmix.exceptions import DataLossWarning, InputError, RemarkWarning
 from skcellmix.io import read_counts
 from tests.data import CASES
@@ -59,7 +61,7 @@ def test_h5ad_prefers_its_counts_layer(tmp_path, write_h5ad):
     assert_array_equal(read_counts(path, layer="X").X.toarray(), np.log1p(COUNTS))
     assert len(read_counts(path, layer="raw").var_names) == 6
     assert read_counts(path).obs["type"].to_dict() == {"a": 1, "b": 2}
-    with pytest.raises(ValueError, match=r"no layer 'count'. Did you mean 'counts'"):
+    with pytest.raises(ValueError, match=r"cells\.h5ad named 'count'. Did you mean 'counts'"):
         read_counts(path, layer="count")
     path.write_bytes(path.read_bytes()[:2000])
     with pytest.raises(ValueError, match="cut short"):
@@ -131,3 +133,79 @@ def test_cells_in_rows_are_refused_until_stated(tmp_path):
     with pytest.raises(InputError, match="cells in rows"):
         read_counts(tmp_path / "a.csv")
     assert read_counts(tmp_path / "a.csv", cells_in_rows=False).X.shape == (3, 2)
+
+
+@pytest.mark.parametrize(
+    "kinds", [["GEX", "GEX", "ADT"], ["gex", "gex", "ATAC"], ["protein_coding", "lncRNA", "Peaks"]]
+)
+def test_only_genes_are_kept_under_any_name_for_their_kind(kinds, write_h5ad):
+    data = anndata.AnnData(COUNTS, var=pd.DataFrame({"feature_types": kinds}, list("ABC")))
+    with pytest.warns(DataLossWarning, match=kinds[2]):
+        assert list(read_counts(write_h5ad(data)).var_names) == ["A", "B"]
+    with pytest.warns(DataLossWarning, match=kinds[2]):
+        assert list(as_table(data).columns) == ["A", "B"]
+    with pytest.raises(InputError, match="none is a gene"):
+        read_counts(write_h5ad(data[:, 2:].copy()))
+
+
+@pytest.mark.parametrize(
+    ("cells", "genes"),
+    [(["x", "y"], ["Actb", "Gapdh", "Rpl13"]), (["ACGTACGTACGTAC-1", "TTGTACGTACGTAC-1"], "ABC")],
+)
+def test_genes_in_rows_are_refused_until_stated(cells, genes, write_h5ad):
+    table = pd.DataFrame(COUNTS.T, list(genes), cells)
+    path = write_h5ad(anndata.AnnData(table))
+    with pytest.raises(InputError, match="genes in rows"):
+        read_counts(path)
+    assert_array_equal(read_counts(path, cells_in_rows=False).X.toarray(), COUNTS)
+    for given in (table, anndata.AnnData(table)):
+        with pytest.raises(InputError, match=r"genes in rows.*Transpose"):
+            NBResidualNormalizer().fit(given)
+
+
+@pytest.mark.parametrize("corner", ["## BD Rhapsody\n## v2\nCell_Index", "barcode"])
+def test_a_column_that_numbers_the_cells_is_not_of_genes(corner, tmp_path):
+    (tmp_path / "a.csv").write_text(f"{corner},CD3E,CD19,LYZ\n8123,0,2,1\n40211,5,0,0\n")
+    with pytest.raises(InputError, match="cells in rows"):
+        read_counts(tmp_path / "a.csv")
+    assert_array_equal(read_counts(tmp_path / "a.csv", cells_in_rows=True).X.toarray(), COUNTS)
+
+
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_half_precision(is_sparse, write_h5ad):
+    path = write_h5ad(anndata.AnnData(sparse.csr_matrix(COUNTS) if is_sparse else COUNTS))
+    with h5py.File(path, "r+") as file:
+        key = "X/data" if is_sparse else "X"
+        file[key] = file.pop(key)[:].astype("float16")
+    assert_array_equal(read_counts(path).X.toarray(), COUNTS)
+
+
+@pytest.mark.parametrize("index", ["gene_ids", "gene_symbols"])
+def test_scanpys_two_kinds_of_name(index, write_h5ad):
+    var = pd.DataFrame({"gene_ids": ["E1", "E2", "E3"], "gene_symbols": ["A", "B", "C"]})
+    path = write_h5ad(anndata.AnnData(COUNTS, var=var.set_index(index).rename_axis(None)))
+    assert list(read_counts(path).var_names) == ["A", "B", "C"]
+    assert list(read_counts(path, gene_column="id").var_names) == ["E1", "E2", "E3"]
+
+
+@pytest.mark.parametrize(
+    "headed",
+    [
+        {"genes.tsv": b"gene_id\tsymbol\nE1\tA\nE2\tB\nE3\tC\n"},
+        {"genes.tsv": b"x\nA\nB\nC\n", "barcodes.tsv": b"Barcode\nAAAC-1\nAAAG-1\n"},
+    ],
+)
+def test_a_header_above_the_genes_or_barcodes(headed, tmp_path):
+    write_10x(tmp_path, "", headed)
+    counts = read_counts(tmp_path)
+    assert (list(counts.var_names), counts.obs_names[0]) == (["A", "B", "C"], "AAAC-1")
+
+
+@pytest.mark.filterwarnings("ignore::anndata.OldFormatWarning", "ignore::FutureWarning")
+def test_a_file_from_an_early_anndata(tmp_path):
+    with h5py.File(tmp_path / "old.h5ad", "w") as file:
+        file["X"] = COUNTS
+        file["obs"] = np.array([(b"a",), (b"b",)], [("index", "S1")])
+        file["var"] = np.array([(b"A",), (b"B",), (b"C",)], [("index", "S1")])
+    counts = read_counts(tmp_path / "old.h5ad")
+    assert (list(counts.var_names), counts.X.sum()) == (["A", "B", "C"], 8)

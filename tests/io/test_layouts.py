@@ -125,3 +125,32 @@ def test_cbioportals_patients(extra, tmp_path):
     cohort = read_cohort(path, id_column="PATIENT_ID")
     assert list(cohort) == ["SEX", "AGE", "ALBUMIN", "OS_STATUS"]
     assert (len(cohort), cohort["AGE"].iloc[0]) == (40, 58)
+
+
+@pytest.mark.parametrize("quote", ['"', ""])
+def test_an_empty_series_matrix_points_to_the_supplementary_files(quote, tmp_path):
+    (tmp_path / "a.txt").write_text(
+        '!Series_title\t"A study"\n\n!Sample_title\t"a"\t"b"\n!series_matrix_table_begin\n'
+        '"ID_REF"\t"GSM1"\t"GSM2"\n!series_matrix_table_end\n'.replace('"', quote)
+    )
+    with pytest.raises(InputError, match="supplementary files"):
+        read_expression(tmp_path / "a.txt")
+
+
+@pytest.mark.parametrize(("n_about", "n_samples"), [(35, 400), (250, 3)])
+def test_a_gct_with_many_rows_of_metadata(n_about, n_samples, tmp_path):
+    rows = [["id", *(f"S{i}" for i in range(n_samples))]]
+    rows += [[f"about{i}", *["some words"] * n_samples] for i in range(n_about)]
+    rows += [[gene, *["1.5"] * n_samples] for gene in "AB"]
+    text = f"#1.3\n2\t{n_samples}\t0\t{n_about}\n" + "\n".join(map("\t".join, rows))
+    (tmp_path / "a.gct").write_text(text)
+    assert read_expression(tmp_path / "a.gct").sum(axis=1).to_dict() == dict.fromkeys(
+        "AB", 1.5 * n_samples
+    )
+
+
+@pytest.mark.parametrize("name", ["bp_length", "union exon length", "GeneID", "NCBI_gene_id"])
+def test_numbers_that_describe_the_genes_are_no_samples(name, tmp_path):
+    MIX.rename_axis("Symbol").assign(**{name: range(500, 560)}).to_csv(tmp_path / "a.csv")
+    with pytest.warns(RemarkWarning, match="describes the genes"):
+        assert_frame_equal(read_expression(tmp_path / "a.csv"), MIX)

@@ -1,6 +1,7 @@
 import openpyxl
 import pandas as pd
 import pytest
+import xlsxwriter
 
 from skcellmix.exceptions import InputError
 from skcellmix.io import _workbook, read_cohort, read_expression
@@ -61,3 +62,27 @@ def test_too_many_cells_are_refused(book, tmp_path, monkeypatch):
     monkeypatch.setattr(_workbook, "MAX_CELLS", 11)
     with pytest.raises(InputError, match="more than 11 cells"):
         read(book, tmp_path)
+
+
+@pytest.mark.parametrize("cell", ["B2", "F9"])
+def test_a_formula_on_another_sheet_does_not_matter(cell, book, tmp_path):
+    book.active["B2"] = None
+    book.active["C2"] = 2
+    book.create_sheet("notes", 0)[cell] = "=1+1"
+    book.save(tmp_path / "a.xlsx")
+    assert read_cohort(tmp_path / "a.xlsx", sheet="Sheet", id_column="gene")["a"].count() == 2
+
+
+@pytest.mark.parametrize("formula", ["=B2*2", "{=SUM(B2:B3)}"])
+def test_a_zero_that_stands_for_a_result_is_refused(formula, tmp_path):
+    def write(*result):
+        with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+            sheet = book.add_worksheet()
+            for row, cells in enumerate([["gene", "a", "b"], ["X", 1], ["Y", 3, 0]]):
+                sheet.write_row(row, 0, cells)
+            sheet.write_formula("C2", formula, None, *result)
+        return tmp_path / "a.xlsx"
+
+    with pytest.raises(InputError, match="cell C2 holds a formula"):
+        read_expression(write())
+    assert list(read_expression(write(2))["b"]) == [2, 0]

@@ -1,0 +1,142 @@
+"""The cells of one or several files, joined by gene name and read a block at a time."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from .._core._blocks import row_blocks, take_rows
+from .._core._errors import DataLossWarning, InputError, listing, warn
+from .._core._tables import made_unique
+from ._h5ad import Rows
+
+# A block has about this many stored values, and at most this many cells.
+BLOCK_VALUES, BLOCK_CELLS = 2**23, 2**14
+# The parts of a path that name a format, or Cell Ranger's folders, and not a sample.
+_NO_NAME = re.compile(
+    r"(?i)(?:^outs|^count|[_.-]?(?:(?:sample_)?(?:filtered|raw)_(?:feature|gene)_bc_matri(?:x|ces))?)"
+    r"(?:\.(?:h5ad|h5|csv|tsv|txt|xlsx)|matrix\.mtx)?(?:\.gz)?$"
+)
+
+
+class Part(NamedTuple):
+    """One file's matrix, and which of its columns are the store's genes."""
+
+    matrix: Rows
+    columns: NDArray
+
+
+class Block(NamedTuple):
+    """Consecutive cells of one part. Of a stored matrix, it holds no values until it is read."""
+
+    part: Part
+    rows: slice
+    """Their place in the part."""
+    cells: slice
+    """Their place in the store."""
+
+    def read(self) -> sparse.csr_array:
+        """Return the counts, which must not be written to."""
+        counts, columns = take_rows(self.part.matrix, self.rows), self.part.columns
+        if np.array_equal(columns, np.arange(counts.shape[1])):
+            return counts
+        counts = counts[:, columns]
+        counts.sort_indices()
+        return counts
+
+
+@dataclass(frozen=True)
+class CellStore:
+    """Cells with their names, whose counts may still be on the disk."""
+
+    parts: Sequence[Part]
+    obs: pd.DataFrame
+    var_names: pd.Index
+
+    def blocks(self) -> list[Block]:
+        """Cut the cells into blocks that fit in memory, and are cheap to send to a worker."""
+        blocks, start = [], 0
+        for matrix, columns in self.parts:
+            n_cells = matrix.shape[0]
+            size = min(BLOCK_CELLS, BLOCK_VALUES * n_cells // max(matrix.size, 1))
+            for rows in row_blocks(n_cells, size):
+                cells = slice(start + rows.start, start + rows.stop)
+                if isinstance(matrix, sparse.csr_array):
+                    own = Part(take_rows(matrix, rows), columns)
+                    blocks.append(Block(own, slice(0, rows.stop - rows.start), cells))
+                else:
+                    blocks.append(Block(Part(matrix, columns), rows, cells))
+            start += n_cells
+        return blocks
+
+    def read(self) -> sparse.csr_array:
+        """Return all the counts."""
+        parts = [Block(p, slice(0, p.matrix.shape[0]), slice(0)).read() for p in self.parts]
+        return sparse.vstack(parts, format="csr") if len(parts) > 1 else parts[0]
+
+
+def join(samples: Mapping[str, CellStore]) -> CellStore:
+    """Put the samples one after another, on the genes that all have."""
+    genes = {name: made_unique(store.var_names) for name, store in samples.items()}
+    shared = _shared_genes(genes)
+    parts = [
+        Part(matrix, columns[genes[name].get_indexer(shared)])
+        for name, store in samples.items()
+        for matrix, columns in store.parts
+    ]
+    tables = [s.obs.rename(columns={"sample": "sample_in_file"}) for s in samples.values()]
+    obs = pd.concat(tables)
+    sample = np.repeat(np.arange(len(tables)), list(map(len, tables)))
+    obs["sample"] = pd.Categorical.from_codes(sample, list(samples))
+    if obs.index.has_duplicates:
+        obs.index = pd.Index([f"{s}_{c}" for s, c in zip(obs["sample"], obs.index, strict=True)])
+    first = next(iter(samples))
+    return CellStore(parts, obs, samples[first].var_names[genes[first].isin(shared)])
+
+
+def name_samples(paths: Sequence[Path]) -> dict[str, Path]:
+    """Name each sample by as little of the end of its path as tells them all apart."""
+    places = pd.Index([path.resolve() for path in paths])
+    if places.has_duplicates:
+        twice = listing(map(str, places[places.duplicated()]))
+        raise InputError(f"{twice} is given twice. Give each sample once.")
+    steps = [
+        [name for step in path.absolute().parts[1:] if (name := _NO_NAME.sub("", step))]
+        for path in paths
+    ]
+    for depth in range(1, max(map(len, steps), default=0) + 1):
+        names = ["".join(own[-depth:][:1]) for own in steps]
+        if len(set(names)) == len(paths):
+            return dict(zip(names, paths, strict=True))
+    return {str(path): path for path in paths}
+
+
+def _shared_genes(genes: Mapping[str, pd.Index]) -> pd.Index:
+    """A gene that a file lacks was not counted there, and zeros would set that sample apart."""
+    (first, shared), *others = genes.items()
+    fewest = min(map(len, genes.values()))
+    for name, own in others:
+        shared = shared[shared.isin(own)]
+        if len(shared) < fewest / 4:
+            raise InputError(
+                f"Sample {name!r} ({listing(own[:3])}) has only {len(shared):,} genes in common "
+                f"with those before it, such as {first!r} ({listing(genes[first][:3])}). Give "
+                "samples of one species, and name the genes alike in all.",
+                "gene_column",
+            )
+    lost = pd.Index(np.concatenate(list(genes.values()))).difference(shared)
+    if len(lost):
+        shortest = min(genes, key=lambda name: len(genes[name]))
+        warn(
+            DataLossWarning(
+                f"{len(lost):,} genes ({listing(lost, 3)}) are not in every sample, and are left "
+                f"out; {len(shared):,} remain. Sample {shortest!r} has the fewest, {fewest:,}."
+            )
+        )
+    return shared
