@@ -14,7 +14,7 @@ _NAMES = {
     ("singlecell",): """DiffusionMapEmbedding JaccardLouvainClusterer NBResidualNormalizer
         VariableGeneSelector find_contaminants find_markers find_subclusters
         make_clustering_pipeline""",
-    ("singlecell.study",): "check_cells",
+    ("singlecell.quality",): "check_cells",
     ("_naming",): "name_clusters",
     ("clinical", "clinical.selection", "clinical.models", "clinical.factors"): """BayesSVC
         CohortEncoder NCASelector RidgeLogistic compare_feature_subsets compare_predictions

@@ -1,0 +1,168 @@
+"""Say of each barcode whether it is a sound cell, a block of barcodes at a time."""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from sklearn.utils.validation import check_array
+
+from ..._core._alignment import align_labels
+from ..._core._blocks import as_sparse, row_totals
+from ..._core._counts import COUNT_OPTIONS, check_counts
+from ..._core._parameters import find_name
+from ..._core._sums import add_by_group
+from ..._core._tables import Table, TableLike, as_table
+from ..._core._tasks import run_tasks
+from ...io._store import Block, CellStore, Part
+from . import _limits
+
+EMPTY, DYING = "empty droplet", "dying cell"
+# The mitochondrial genes, by symbol in most species, and by Ensembl id in humans and mice.
+_MITOCHONDRIAL = (
+    r"(?i)(?:\w+_)?mt[-.:].*|ND[1-6]|ND4L|COX[1-3]|ATP[68]|CYTB"
+    r"|ENSG00000(?:198(?:695|712|727|763|786|804|840|886|888|899|938)|212907|228253)(?:\.\d+)?"
+    r"|ENSMUSG000000(?:643(?:41|45|51|54|56|57|58|60|63|67|68|70)|65947)(?:\.\d+)?"
+)
+
+
+class Checks(NamedTuple):
+    """The table of `check_cells`, and each sample's limits."""
+
+    cells: pd.DataFrame
+    limits: pd.DataFrame
+
+
+def check_cells(
+    counts: TableLike,
+    samples: ArrayLike | None = None,
+    *,
+    mitochondrial: Sequence[Hashable] | None = None,
+    genes: ArrayLike | None = None,
+) -> pd.DataFrame:
+    """Find the empty droplets and the dying cells, judging each sample by itself.
+
+    An empty droplet has under a tenth of a typical cell's counts (up to half, if the gap
+    between the two lies there) and no genes of its own, which the free RNA around the cells
+    cannot explain. A dying cell's mitochondrial share is over 10%, and 3 SD above the median.
+
+    Parameters
+    ----------
+    counts : sparse matrix, array, DataFrame, Counts or AnnData of shape (n_cells, n_genes)
+        Raw counts, with or without the empty droplets.
+    samples : array-like of shape (n_cells,), optional
+        Each cell's sample. By default ``counts.obs["sample"]``, if there is one.
+    mitochondrial : sequence of str, optional
+        The mitochondrial genes. By default those named like ``MT-CO1`` or ``mt-Co1``, or by
+        their human or mouse Ensembl ids.
+    genes : array-like of shape (n_genes,), optional
+        Gene names, where `counts` has none.
+
+    Returns
+    -------
+    DataFrame
+        A row for each barcode: its ``total`` count, its number of ``genes``, its
+        ``mitochondrial`` share (NaN if no such gene is known), whether it should be ``kept``,
+        and if not, the ``reason``: "empty droplet" or "dying cell".
+
+    See Also
+    --------
+    cluster_cells : Leaves these barcodes out, and clusters the others.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from skcellmix import check_cells
+    >>> counts = pd.DataFrame({"ACTB": [900, 950, 990, 9, 400], "MT-CO1": [30, 40, 20, 0, 500]})
+    >>> check_cells(counts)["reason"].tolist()
+    [nan, nan, nan, 'empty droplet', 'dying cell']
+    """
+    table = as_table(counts, names_first=True).with_columns(genes)
+    if samples is None:
+        samples = getattr(counts, "obs", {}).get("sample", np.zeros(len(table.rows)))
+    labels = pd.Categorical(align_labels(samples, table, "samples"))
+    return check_store(as_store(table), labels, mitochondrial).cells
+
+
+def as_store(table: Table) -> CellStore:
+    """Give cells in memory the form of those in a file."""
+    matrix = as_sparse(check_array(table.matrix(), **COUNT_OPTIONS))
+    part = Part(matrix, np.arange(matrix.shape[1]))
+    return CellStore([part], pd.DataFrame(index=table.rows), table.columns)
+
+
+def check_store(
+    store: CellStore,
+    samples: pd.Categorical,
+    mitochondrial: Sequence[Hashable] | None = None,
+    n_jobs: int | None = None,
+) -> Checks:
+    """Do as `check_cells` for cells that may be on the disk."""
+    genes = _find_mitochondrial(store.var_names, mitochondrial)
+    cells, soups = _measure(store, samples, genes, n_jobs)
+    codes, totals, shares = samples.codes, cells["total"].to_numpy(), cells["mitochondrial"]
+    blocks = store.blocks()
+    tasks = ((block, totals[block.cells], soups, codes[block.cells]) for block in blocks)
+    has_own = np.concatenate(
+        list(run_tasks(_have_own_genes, tasks, len(blocks), label="Droplets", n_jobs=n_jobs))
+    )
+    members = shares.groupby(codes).indices.values()
+    least = np.array([_limits.least_total(totals[rows], has_own[rows]) for rows in members])
+    empty = ~has_own & (totals < least[codes]) | (totals == 0)
+
+    most = shares[~empty].groupby(codes[~empty]).agg(_limits.most_mitochondrial)
+    most = most.reindex(range(len(least))).to_numpy()
+    reasons = np.select([empty, shares > most[codes]], [0, 1], -1)
+    cells = cells.assign(
+        kept=reasons < 0, reason=pd.Categorical.from_codes(reasons, [EMPTY, DYING])
+    )
+    limits = pd.DataFrame({"total": least, "mitochondrial": most}, samples.categories)
+    return Checks(cells, limits)
+
+
+def _find_mitochondrial(genes: pd.Index, stated: Sequence[Hashable] | None) -> NDArray:
+    if stated is None:
+        return np.asarray(genes.astype(str).str.fullmatch(_MITOCHONDRIAL))
+    return genes.isin([find_name(name, genes, "gene", "mitochondrial") for name in stated])
+
+
+def _measure(
+    store: CellStore, samples: pd.Categorical, mitochondrial: NDArray, n_jobs: int | None
+) -> tuple[pd.DataFrame, NDArray]:
+    """Return the measures of each barcode, and each sample's soup."""
+    blocks, genes = store.blocks(), store.var_names
+    tasks = (
+        (b, store.obs.index[b.cells], genes, samples.codes[b.cells], mitochondrial) for b in blocks
+    )
+    measures, sums = [], np.zeros((len(samples.categories), 2, len(genes)))
+    for own, present, added in run_tasks(
+        _measure_block, tasks, len(blocks), label="Checks", n_jobs=n_jobs
+    ):
+        measures.append(own)
+        sums[present] += added
+    soups = np.array([_limits.soup_shares(small, small + rest) for rest, small in sums])
+    return pd.concat(measures).set_axis(store.obs.index), soups
+
+
+def _measure_block(
+    block: Block, names: pd.Index, genes: pd.Index, samples: NDArray, mitochondrial: NDArray
+) -> tuple[pd.DataFrame, NDArray, NDArray]:
+    """Also return the samples present, and the sums of their other and their small barcodes."""
+    counts: sparse.csr_array = block.read()
+    counts = check_counts(counts, Table(counts, names, genes, True, True))
+    totals = row_totals(counts)
+    known = (totals > 0) & mitochondrial.any()
+    measures = {
+        "total": totals,
+        "genes": np.diff((counts if counts.data.all() else counts > 0).indptr),
+        "mitochondrial": counts @ mitochondrial.astype(float) / np.where(known, totals, np.nan),
+    }
+    present, codes = np.unique(samples, return_inverse=True)
+    sums = add_by_group(counts, 2 * codes + (totals <= _limits.SOUP_TOTAL), 2 * len(present))
+    return pd.DataFrame(measures), present, sums.reshape(len(present), 2, -1)
+
+
+def _have_own_genes(block: Block, *others: NDArray) -> NDArray:
+    return _limits.has_own_genes(block.read(), *others)
