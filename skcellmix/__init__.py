@@ -19,7 +19,8 @@ _NAMES = {
     ("clinical", "clinical.selection", "clinical.models", "clinical.factors"): """BayesSVC
         CohortEncoder NCASelector RidgeLogistic compare_feature_subsets compare_predictions
         cross_predict estimate_odds_ratios evaluate_classifier make_cohort_pipeline
-        score_predictions sensitivity_scorer specificity_scorer validate_classifier""",
+        fit_classifier score_predictions sensitivity_scorer specificity_scorer
+        validate_classifier""",
 }
 _HOMES = {name: homes for homes, names in _NAMES.items() for name in names.split()}
 _PACKAGES = ("datasets", "exceptions", "io", "plotting", "report")

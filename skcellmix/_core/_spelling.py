@@ -14,9 +14,11 @@ _MISSING = re.compile(
     r"|\[(?:not [a-z ]+|pending|unknown|discrepancy|completed|redacted)\]",
     re.IGNORECASE,
 )
+# The gaps of the GDC, Stata and REDCap. They count only in cohorts, since UNK is also a gene.
+_NOT_RECORDED = re.compile(r"'?--|\.[a-z]|UNK|NASK|ASKU|NAVU")
 # Missing among numbers, but a result of their own among words.
 _NO_NUMBER = re.compile(
-    r"[-.\u2013\u2014]+|'--|unknown|unk|missing|pending|n\.a\.?|n\.?k\.?"
+    r"[-.\u2013\u2014]+|unknown|unk|missing|pending|n\.a\.?|n\.?k\.?|ni|nav|msk"
     r"|not (?:available|applicable|done|known|measured|recorded|reported)",
     re.IGNORECASE,
 )
@@ -32,6 +34,8 @@ _NUMBER = {
 }
 _NOT_PLAIN = {mark: re.compile(rf"[^-+0-9eE{mark}]") for mark in ".,"}
 _SPACED = re.compile(r"[-+]?\d{1,3}(?:[ '\u2019]\d{3})+(?:[.,]\d*)?")
+# Aa, A/a or AaBb, where the case of a letter is the allele.
+_GENOTYPE = re.compile(r"(?:([a-z])[/|]?\1 ?)+", re.IGNORECASE)
 
 
 def to_number(cell: str, mark: str = ".") -> float | None:
@@ -63,11 +67,11 @@ def to_numbers(cells: list[str], mark: str = ".") -> NDArray:
 
 
 def as_text(column: pd.Series) -> pd.Series:
-    """Return any column as trimmed text, with NaN for every spelling of a gap."""
-    cells = column.to_numpy(dtype=object)
-    text = np.array([str(cell).strip() for cell in cells], dtype=object)
-    text[pd.isna(cells) | np.array([_MISSING.fullmatch(cell) for cell in text], bool)] = np.nan
-    return pd.Series(text, column.index, object, column.name)
+    """Return a cohort's column as trimmed text, with NaN for every spelling of a gap."""
+    codes, distinct = pd.factorize(column)
+    cells = [str(cell).strip() for cell in distinct]
+    text = [np.nan if is_missing(c) or _NOT_RECORDED.fullmatch(c) else c for c in cells]
+    return pd.Series(np.array([*text, np.nan], object)[codes], column.index, object, column.name)
 
 
 def split_numbers(text: pd.Series, mark: str = ".") -> tuple[pd.Series, pd.Series]:
@@ -75,21 +79,21 @@ def split_numbers(text: pd.Series, mark: str = ".") -> tuple[pd.Series, pd.Serie
 
     Dashes, "unknown" and their like are neither: among numbers they are gaps.
     """
-    cells, numbers = text.to_numpy(dtype=object), np.full(len(text), np.nan)
-    present = ~pd.isna(cells)
-    numbers[present] = to_numbers(cells[present].tolist(), mark)
-    others = np.flatnonzero(present & np.isnan(numbers))
-    words = [position for position in others if not _NO_NUMBER.fullmatch(cells[position])]
-    return pd.Series(numbers, text.index, name=text.name), text.take(words)
+    codes, distinct = pd.factorize(text)
+    numbers = np.append(to_numbers(distinct.tolist(), mark), np.nan)
+    others = np.flatnonzero(np.isnan(numbers[:-1]))
+    words = [code for code in others if not _NO_NUMBER.fullmatch(distinct[code])]
+    return pd.Series(numbers[codes], text.index, name=text.name), text[np.isin(codes, words)]
 
 
-def is_measurement(numbers: pd.Series, words: pd.Series) -> bool:
-    """Say whether a column of both is a measurement with a "<5" in it.
+def reads_two_ways(numbers: pd.Series, words: pd.Series) -> bool:
+    """Say whether a column of both could be numbers, with a "<5" or a code for a gap in it.
 
-    The other kind is categories, such as the grades 1, 2 and 3a.
+    The other kind is plainly categories, such as the grades 1, 2 and 3a.
     """
-    small = numbers.nunique() <= 5 and numbers.dropna().isin(range(11)).all()
-    return bool(not small and (numbers.count() > len(words) or numbers.nunique() > 5))
+    if numbers.nunique() <= 5 and numbers.dropna().isin(range(11)).all():
+        return numbers.count() > len(words) and not words.str.contains(r"\d").any()
+    return bool(numbers.count() > len(words) or numbers.nunique() > 5)
 
 
 def category_key(cell: str) -> str:
@@ -101,6 +105,8 @@ def category_key(cell: str) -> str:
 def unify_spelling(text: pd.Series) -> pd.Series:
     """Write each category of a column from `as_text` in the commonest of its spellings."""
     counts = text.value_counts().to_dict()
+    if any(_GENOTYPE.fullmatch(cell) and not (cell.isupper() or cell.islower()) for cell in counts):
+        return text
     ordered = sorted(counts, key=lambda cell: (counts[cell], cell.istitle(), cell))
     spelling = {category_key(cell): cell for cell in ordered}
     return text.map({cell: spelling[category_key(cell)] for cell in counts})

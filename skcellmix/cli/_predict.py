@@ -8,11 +8,12 @@ import pandas as pd
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from .._core._errors import InputError, RemarkWarning, holding_warnings, listing, warn
-from ..clinical.cohort._cohort import Cohort, prepare_cohort, seen_before
+from .._core._roles import find_roles
+from ..clinical.cohort._cohort import Cohort, prepare_cohort
 from ..clinical.cohort._encoder import CohortEncoder
 from ..clinical.cohort._folds import patients_per_class
-from ..clinical.cohort._identifiers import id_columns
-from ..clinical.evaluation._protocol import fit_clone
+from ..clinical.cohort._overlap import seen_before
+from ..clinical.evaluation._fitting import fit_clone
 from ..clinical.evaluation._validation import evaluate_classifier, validate_classifier
 from ..clinical.models._svc import BayesSVC
 from ..clinical.selection._selector import NCASelector
@@ -32,22 +33,16 @@ def run(options: Namespace) -> None:
     X, y = load_cohort(options)
     cohort = prepare_cohort(X, y, options.pos_label, id_column=options.id_column)
     known, event = cohort.table.frame(), cohort.classes[cohort.event]
-    new, outcome = _read_new(options, known, y.name, [*X.index.names, *cohort.left_out])
+    new, outcome = _read_new(options, known, y.name, [*X.index.names, *cohort.roles.left_out])
     steps = CohortEncoder(id_column=None), NCASelector(keep=options.keep), BayesSVC()
     pipeline = make_pipeline(*steps).set_output(transform="pandas")
-    model = fit_clone(pipeline, known, cohort.y, cohort.groups, options.random_state)
+    model = fit_clone(pipeline, cohort.table, cohort, np.arange(len(y)), options.random_state)
     risks = pd.DataFrame({"risk": model.predict_proba(new)[:, cohort.event]}, new.index)
     with holding_warnings():
         risks["prediction"] = model.predict(new)
 
     _cross_validate(model, cohort, options)
     seen = seen_before(cohort, new)
-    if seen.any():
-        text = (
-            f"Patient {listing(new.index[seen])} is in the cohort too, so the model has seen "
-            "the outcome. Such risks flatter, and are left out of any validation."
-        )
-        warn(RemarkWarning(text))
     tested = outcome.notna().to_numpy() & ~seen
     if tested.any():
         _validate(model, new[tested], outcome[tested], event)
@@ -70,7 +65,7 @@ def _read_new(
             "drop",
         )
     ours = {theirs[name]: name for name in [*known, target] if theirs[name]}
-    labels = [name for name in id_columns(text) if name not in ours]
+    labels = [name for name in find_roles(text, "auto").ids if name not in ours]
     labels = [theirs[n] for n in ids if theirs[n] and n in known.index.names] or labels
     coded = [theirs[name] for name in [*known.select_dtypes("category"), target]]
     new = read_cohort(

@@ -2,7 +2,12 @@ from .cohort._encoder import CohortEncoder
 from .evaluation._predictions import compare_predictions, score_predictions
 from .evaluation._scorers import sensitivity_scorer, specificity_scorer
 from .evaluation._subsets import compare_feature_subsets
-from .evaluation._validation import cross_predict, evaluate_classifier, validate_classifier
+from .evaluation._validation import (
+    cross_predict,
+    evaluate_classifier,
+    fit_classifier,
+    validate_classifier,
+)
 from .factors._odds import estimate_odds_ratios
 from .models._baseline import RidgeLogistic
 from .models._svc import BayesSVC
@@ -18,6 +23,7 @@ __all__ = [
     "cross_predict",
     "estimate_odds_ratios",
     "evaluate_classifier",
+    "fit_classifier",
     "score_predictions",
     "sensitivity_scorer",
     "specificity_scorer",

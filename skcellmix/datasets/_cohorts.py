@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 from sklearn.utils import Bunch, check_random_state
 
 from .._core._parameters import Seed, check_number
@@ -14,6 +15,7 @@ def make_cohort(
     *,
     n_risk_factors: int = 3,
     effect: float = 1.5,
+    follow_up: float | None = None,
     random_state: Seed = None,
 ) -> Bunch:
     """Simulate a small cohort with a few risk factors among irrelevant features.
@@ -29,6 +31,9 @@ def make_cohort(
         Features that are higher in patients with the event. 0 gives pure noise.
     effect : float, default=1.5
         By how many SDs they are higher.
+    follow_up : float, optional
+        Also simulate a time for each patient, of up to this many days: to the event, or
+        else to the last contact. Events come sooner where the risk factors are higher.
     random_state : int, RandomState or None, default=None
         Seed.
 
@@ -36,7 +41,11 @@ def make_cohort(
     -------
     Bunch
         ``data`` (a DataFrame), ``target`` (1 for the event, otherwise 0) and the
-        names of the ``risk_factors``.
+        names of the ``risk_factors``. With `follow_up`, also each patient's ``time``.
+
+    See Also
+    --------
+    skcellmix.evaluate_classifier : Scores a model on such a cohort.
 
     Examples
     --------
@@ -55,11 +64,18 @@ def make_cohort(
     target = rng.permutation(np.arange(n_patients) < n_events).astype(int)
     values = rng.normal(size=(n_patients, n_features))
     values[:, risky] += effect * target[:, None]
+    lateness = expit(-values[:, risky].sum(axis=1) / 2 + effect * n_risk_factors / 2)
     values = (values + centre) * unit
     values[:, binary] = rng.uniform(size=(n_patients, len(binary))) < prevalence
     names = pd.Index([f"feature {i}" for i in range(n_features)])
-    return Bunch(
+    cohort = Bunch(
         data=pd.DataFrame(values, columns=names),
         target=pd.Series(target, name="event"),
         risk_factors=names[np.sort(risky)].tolist(),
     )
+    if follow_up is not None:
+        check_number("follow_up", follow_up, 0, above=True)
+        share = rng.uniform(size=n_patients)
+        time = np.ceil(follow_up * np.where(target, share * lateness, np.sqrt(share)))
+        cohort.time = pd.Series(time.astype(int), name="time")
+    return cohort

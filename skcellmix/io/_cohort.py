@@ -1,15 +1,16 @@
 """Clinical tables, with a row for each patient."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from os import PathLike
 
 import numpy as np
 import pandas as pd
 
 from .._core._errors import DataLossWarning, InputError, RemarkWarning, listing, warn
+from .._core._gaps import Missing, ask_about_codes, blank_codes, is_asked
 from .._core._parameters import find_name
-from .._core._spelling import as_text, is_measurement, split_numbers, unify_spelling
-from ..clinical.cohort._identifiers import id_columns
+from .._core._roles import find_roles, patient_rank
+from .._core._spelling import as_text, reads_two_ways, split_numbers, unify_spelling
 from ._gene_table import TOTALS
 from ._table import TableFile
 
@@ -20,6 +21,7 @@ def read_cohort(
     id_column: str | None = "auto",
     categorical: Sequence[str] = (),
     drop: Sequence[str] = (),
+    missing: Missing = "auto",
     names: Sequence[str] | None = None,
     encoding: str | None = None,
     decimal: str | None = None,
@@ -40,11 +42,15 @@ def read_cohort(
         A CSV or TSV file, perhaps gzipped, or an ``.xlsx`` workbook.
     id_column : str, "auto" or None, default="auto"
         The column that identifies patients. It becomes the index, so that it is not
-        a feature. "auto" finds such columns, and says which it took.
+        a feature. "auto" takes those that plainly are ids, and says so.
     categorical : sequence of str, default=()
-        Columns to read as categories even if they hold numbers.
+        Columns to read as categories even if they hold numbers, and just as they are spelt.
     drop : sequence of str, default=()
-        Columns to leave out.
+        Columns to leave out. A patient's id still becomes the index.
+    missing : code, list of codes, mapping, "auto" or None, default="auto"
+        What else stands for a gap, as in ``[999, "refused"]``, or by column, as in
+        ``{"smoker": 9}``, where ``"*"`` is every other column. "auto" asks about a 999 or
+        its like that lies far from a column's other values. None says that there is none.
     names : sequence of str, optional
         Column names, for a file without a header.
     encoding, decimal, sheet, sep, header
@@ -53,38 +59,61 @@ def read_cohort(
     Returns
     -------
     DataFrame of shape (n_patients, n_columns)
+
+    See Also
+    --------
+    skcellmix.evaluate_classifier : Scores a model on such a table.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     path = Path(folder, "cohort.csv")
+    ...     _ = path.write_text("code,age,smoker\\nA,61,Yes\\nB,999,yes\\nC,47,?\\n")
+    ...     read_cohort(path, id_column="code", missing=999).reset_index()
+      code   age smoker
+    0    A  61.0    Yes
+    1    B   NaN    Yes
+    2    C  47.0    NaN
     """
     file = TableFile(
         path, encoding=encoding, decimal=decimal, sheet=sheet, sep=sep, header=header, names=names
     )
-    text = _named(file.text(), file)
-    text = text.drop(columns=[find_name(name, text.columns, "column", "drop") for name in drop])
-    text = _without_totals(text.apply(as_text), file)
-
-    if id_column == "auto":
-        ids = id_columns(text)
-    else:
-        ids = [] if id_column is None else [find_name(id_column, text, "column", "id_column")]
+    text = _without_totals(_named(file.text(), file).apply(as_text), file)
+    dropped = [find_name(name, text, "column", "drop") for name in drop]
+    declared = [find_name(name, text, "column", "categorical") for name in categorical]
+    ids = _index_columns(text, id_column, declared, dropped)
     if ids and id_column == "auto":
-        warn(
-            RemarkWarning(
-                f"{file.path}: column {listing(ids)} identifies patients, so it is not a "
-                "feature. Name the id column, or none, to confirm or correct this.",
-                "id_column",
-            )
+        remark = (
+            f"{file.path}: column {listing(ids)} identifies patients, so it is not a "
+            "feature. Name the id column, or none, to confirm or correct this."
         )
-    forced = [find_name(name, text.columns, "column", "categorical") for name in categorical]
-    file.decimal_mark([text.drop(columns=[*ids, *forced]).fillna("")])
+        warn(RemarkWarning(remark, "id_column"))
+    cells = blank_codes(text, missing).drop(columns=[*ids, *dropped])
+    file.decimal_mark([cells.drop(columns=declared, errors="ignore").fillna("")])
     cohort = pd.DataFrame(
-        {
-            name: _categories(cells) if name in forced else _parse(cells, file)
-            for name, cells in text.drop(columns=ids).items()
-        },
+        {n: c.astype("category") if n in declared else _parse(c, file) for n, c in cells.items()},
         index=text.index,
     )
+    if is_asked(missing):
+        ask_about_codes(cohort, str(file.path))
     if ids:
         return pd.concat([text[ids], cohort], axis=1).set_index(ids)
     return cohort.reset_index(drop=True)
+
+
+def _index_columns(
+    text: pd.DataFrame, id_column: str | None, declared: list[str], dropped: list[str]
+) -> list[Hashable]:
+    """Return the ids that name the rows.
+
+    Rows that share a name count as one patient, so a surgeon's id must stay a column.
+    """
+    if id_column != "auto":
+        return [] if id_column is None else [find_name(id_column, text, "column", "id_column")]
+    ids = find_roles(text, id_column, declared).ids
+    return [n for n in ids if patient_rank(text[n]) or (text[n].is_unique and n not in dropped)]
 
 
 def _named(text: pd.DataFrame, file: TableFile) -> pd.DataFrame:
@@ -123,15 +152,11 @@ def _parse(cells: pd.Series, file: TableFile) -> pd.Series:
     if words.empty and (not np.isnan(values).all() or cells.nunique() < 2):
         whole = np.all(values == values.round()) and np.abs(values).max() < 2**53
         return numbers.astype("int64") if whole else numbers
-    if is_measurement(numbers, words):
+    if reads_two_ways(numbers, words):
         raise InputError(
             f"{file.path}, line {words.index[0]}: column {cells.name!r} holds numbers, but "
-            f"here it is {words.iloc[0]!r}. Make it a number or leave it blank, or name the "
-            "column as categorical.",
+            f"here it is {words.iloc[0]!r}. Make it a number, or name it as a code for a "
+            "missing value, or name the column as categorical.",
             "categorical",
         )
-    return _categories(cells)
-
-
-def _categories(cells: pd.Series) -> pd.Series:
     return unify_spelling(cells).astype("category")

@@ -108,13 +108,12 @@ def plot_decision_curve(predictions: Predictions, ax: Axes | None = None) -> Axe
     prediction models. Medical Decision Making 26:565.
     """
     models, ax = _models(predictions, risks=True), _style.axes(ax, 4.6, 4.6)
-    events = models[0][1].truth == 0
-    rate = events.mean()
+    first = models[0][1]
+    rate = np.average(first.truth == 0, weights=first.weights)
     thresholds = np.linspace(0, min(0.4 + rate, 0.95), 96)
     for name, held_out in models:
-        benefit = _curves.net_benefit(held_out.truth == 0, held_out.risks, thresholds)
-        ax.plot(thresholds, benefit, label=name)
-    everyone = _curves.net_benefit(events, np.ones(len(events)), thresholds)
+        ax.plot(thresholds, _curves.net_benefit(held_out, thresholds), label=name)
+    everyone = rate - (1 - rate) * thresholds / (1 - thresholds)
     ax.plot(thresholds, everyone, label="Treat everyone", **_REFERENCE)
     ax.axhline(0, color="0.1", linewidth=1, label="Treat no one")
     ax.set(xlim=thresholds[[0, -1]], ylim=(-0.25 * rate, 1.05 * rate))

@@ -99,7 +99,9 @@ def make_report(
         giveaways=_giveaways(frame, events),
         described=describe(frame, events, shown),
         gaps=frame.isna(),
-        left_out=dict.fromkeys(ids, "identifies patients") | cohort.left_out | dict(dropped or {}),
+        left_out=dict.fromkeys(ids, "identifies patients")
+        | cohort.roles.left_out
+        | dict(dropped or {}),
         fewest=FEWEST_PATIENTS,
     )
 

@@ -67,7 +67,7 @@ def test_a_ring_beats_logistic_regression_and_a_giveaway_is_named():
     spread = (cohort.data - cohort.data.mean()).abs()["feature 0"]
     y = spread > spread.median()
     assert "beats chance, and beats logistic" in words(make_report(compare(cohort.data, y)))
-    X = cohort.data.assign(days=np.where(y, spread, np.nan))
-    assert "Check days." in words(make_report(compare(X, y)))
+    X = cohort.data.assign(stay=np.where(y, spread, np.nan))
+    assert "Check stay." in words(make_report(compare(X, y)))
     with pytest.raises(ValueError, match="needs the models 'tuned' and 'logistic'"):
         make_report(compare(X, y, models=["tuned"]))

@@ -1,31 +1,41 @@
 """A cohort made safe to split: its features, its outcome, and whose each row is."""
 
 from collections.abc import Collection, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from ..._core._alignment import align_labels
-from ..._core._errors import RemarkWarning, listing, warn
+from ..._core._errors import InputError, RemarkWarning, listing, warn
 from ..._core._estimators import made_unique
-from ..._core._spelling import as_text, is_number, unify_spelling
+from ..._core._gaps import Missing, ask_about_codes, blank_codes, is_asked
+from ..._core._parameters import find_name
+from ..._core._roles import DROPPED, TIME, Roles, find_roles
+from ..._core._spelling import as_text
 from ..._core._tables import Table, TableLike, as_table
+from . import _questions
+from ._censoring import FollowUp, censoring_weights
 from ._checks import encode_outcome, find_event
-from ._columns import is_numeric
-from ._identifiers import IDS, announce, named_id, names_patients, non_features
-from ._patients import as_numbers, id_key, index_levels, is_label, repeating_ids, unnamed_id
-from ._repeats import copies, first_rows, link, repeats
+from ._columns import is_numeric, typed
+from ._outcome import read_follow_up, read_outcome
+from ._patients import first_rows, id_key, index_levels, patient_id, repeats, stated_id
+
+# "auto", None, the name of a column, or a time for each row.
+Time: TypeAlias = Any
 
 
 @dataclass(frozen=True)
 class Cohort:
     """What :func:`prepare_cohort` makes of a table."""
 
-    table: Table
-    """The features, without ids and dates."""
+    given: Table
+    """The features as they came, for the user's own estimator."""
     y: NDArray
+    """The outcome; with follow-up, as far as it had been seen by the horizon."""
     classes: NDArray
     event: int
     """The position of the event among the classes."""
@@ -33,10 +43,25 @@ class Cohort:
     """For each row its patient's number, from 0."""
     names: NDArray
     """For each row its patient's name."""
-    left_out: dict[Hashable, str]
-    """Why each column of the user's table is not among the features."""
+    follow_up: FollowUp | None
+    roles: Roles
     remarks: list[str]
     """Which rows were joined, and why. These name columns, and never a patient."""
+
+    @cached_property
+    def table(self) -> Table:
+        """The features, each of which is numeric or categorical, with its gaps."""
+        frame = self.given.frame()
+        return self.given if is_numeric(frame).all() else replace(self.given, values=typed(frame))
+
+    @property
+    def gaps(self) -> pd.DataFrame:
+        """Whether each value is missing."""
+        frame = self.given.frame()
+        words = frame.columns[~is_numeric(frame)]
+        gaps = frame.isna()
+        gaps[words] = frame[words].apply(as_text).isna()
+        return gaps
 
     @property
     def codes(self) -> NDArray:
@@ -44,9 +69,21 @@ class Cohort:
         return np.searchsorted(self.classes, self.y)
 
     @property
+    def events(self) -> NDArray:
+        """Whether each row has the event."""
+        return self.codes == self.event
+
+    @property
     def groups(self) -> NDArray | None:
         """The patients, or None if each has one row."""
         return self.patients if repeats(self.patients) else None
+
+    @property
+    def weights(self) -> NDArray:
+        """How much each row counts: 1, or with follow-up its censoring weight."""
+        if self.follow_up is None:
+            return np.ones(len(self.y))
+        return censoring_weights(*self.follow_up)
 
 
 def prepare_cohort(
@@ -55,112 +92,94 @@ def prepare_cohort(
     pos_label: object = None,
     groups: ArrayLike | None = None,
     id_column: str | None = "auto",
-    spared: Collection[Hashable] = (),
+    *,
+    time: Time = "auto",
+    horizon: float | None = None,
+    missing: Missing = "auto",
+    features: Collection[Hashable] = (),
+    drop: Collection[Hashable] = (),
 ) -> Cohort:
-    """Leave out ids and dates, but for the columns `spared`, and find each row's patient.
+    """Decide the role of each column and the patient of each row, or ask.
 
-    Rows are one patient if they share a value of `groups`, or without it an id, in the
-    index or in a column. Copied rows always are.
+    The columns in `features` are features whatever they look like. Those in `drop` are none,
+    but may still say who the patient is.
     """
     table = as_table(X)
-    if table.columns.has_duplicates:
-        table = as_table(table.frame().set_axis(made_unique(table.columns), axis=1))
-    outcome = _outcome(y, table)
+    frame = table.frame().set_axis(made_unique(table.columns), axis=1).infer_objects()
+    outcome = read_outcome(y, table)
     classes, codes = encode_outcome(outcome)
-    event, frame = find_event(classes, pos_label), table.frame()
-    left_out = non_features(frame, id_column) if table.has_column_names else {}
-    ids = index_levels(table.rows) + [frame[n] for n, why in left_out.items() if why == IDS]
-    values = as_numbers(frame)
-    originals = copies(values[:, ~frame.columns.isin(list(left_out))], codes)
+    event = find_event(classes, pos_label)
 
-    found = []
+    found = find_roles(frame, id_column) if table.has_column_names else Roles({})
+    left_out = {name: why for name, why in found.left_out.items() if name not in features}
+    left_out |= dict.fromkeys(drop, DROPPED)
+    if isinstance(time, str) and not is_asked(time):
+        time = frame[find_name(time, frame, "column", "time")]
+        left_out[time.name] = TIME
+    follow_up = None
+    if time is not None and not is_asked(time):
+        follow_up = read_follow_up(time, horizon, table, classes, codes == event)
+        outcome = np.where(follow_up.times <= follow_up.horizon, outcome, classes[1 - event])
+    elif horizon is not None:
+        raise InputError("A horizon needs each patient's follow-up time. Name its column.", "time")
+    roles = found._replace(left_out=left_out)
+    kept = blank_codes(frame.drop(columns=list(left_out)), missing)
+
+    ids = [frame[name] for name in found.ids]
     if groups is not None:
-        joining = [pd.Series(align_labels(groups, table, "groups"))]
-    elif (named := named_id(frame, id_column)) is not None:
-        joining = [column for column in ids if column.name == named]
+        who = pd.Series(align_labels(groups, table, "groups"))
+    elif roles.stated is not None:
+        _questions.ask_about_id(who := stated_id(frame, roles), stated=True)
     else:
-        joining, found = [], repeating_ids(ids, codes)
-    patients = link([originals, *map(id_key, joining + found)])
-    unnamed = None if id_column is None else unnamed_id(frame, values, codes, patients)
-    if unnamed is not None:
-        if table.has_column_names and is_label(unnamed):
-            left_out[unnamed.name] = IDS
-        found.append(unnamed)
-        patients = link([patients, id_key(unnamed)])
-    remarks = _remarks(found, originals)
-    if id_column == "auto" and groups is None and not found:
-        _doubt_categories(frame.drop(columns=list(left_out)))
+        who = patient_id(ids, frame.index)
+    is_stated = groups is not None or roles.stated is not None
+    patients = np.arange(len(codes)) if who is None else id_key(who)
+    copies = None if repeats(patients) else _questions.find_copies(kept, codes)
+    if table.has_column_names:
+        doubted = typed(kept.drop(columns=list(features), errors="ignore"))
+        if time is not None:
+            _questions.ask_about_follow_up(doubted)
+        if is_asked(missing):
+            ask_about_codes(pd.concat([doubted, kept.drop(columns=doubted.columns)], axis=1))
+        if id_column is not None:
+            _questions.ask_about_serials(doubted, by_order=who is None)
+        if id_column is not None and not is_stated and copies is None:
+            dropped = frame[[name for name in drop if name not in found.left_out]]
+            _questions.ask_about_patients(who, ids, doubted, dropped, codes)
+    roles.announce(frame.columns)
 
-    left_out = {name: why for name, why in left_out.items() if name not in spared}
-    announce(left_out, frame, id_column)
-    if left_out:
-        table = as_table(frame.drop(columns=list(left_out)))
-    by_name = sorted(ids, key=lambda c: (not names_patients(c.name), c.name is None))
-    names = _names([*joining, *found, *by_name], patients)
-    return Cohort(table, outcome, classes, event, patients, names, left_out, remarks)
-
-
-def seen_before(cohort: Cohort, new: pd.DataFrame) -> NDArray:
-    """Flag the `new` rows that have the id of a patient of the cohort, or copy a row of it.
-
-    Ids that are plain numbers prove nothing, since two files may each count from 1.
-    """
-    old = cohort.table.frame()
-    values = as_numbers(pd.concat([old.astype(object), new.astype(object)]).infer_objects())
-    seen = first_rows(copies(values, None))[len(old) :] < len(old)
-    for name in set(filter(names_patients, old.index.names)) & set(new.index.names):
-        ours, theirs = (as_text(frame.index.to_frame()[name]) for frame in (old, new))
-        if not ours.dropna().map(is_number).all():
-            seen |= theirs.isin(ours.dropna()).to_numpy()
-    return seen
+    remarks = _remarks(who, patients, copies, is_stated)
+    patients = patients if is_stated or copies is None else copies
+    names = _names([*([] if who is None else [who]), *index_levels(frame.index), *ids], patients)
+    if table.has_column_names or not kept.equals(frame):
+        table = replace(table, values=kept, columns=kept.columns)
+    return Cohort(table, outcome, classes, event, patients, names, follow_up, roles, remarks)
 
 
-def _outcome(y: ArrayLike, table: Table) -> NDArray:
-    """Return the outcome, with words read as the reader of files reads them."""
-    labels = pd.Series(align_labels(y, table, "The outcome")).infer_objects()
-    if labels.dtype.kind in "biuf":
-        return labels.to_numpy()
-    return align_labels(unify_spelling(as_text(labels)).to_numpy(object), table, "The outcome")
-
-
-def _remarks(ids: list[pd.Series], originals: NDArray) -> list[str]:
-    """Warn of the rows that were joined unasked, and return the words."""
-    sources = ["a name" if c.name is None else f"a value of {listing([c.name])}" for c in ids]
-    remarks = [
-        f"Rows that share {source} count as one patient, and are never split between folds."
-        for source in sources
-    ]
-    for remark in remarks:
+def _remarks(
+    who: pd.Series | None, patients: NDArray, copies: NDArray | None, is_stated: bool
+) -> list[str]:
+    """Say which rows count as one patient, and warn unless the user said so."""
+    if copies is not None:
+        remark = f"Of {len(copies):,} rows, {len(copies) - copies.max() - 1:,} copy another"
+        if is_stated:
+            remark += " under an id of their own, which flatters the scores."
+        else:
+            remark += ". Each counts as one patient with its original, but copies distort risks."
+        warn(RemarkWarning(f"{remark} Remove them if you can."))
+        return [remark]
+    if who is None or not repeats(patients):
+        return []
+    source = "an id" if who.name is None else f"a value of {listing([who.name])}"
+    remark = f"Rows that share {source} count as one patient, and are never split up."
+    if not is_stated:
         warn(RemarkWarning(remark, "id_column"))
-    if n_copies := len(originals) - len(np.unique(originals)):
-        remarks.append(
-            f"Of {len(originals):,} rows, {n_copies:,} copy another. A copy shares the fold of "
-            "its original, and counts once in the intervals. Copies distort risks."
-        )
-        # A twin or two among many rows changes nothing.
-        if n_copies > 0.02 * len(originals):
-            warn(RemarkWarning(f"{remarks[-1]} Remove them if you can."))
-    return remarks
-
-
-def _doubt_categories(frame: pd.DataFrame) -> None:
-    """Name columns of many small categories: an id, if the outcome changes between visits."""
-    text = frame.loc[:, ~is_numeric(frame)]
-    many = [name for name in text if text[name].nunique() >= max(20, len(frame) / 6)]
-    doubtful = [name for name in many if not as_text(frame[name]).dropna().map(is_number).all()]
-    if doubtful:
-        warn(
-            RemarkWarning(
-                f"Column {listing(doubtful)} has many categories of a few rows each, and is "
-                "used as a feature. If it identifies patients, name it as the id.",
-                "id_column",
-            )
-        )
+    return [remark]
 
 
 def _names(candidates: list[pd.Series], patients: NDArray) -> NDArray:
     """Name the patients by the first column that tells them apart, or by their first row."""
-    first = np.unique(patients, return_index=True)[1]
+    first = first_rows(patients)
     for column in candidates:
         names = column.iloc[first]
         if names.is_unique and names.notna().all():

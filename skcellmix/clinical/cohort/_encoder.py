@@ -17,9 +17,10 @@ from ..._core._estimators import (
     made_unique,
     validate,
 )
+from ..._core._roles import Roles, find_roles
 from ..._core._tables import TableLike, as_table
-from ._columns import category_codes, is_numeric, learn_column, to_numbers
-from ._identifiers import announce, non_features
+from ._columns import check_blank_columns, encode, indicated, is_numeric, learn_column
+from ._questions import ask_about_serials
 
 # The percentiles that are kept of each column, to recognise other units.
 _LANDMARKS = [0, 0.05, 0.5, 0.95, 1]
@@ -33,14 +34,17 @@ class CohortEncoder(TableTransformerMixin, BaseEstimator):
     becomes the training share of each, so it votes for none. Ids and dates are left out.
 
     Cells are read as :func:`~skcellmix.io.read_cohort` reads them: ``?`` is a gap, ``"3.5"``
-    is a number, and ``yes`` is ``Yes``. Warnings name the columns that are left out, new
-    categories, and columns that lie far outside their training range.
+    is a number, and ``yes`` is ``Yes``, unless the column has the type "category". Warnings
+    name the columns that are left out, new categories, columns that lie far outside their
+    training range, and patients without values. It is an error if half of the columns are
+    blank for every new patient.
 
     Parameters
     ----------
     id_column : str, "auto" or None, default="auto"
-        The column that identifies patients, and is no feature. Others that look like ids
-        are left out as well, unless this is None.
+        The column that identifies patients, and is no feature. Others that plainly are ids
+        are left out as well, and what may be a running number is asked about, unless this
+        is None.
 
     Attributes
     ----------
@@ -51,6 +55,12 @@ class CohortEncoder(TableTransformerMixin, BaseEstimator):
         is left out has no categories.
     fill_values_ : ndarray of shape (n_features_out,)
         What stands in for a missing value.
+    recorded_ : ndarray of shape (n_features_in_,)
+        Share of the training patients who have a value; 0 for a column that is left out.
+
+    See Also
+    --------
+    make_cohort_pipeline : This encoder and the recommended classifier.
 
     Examples
     --------
@@ -83,20 +93,24 @@ class CohortEncoder(TableTransformerMixin, BaseEstimator):
         """
         table = as_table(X)
         frame = self._check(table, reset=True)
-        left_out = non_features(frame, self.id_column) if table.has_column_names else {}
-        announce(left_out, frame, self.id_column)
+        roles = find_roles(frame, self.id_column) if table.has_column_names else Roles({})
+        if table.has_column_names and self.id_column is not None:
+            ask_about_serials(frame.drop(columns=list(roles.left_out)))
+        roles.announce(frame.columns)
         self.categories_: list[list[str] | None] = [None] * frame.shape[1]
         self._marks = ["."] * frame.shape[1]
         for i, (name, numeric) in enumerate(zip(frame, is_numeric(frame), strict=True)):
-            if name in left_out:
+            if name in roles.left_out:
                 self.categories_[i] = []
             elif not numeric:
                 self.categories_[i], self._marks[i] = learn_column(frame.iloc[:, i])
-        widths = [len(_indicated(categories)) for categories in self.categories_]
+        widths = [len(indicated(categories)) for categories in self.categories_]
         self.sources_ = np.repeat(np.arange(len(widths)), widths)
         self._numeric = np.array([c is None for c in self.categories_])
 
-        known = self._encode(frame)
+        known = encode(frame, self.categories_, self._marks)
+        self.recorded_ = np.zeros(frame.shape[1])
+        self.recorded_[self.sources_] = np.mean(~np.isnan(known), axis=0)
         known[:, np.isnan(known).all(axis=0)] = 0
         self._landmarks = _quantiles(known, _LANDMARKS)
         means = np.nanmean(known, axis=0)
@@ -117,7 +131,13 @@ class CohortEncoder(TableTransformerMixin, BaseEstimator):
         """
         check_is_fitted(self)
         frame = self._check(X, reset=False)
-        encoded = self._encode(frame)
+        encoded = encode(frame, self.categories_, self._marks)
+        usual = np.flatnonzero(self.recorded_ > 0.5)
+        gaps = np.isnan(encoded[:, np.searchsorted(self.sources_, usual)])
+        check_blank_columns(pd.DataFrame(gaps, columns=frame.columns[usual]))
+        if len(usual) > 2 and (empty := gaps.all(axis=1)).any():
+            text = f"Patient {listing(frame.index[empty])} has no values, and gets typical ones."
+            warn(DataLossWarning(f"{text} A risk from those means nothing."))
         far = self._numeric[self.sources_] & _out_of_range(encoded, self._landmarks)
         if far.any():
             text = (
@@ -145,7 +165,7 @@ class CohortEncoder(TableTransformerMixin, BaseEstimator):
             [
                 name if category is None else f"{name}={category}"
                 for name, categories in zip(names, self.categories_, strict=True)
-                for category in _indicated(categories)
+                for category in indicated(categories)
             ],
             dtype=object,
         )
@@ -159,50 +179,15 @@ class CohortEncoder(TableTransformerMixin, BaseEstimator):
             raise InputError(f"The table is empty: its shape is {table.shape}.")
         return table.frame().set_axis(made_unique(table.columns), axis=1).infer_objects()
 
-    def _encode(self, frame: pd.DataFrame) -> NDArray:
-        encoded = np.empty((len(frame), len(self.sources_)))
-        plain = self._numeric & is_numeric(frame)
-        encoded[:, plain[self.sources_]] = frame.loc[:, plain].to_numpy(float, na_value=np.nan)
-        for i in np.unique(self.sources_[~plain[self.sources_]]):
-            column, categories = frame.iloc[:, i], self.categories_[i]
-            if categories is None:
-                values, unseen = to_numbers(column, self._marks[i])
-                # Among the grades 1, 2 and 3, a "3a" is a new category. A "<5" is not.
-                if (
-                    unseen
-                    and not np.isin(self._landmarks[::2, self.sources_ == i], range(11)).all()
-                ):
-                    raise InputError(
-                        f"Column {column.name!r} held numbers in training, but now has "
-                        f"{listing(unseen, 3)}. Make those numbers, or leave them blank."
-                    )
-            else:
-                codes, unseen = category_codes(column, categories)
-                values = np.where(codes[:, None] < 0, np.nan, np.eye(len(categories))[codes])
-                values = values[:, -len(_indicated(categories)) :]
-            encoded[:, self.sources_ == i] = values.reshape(len(frame), -1)
-            if unseen:
-                text = (
-                    f"Column {column.name!r} has {listing(unseen)}, which no training "
-                    "patient had, so it counts as missing. Check its spelling."
-                )
-                warn(DataLossWarning(text))
-        if (infinite := np.isinf(encoded).any(axis=0)).any():
-            names = listing(frame.columns[self.sources_[infinite]])
-            raise InputError(f"Column {names} has infinite values. Make them missing.")
-        return encoded
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
 
 
-def _indicated(categories: list[str] | None) -> list[str] | list[None]:
-    """Return the categories that get an output column; [None] for numbers."""
-    if categories is None:
-        return [None]
-    return categories[1:] if len(categories) == 2 else categories
+def source_numbers(names: ArrayLike) -> NDArray:
+    """Number the encoder's output columns by the feature that each came from."""
+    return pd.factorize(pd.Index(names).astype(str).str.split("=").str[0])[0]
 
 
 def _quantiles(values: NDArray, levels: list[float]) -> NDArray:

@@ -14,7 +14,6 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logit, ndtri
-from scipy.stats import rankdata
 
 from ..factors._firth import logistic_slopes
 
@@ -34,40 +33,66 @@ class Answers(NamedTuple):
     patients: NDArray
     folds: NDArray
     """Which fitted model gave the answer."""
+    weights: NDArray
+    """1, or with follow-up the censoring weights."""
+
+    def size(self, among: NDArray | slice = slice(None)) -> float:
+        """Count patients as if each one's rows were copies (Kish's effective size)."""
+        totals = np.bincount(self.patients[among], self.weights[among])
+        return totals.sum() ** 2 / (totals @ totals)
+
+    def share(self, hits: NDArray, among: NDArray, z: float) -> Estimate:
+        """Return a share of the rows that a model picked, which differ from repeat to repeat."""
+        if not (weights := self.weights * among).any():
+            return np.nan, np.nan, np.nan
+        size = self.size() * weights.sum() / self.weights.sum()
+        return wilson(np.average(hits, weights=weights), size, z)
 
 
 def summarize(answers: Answers, confidence: float) -> dict[str, float]:
     """Return every metric with its ``_low`` and ``_high``."""
-    truth, predicted, _, risks, patients, _ = answers
-    z, right, is_event = ndtri((1 + confidence) / 2), predicted == truth, truth == 0
+    truth, predicted, weights = answers.truth, answers.predicted, answers.weights
+    z, right = ndtri((1 + confidence) / 2), predicted == truth
+    is_event, flagged = truth == 0, predicted == 0
 
     def proportion(hits: NDArray, among: NDArray) -> Estimate:
-        return wilson(hits[among].mean(), _effective_size(patients[among]), z)
+        return wilson(np.average(hits, weights=weights * among), answers.size(among), z)
 
     recalls = np.array([proportion(right, truth == code) for code in np.unique(truth)])
     centre = recalls[:, 0].mean()
     below, above = np.linalg.norm(recalls[:, 1:] - recalls[:, :1], axis=0) / len(recalls)
-    sizes = _effective_size(patients[is_event]), _effective_size(patients[~is_event])
+    sizes = answers.size(is_event), answers.size(~is_event)
     estimates = {
-        "accuracy": proportion(right, np.ones(len(truth), dtype=bool)),
-        "sensitivity": proportion(right, is_event),
-        "specificity": proportion(predicted != 0, ~is_event),
+        "accuracy": proportion(right, truth >= 0),
+        "sensitivity": proportion(flagged, is_event),
+        "specificity": proportion(~flagged, ~is_event),
         "balanced_accuracy": (centre, centre - below, centre + above),
         "auc": _interval(auc(answers)[0], lambda a: _auc_variance(a, *sizes), z),
+        "ppv": answers.share(is_event, flagged, z),
+        "npv": answers.share(~is_event, ~flagged, z),
     }
-    summary = _flat(estimates) | {"majority_accuracy": np.bincount(truth).max() / len(truth)}
-    return summary if np.isnan(risks).any() else summary | _summarize_risks(answers, z)
+    majority = np.bincount(truth, weights).max() / weights.sum()
+    summary = _flat(estimates) | {"majority_accuracy": majority}
+    return summary if np.isnan(answers.risks).any() else summary | _summarize_risks(answers, z)
 
 
-def differences(first: Answers, second: Answers, confidence: float) -> dict[str, float]:
-    """Return the first model's AUC and Brier score minus the second's, on the same rows."""
+def differences(
+    first: Answers, second: Answers, confidence: float, crossed: bool
+) -> dict[str, float]:
+    """Return the first model's AUC and Brier score minus the second's, on the same rows.
+
+    In a cross-validation each patient also trains the models that test the others. Two
+    patients who are alike by luck then count twice, which at most doubles the variance
+    (Bengio and Grandvalet 2004). Small cohorts come close to that, so it is doubled.
+    """
     z, events = ndtri((1 + confidence) / 2), first.truth == 0
+    z *= math.sqrt(2) if crossed else 1
     (area, influence), (other, other_influence) = auc(first), auc(second)
     gaps = (first.risks - events) ** 2 - (second.risks - events) ** 2
     return _flat(
         {
             "auc_difference": _normal(area - other, influence - other_influence, first.patients, z),
-            "brier_difference": _mean(gaps, first.patients, z),
+            "brier_difference": _mean(gaps, first, z),
         }
     )
 
@@ -77,21 +102,49 @@ def wilson(share: float, n: float, z: float) -> Estimate:
     return _interval(share, lambda p: p * (1 - p) / n, z)
 
 
+def auc(answers: Answers) -> tuple[float, NDArray]:
+    """Return the AUC, and each row's influence on it (DeLong et al. 1988).
+
+    Patients are compared only within a fold: each model's scores have their own scale.
+    """
+    events, folds, weights = answers.truth == 0, answers.folds, answers.weights
+    ranks = np.unique(answers.scores, return_inverse=True)[1]
+    levels = np.unique(folds * (ranks.max() + 1) + ranks, return_inverse=True)[1]
+
+    def below_and_all(side: NDArray) -> tuple[NDArray, NDArray]:
+        tied, totals = np.bincount(levels, weights * side), np.bincount(folds, weights * side)
+        return (tied.cumsum() - tied / 2)[levels] - (totals.cumsum() - totals)[folds], totals[folds]
+
+    (others_below, others), (events_below, n_events) = map(below_and_all, (~events, events))
+    wins = weights * np.where(events, others_below, n_events - events_below)
+    rivals = weights * np.where(events, others, n_events)
+    if not (pairs := rivals[events].sum()):
+        return np.nan, np.zeros(len(events))
+    area = np.clip(wins[events].sum() / pairs, 0, 1)
+    return area, (wins - area * rivals) / pairs
+
+
 def _summarize_risks(answers: Answers, z: float) -> dict[str, float]:
-    events, risks, patients = answers.truth == 0, answers.risks, answers.patients
-    errors, trivial = (risks - events) ** 2, (events.mean() - events) ** 2
-    ratio = errors.sum() / trivial.sum()
-    skill = _normal(1 - ratio, (errors - ratio * trivial) / trivial.sum(), patients, z)
+    events, risks, weights = answers.truth == 0, answers.risks, answers.weights
+    rate = answers.share(events, answers.truth >= 0, z)
+    errors, trivial = (risks - events) ** 2, weights * (rate[0] - events) ** 2
+    ratio = weights @ errors / trivial.sum()
+    influence = (weights * errors - ratio * trivial) / trivial.sum()
     log_odds = logit(np.clip(risks, 1e-6, 1 - 1e-6))[:, None]
-    (slope,), (error,) = logistic_slopes(log_odds, events, 1 / np.bincount(patients)[patients])
+    (slope,), (error,) = logistic_slopes(log_odds, events, weights * answers.size() / weights.sum())
     # Risks that are all but equal have no slope worth stating.
     slope = slope if log_odds.std() > 0.05 else np.nan
     estimates = {
-        "brier": tuple(np.clip(_mean(errors, patients, z), 0, 1)),
-        "brier_skill": tuple(np.minimum(skill, 1)),
+        "brier": tuple(np.clip(_mean(errors, answers, z), 0, 1)),
+        "brier_skill": tuple(np.minimum(_normal(1 - ratio, influence, answers.patients, z), 1)),
         "calibration_slope": (slope, slope - z * error, slope + z * error),
+        "observed_expected": tuple(np.divide(rate, risks.mean() or np.nan)),
     }
-    return _flat(estimates) | {"mean_risk": risks.mean(), "event_rate": events.mean()}
+    # The risk above which as many patients lie as were flagged.
+    flagged = np.mean(answers.predicted == 0)
+    has_cutoff = 0 < flagged < 1 and answers.truth.max() == 1
+    cutoff = np.quantile(risks, 1 - flagged) if has_cutoff else np.nan
+    return _flat(estimates) | {"mean_risk": risks.mean(), "event_rate": rate[0], "cutoff": cutoff}
 
 
 def _flat(estimates: dict[str, Estimate]) -> dict[str, float]:
@@ -102,8 +155,10 @@ def _flat(estimates: dict[str, Estimate]) -> dict[str, float]:
     }
 
 
-def _mean(values: NDArray, patients: NDArray, z: float) -> Estimate:
-    return _normal(values.mean(), (values - values.mean()) / len(values), patients, z)
+def _mean(values: NDArray, answers: Answers, z: float) -> Estimate:
+    shares = answers.weights / answers.weights.sum()
+    mean = shares @ values
+    return _normal(mean, shares * (values - mean), answers.patients, z)
 
 
 def _normal(estimate: float, influence: NDArray, patients: NDArray, z: float) -> Estimate:
@@ -113,37 +168,10 @@ def _normal(estimate: float, influence: NDArray, patients: NDArray, z: float) ->
     return estimate, estimate - reach, estimate + reach
 
 
-def _effective_size(patients: NDArray) -> float:
-    """Count patients as if each one's rows were copies (Kish's effective size)."""
-    rows = np.bincount(patients)
-    return rows.sum() ** 2 / np.sum(rows**2)
-
-
 def _interval(estimate: float, variance: Callable[[NDArray], NDArray], z: float) -> Estimate:
     """Return the true values that lie within `z` of their own SDs of the estimate."""
     plausible = np.append(_GRID[(_GRID - estimate) ** 2 <= z**2 * variance(_GRID)], estimate)
     return estimate, plausible.min(), plausible.max()
-
-
-def auc(answers: Answers) -> tuple[float, NDArray]:
-    """Return the AUC, and each row's influence on it (DeLong et al. 1988).
-
-    Patients are compared only within a fold: each model's scores have their own scale.
-    """
-    events, ranks = answers.truth == 0, rankdata(answers.scores, "dense")
-    sides = 2 * answers.folds + events
-    sizes = np.bincount(sides, minlength=sides.max() + 2)
-    rivals = sizes[sides ^ 1]
-    if not rivals.any():
-        return np.nan, np.zeros(len(events))
-    below = _ranks_within(answers.folds, ranks) - _ranks_within(sides, ranks)
-    wins, pairs = np.where(events, below, rivals - below), rivals[events].sum()
-    area = wins[events].sum() / pairs
-    return area, (wins - area * rivals) / pairs
-
-
-def _ranks_within(groups: NDArray, ranks: NDArray) -> NDArray:
-    return rankdata(groups * (ranks.max() + 1) + ranks) - rankdata(groups, "min")
 
 
 def _auc_variance(area: NDArray, n_events: float, n_others: float) -> NDArray:

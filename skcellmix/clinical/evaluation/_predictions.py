@@ -19,29 +19,42 @@ _PLACE = ["repeat", "fold", "row"]
 _NEEDED = ["patient", *_PLACE, "truth", "event", "prediction", "score", "risk"]
 
 
-def ask(model: BaseEstimator, X: TableLike, classes: NDArray, event: int) -> dict[str, NDArray]:
-    """Return a fitted model's prediction, and its score and risk for the event."""
-    prediction = np.asarray(model.predict(X))
-    risk = np.full(len(prediction), np.nan)
+def ask(model: BaseEstimator, X: TableLike, cohort: Cohort) -> dict[str, NDArray]:
+    """Return a fitted model's prediction, and its score and risk for the cohort's event."""
+    prediction, classes = np.asarray(model.predict(X)), list(model.classes_)
+    event = classes.index(cohort.classes[cohort.event])
+    risks = np.full((len(prediction), len(classes)), np.nan)
     score = (prediction == classes[event]).astype(float)
-    if hasattr(model, "predict_proba"):
-        score = risk = np.asarray(model.predict_proba(X))[:, event]
-    if hasattr(model, "decision_function"):
+    if has_risks := hasattr(model, "predict_proba"):
+        risks = np.asarray(model.predict_proba(X))
+        score = risks[:, event]
+    # With more classes, one's decision value means something only against the others'.
+    if hasattr(model, "decision_function") and (len(classes) == 2 or not has_risks):
         scores = np.asarray(model.decision_function(X))
-        score = (np.c_[-scores, scores] if scores.ndim == 1 else scores)[:, event]
-    return {"prediction": prediction, "score": score, "risk": risk}
+        scores = np.c_[-scores, scores] if scores.ndim == 1 else scores
+        score = scores[:, event] - np.delete(scores, event, axis=1).max(axis=1)
+        score /= 2 if len(classes) == 2 else 1
+    said = {"prediction": prediction, "score": score, "risk": risks[:, event]}
+    return said | {f"risk of {c}": risks[:, i] for i, c in enumerate(classes) if len(classes) > 2}
 
 
 def tabulate(cohort: Cohort, pieces: Iterable[dict[str, NDArray]]) -> pd.DataFrame:
     """Join the answers for some rows each, and add who those are and what befell them."""
     pieces = list(pieces)
-    columns = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
-    rows, answers = columns["row"], {n: columns.pop(n) for n in ("prediction", "score", "risk")}
-    truth = {"truth": cohort.y[rows], "event": (cohort.codes == cohort.event)[rows]}
-    return pd.DataFrame({"patient": cohort.names[rows]} | columns | truth | answers)
+    table = pd.DataFrame({n: np.concatenate([piece[n] for piece in pieces]) for n in pieces[0]})
+    rows = table["row"].to_numpy()
+    table.insert(0, "patient", cohort.names[rows])
+    table.insert(table.columns.get_loc("prediction"), "truth", cohort.y[rows])
+    table.insert(table.columns.get_loc("prediction"), "event", cohort.events[rows])
+    if cohort.follow_up is None:
+        return table
+    times, ended, horizon = cohort.follow_up.take(rows)
+    return table.assign(weight=cohort.weights[rows], time=times, observed=ended, horizon=horizon)
 
 
-def score_predictions(predictions: pd.DataFrame, confidence: float = 0.95) -> pd.DataFrame:
+def score_predictions(
+    predictions: pd.DataFrame, confidence: float = 0.95, *, by_class: bool = False
+) -> pd.DataFrame:
     """Score a table of held-out answers.
 
     Parameters
@@ -50,14 +63,34 @@ def score_predictions(predictions: pd.DataFrame, confidence: float = 0.95) -> pd
         From :func:`cross_predict`, or the ``predictions`` of :func:`compare_feature_subsets`.
     confidence : float, default=0.95
         Level of the intervals.
+    by_class : bool, default=False
+        Score each class in turn against the rest. The model must give risks.
 
     Returns
     -------
     DataFrame
         The table of :func:`evaluate_classifier`, with a row for each subset, model and
-        fold count that `predictions` has.
+        fold count that `predictions` has, and if asked for, each class.
+
+    See Also
+    --------
+    compare_predictions : The lead of one model over another.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from skcellmix import cross_predict
+    >>> X, y = load_iris(return_X_y=True)
+    >>> answers = cross_predict(GaussianNB(), X, y, 5, 1, pos_label=0, random_state=0)
+    >>> score_predictions(answers, by_class=True)["auc"].round(1).to_dict()
+    {(0, 5): 1.0, (1, 5): 1.0, (2, 5): 1.0}
     """
     check_number("confidence", confidence, 0, 0.999, above=True)
+    if by_class:
+        classes = sorted(predictions["truth"].unique().tolist())
+        tables = {c: score_predictions(with_event(predictions, c), confidence) for c in classes}
+        return pd.concat(tables, names=["class"])
     return _by_key(predictions, [summarize(answers(p), confidence) for p in split(predictions)])
 
 
@@ -66,8 +99,8 @@ def compare_predictions(
 ) -> pd.DataFrame:
     """Say by how much a model leads another on the same folds.
 
-    The intervals reflect which patients were tested, but not which were trained on. So take
-    an interval that only just excludes 0 as no proof.
+    The intervals allow for the luck of which patients were tested, and of which were trained
+    on. Between two equally good methods, about one in twenty excludes 0.
 
     Parameters
     ----------
@@ -83,10 +116,28 @@ def compare_predictions(
         By fold count: ``auc_difference``, which is positive where the model leads, and
         ``brier_difference``, which is negative there. Each has ``_low`` and ``_high``.
 
+    See Also
+    --------
+    RidgeLogistic : The usual baseline.
+
     References
     ----------
     DeLong, DeLong and Clarke-Pearson (1988). Comparing the areas under two or more
     correlated receiver operating characteristic curves. Biometrics 44:837.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyClassifier
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from skcellmix import cross_predict
+    >>> from skcellmix.datasets import make_cohort
+    >>> cohort = make_cohort(n_features=5, random_state=0)
+    >>> ours, theirs = (
+    ...     cross_predict(model, cohort.data, cohort.target, 5, 1, random_state=0)
+    ...     for model in (GaussianNB(), DummyClassifier())
+    ... )
+    >>> bool(compare_predictions(ours, theirs).loc[5, "auc_difference_low"] > 0)
+    True
     """
     check_number("confidence", confidence, 0, 0.999, above=True)
     others = {_fold_count(part): part.sort_values(_PLACE) for part in split(baseline)}
@@ -101,8 +152,19 @@ def compare_predictions(
                 "patients, event, fold counts, repeats and seed.",
                 "random_state",
             )
-        rows.append(differences(answers(part), answers(other), confidence))
+        rows.append(differences(answers(part), answers(other), confidence, bool(_fold_count(part))))
     return _by_key(predictions, rows)
+
+
+def with_event(predictions: pd.DataFrame, label: object) -> pd.DataFrame:
+    """Return the same answers with another class as the event."""
+    event = predictions["truth"] == label
+    if event.equals(predictions["event"]):
+        return predictions
+    risk = predictions.get(f"risk of {label}", 1 - predictions["risk"])
+    if risk.isna().any():
+        raise InputError("Scores for each class need a classifier that has predict_proba.")
+    return predictions.assign(event=event, score=risk, risk=risk)
 
 
 def split(predictions: pd.DataFrame) -> list[pd.DataFrame]:
@@ -129,6 +191,7 @@ def answers(part: pd.DataFrame) -> Answers:
         part["risk"].to_numpy(float),
         pd.factorize(part["patient"])[0],
         part.groupby(["repeat", "fold"]).ngroup().to_numpy(),
+        part["weight"].to_numpy(float) if "weight" in part else np.ones(len(part)),
     )
 
 

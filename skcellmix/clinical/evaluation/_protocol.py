@@ -1,23 +1,29 @@
 """Repeated cross-validation of a cohort: its folds and their fits."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri
 from sklearn import config_context, get_config
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
-from ..._core._errors import InputError, holding_warnings, listing
+from ..._core._errors import InputError, RemarkWarning, holding_warnings, listing, warn
 from ..._core._parameters import Seed, check_number
-from ..._core._tables import TableLike
+from ..._core._tables import Table
 from ..._core._tasks import run_tasks
 from ..cohort._cohort import Cohort
-from ..cohort._folds import fit_by_patient, patients_per_class, stratified_folds
+from ..cohort._folds import patients_per_class, stratified_folds
+from ..cohort._patients import first_rows
+from ._fitting import fit_clone
 from ._predictions import ask
 
 T = TypeVar("T")
+
+# On real cohorts, more repeats change the AUC only in its third decimal.
+FOLDS, N_REPEATS = 10, 3
 
 
 class Fold(NamedTuple):
@@ -30,35 +36,17 @@ class Fold(NamedTuple):
     """The fold count, and the numbers of the repeat and of the fold."""
     seed: int
 
-    def features(self) -> tuple[TableLike, TableLike]:
-        """Return the training rows and the held-out rows."""
-        return self.cohort.table.take(self.train).plain(), self.cohort.table.take(self.test).plain()
+    def fit(self, estimator: BaseEstimator, features: Table) -> BaseEstimator:
+        """Fit a clone to the training rows of these features."""
+        return fit_clone(estimator, features, self.cohort, self.train, self.seed)
 
-    def fit(self, estimator: BaseEstimator, X: TableLike) -> BaseEstimator:
-        """Fit a clone to the training rows' features."""
-        groups = None if self.cohort.groups is None else self.cohort.groups[self.train]
-        return fit_clone(estimator, X, self.cohort.y[self.train], groups, self.seed)
-
-    def answers(self, model: BaseEstimator, X: TableLike) -> dict[str, NDArray]:
-        """Return what a fitted model says of the held-out rows' features."""
+    def answers(self, model: BaseEstimator, features: Table) -> dict[str, NDArray]:
+        """Return what a fitted model says of the held-out rows."""
         # A rare category or an extreme value must land among the held-out rows at times.
         with holding_warnings():
-            said = ask(model, X, self.cohort.classes, self.cohort.event)
+            said = ask(model, features.take(self.test).plain(), self.cohort)
         place = {name: np.full(len(self.test), number) for name, number in self.place.items()}
         return {"row": self.test} | place | said
-
-
-def fit_clone(
-    estimator: BaseEstimator, X: TableLike, y: NDArray, groups: NDArray | None, seed: int
-) -> BaseEstimator:
-    """Fit a clone, seeding every step that has no seed, and keeping patients whole."""
-    model = clone(estimator)
-    unseeded = [
-        name
-        for name, value in model.get_params().items()
-        if name.rpartition("__")[2] == "random_state" and value is None
-    ]
-    return fit_by_patient(model.set_params(**dict.fromkeys(unseeded, seed)), X, y, groups, seed)
 
 
 def run_folds(
@@ -81,15 +69,38 @@ def run_folds(
             f"few for {max(counts)} folds. Use fewer folds, or merge classes.",
             "folds",
         )
+    if names := telling_gaps(cohort):
+        text = (
+            f"Whether {listing(names)} is blank goes with the outcome, so the gaps predict, and "
+            "perhaps not the values. If it went unrecorded because of the outcome, drop it."
+        )
+        warn(RemarkWarning(text))
+    # Those who were lost before the horizon are shared out evenly too.
+    strata = np.where(cohort.weights > 0, cohort.codes, len(cohort.classes))
+    strata = strata if np.sum(cohort.weights == 0) >= max(counts) else cohort.codes
     rng = check_random_state(random_state)
     plan = [
         (*split, {"folds": count, "repeat": repeat, "fold": number}, rng.randint(2**31 - 1))
         for count in counts
         for repeat, seed in enumerate(rng.randint(2**31 - 1, size=n_repeats))
-        for number, split in enumerate(stratified_folds(cohort.codes, cohort.patients, count, seed))
+        for number, split in enumerate(stratified_folds(strata, cohort.patients, count, seed))
     ]
     tasks = [(function, get_config(), cohort, *fold) for fold in plan]
     return run_tasks(_run_fold, tasks, len(tasks), label="Folds", n_jobs=n_jobs)
+
+
+def telling_gaps(cohort: Cohort) -> list[Hashable]:
+    """Name the columns that are blank far more often with the event, or without it."""
+    rows = first_rows(cohort.patients)
+    rows = rows[cohort.weights[rows] > 0]
+    gaps, events = cohort.gaps.iloc[rows], cohort.events[rows]
+    gaps = gaps.loc[:, gaps.any() & ~gaps.all()]
+    if gaps.empty or events.all() or not events.any():
+        return []
+    lead, shares = (gaps[events].mean() - gaps[~events].mean()).abs(), gaps.mean()
+    z = lead / np.sqrt(shares * (1 - shares) / (len(rows) * events.var()))
+    # A lead of 0.2 alone gives an AUC of 0.6. Chance gives such a z to 1 cohort in 100.
+    return list(gaps.columns[(lead > 0.2) & (z > -ndtri(0.005 / gaps.shape[1]))])
 
 
 def _run_fold(function: Callable[[Fold], T], config: dict[str, Any], *fold: Any) -> T:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.metrics import make_scorer
+from sklearn.metrics import make_scorer, recall_score
 
 from ..cohort._checks import find_event
 
@@ -21,6 +21,10 @@ def sensitivity_scorer(pos_label: object = None) -> Callable[..., float]:
     -------
     callable
         For the ``scoring`` of any search or cross-validation.
+
+    See Also
+    --------
+    specificity_scorer : The same for the other patients.
 
     Examples
     --------
@@ -45,6 +49,18 @@ def specificity_scorer(pos_label: object = None) -> Callable[..., float]:
     -------
     callable
         For the ``scoring`` of any search or cross-validation.
+
+    See Also
+    --------
+    sensitivity_scorer : The same for the patients with the event.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyClassifier
+    >>> from skcellmix import specificity_scorer
+    >>> X, y = [[0], [1], [2]], ["died", "lived", "lived"]
+    >>> specificity_scorer("died")(DummyClassifier().fit(X, y), X, y)
+    1.0
     """
     return make_scorer(_rate, event=pos_label, among_events=False)
 
@@ -56,7 +72,6 @@ def _rate(y_true: ArrayLike, y_pred: ArrayLike, event: object, among_events: boo
     if event is None or len(classes) > 1:
         classes = np.union1d(classes, [0, 1]) if set(classes) < {0, 1} else classes
         event = classes[find_event(classes, event)]
-    among = (truth == event) == among_events
-    if not among.any():
-        return np.nan
-    return float(np.mean((predicted[among] == event) == among_events))
+    return recall_score(
+        truth == event, predicted == event, pos_label=among_events, zero_division=np.nan
+    )

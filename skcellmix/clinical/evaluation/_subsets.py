@@ -14,7 +14,7 @@ from sklearn.svm import SVC
 
 from ..._core._errors import InputError, holding_warnings
 from ..._core._parameters import Seed, check_choice, check_number, find_name
-from ..._core._tables import TableLike
+from ..._core._tables import TableLike, as_table
 from ..cohort._cohort import Cohort, prepare_cohort
 from ..cohort._encoder import CohortEncoder
 from ..factors._odds import clearest, odds_ratios
@@ -199,11 +199,13 @@ def _fixed_subsets(
 
 
 def _compare(plan: Plan, fold: Fold) -> _Outcome:
-    raw_train, raw_test = fold.features()
-    encoder = CohortEncoder(id_column=None).set_output(transform="pandas").fit(raw_train)
+    table = fold.cohort.table
+    encoder = (
+        CohortEncoder(id_column=None).set_output(transform="pandas").fit(table.take(fold.train))
+    )
     with holding_warnings():
-        named, test = encoder.transform(raw_train), encoder.transform(raw_test).to_numpy()
-    selector, train, sources = fold.fit(plan.selector, named), named.to_numpy(), encoder.sources_
+        named = encoder.transform(table)
+    selector, sources = fold.fit(plan.selector, as_table(named)), encoder.sources_
     weights = by_feature(selector.feature_weights_, sources)
     ranks = np.argsort(np.argsort(-weights, kind="stable"))
     chosen = {"selected": by_feature(selector.get_support(), sources) > 0}
@@ -212,10 +214,11 @@ def _compare(plan: Plan, fold: Fold) -> _Outcome:
     outcome = _Outcome({"weight": weights} | chosen, [], [])
     for subset, mask in {"all": ranks >= 0, **chosen, **plan.fixed}.items():
         for name, model in plan.models.items():
-            fitted = fold.fit(model, train[:, mask[sources]])
+            columns = as_table(named.to_numpy()[:, mask[sources]])
+            fitted = fold.fit(model, columns)
             key = {"subset": subset, "model": name}
-            labels = {level: np.full(len(test), value, object) for level, value in key.items()}
-            outcome.answers.append(labels | fold.answers(fitted, test[:, mask[sources]]))
+            labels = {level: np.full(len(fold.test), value, object) for level, value in key.items()}
+            outcome.answers.append(labels | fold.answers(fitted, columns))
             size = {"folds": fold.place["folds"], "n_features": mask.sum()}
             outcome.settings.append(key | size | _kernel(fitted))
     return outcome

@@ -8,26 +8,28 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from ..._core._alignment import align_labels
 from ..._core._errors import InputError, holding_warnings, listing, warn
+from ..._core._gaps import Missing
 from ..._core._parameters import Seed, check_number, find_name
 from ..._core._tables import Table, TableLike, as_table
 from ..cohort._checks import find_event
-from ..cohort._cohort import prepare_cohort
-from ..cohort._columns import category_codes
-from ..cohort._folds import parts
+from ..cohort._cohort import Cohort, Time, prepare_cohort
+from ..cohort._columns import category_codes, have_enough
+from ._fitting import fit_clone, parts
 from ._predictions import ask, score_predictions, tabulate
-from ._protocol import Fold, run_folds
+from ._protocol import FOLDS, N_REPEATS, Fold, run_folds
 
 
 def evaluate_classifier(
     estimator: BaseEstimator,
     X: TableLike,
     y: ArrayLike,
-    folds: int | Sequence[int] = (3, 5, 10),
-    n_repeats: int = 50,
+    folds: int | Sequence[int] = FOLDS,
+    n_repeats: int = N_REPEATS,
     pos_label: object = None,
     groups: ArrayLike | None = None,
     random_state: Seed = None,
@@ -35,6 +37,9 @@ def evaluate_classifier(
     *,
     confidence: float = 0.95,
     id_column: str | None = "auto",
+    time: Time = "auto",
+    horizon: float | None = None,
+    missing: Missing = "auto",
 ) -> pd.DataFrame:
     """Score a classifier by repeated, stratified cross-validation.
 
@@ -43,7 +48,8 @@ def evaluate_classifier(
     and do not shrink with `n_repeats`.
 
     Columns of ids and dates are left out, unless a ``ColumnTransformer`` names them. Rows
-    that share an id, in the index or in a column, are one patient, and so are copied rows.
+    that share an id, in the index or in a column, are one patient. A column that reads two
+    ways raises an error that gives both readings, and the parameter that settles it.
 
     Parameters
     ----------
@@ -54,15 +60,16 @@ def evaluate_classifier(
     y : array-like of shape (n_patients,)
         Outcome. With more than two classes, sensitivity, specificity and AUC are for
         the event against the rest.
-    folds : int or sequence of int, default=(3, 5, 10)
+    folds : int or sequence of int, default=10
         Fold counts.
-    n_repeats : int, default=50
-        Shuffles of each.
+    n_repeats : int, default=3
+        Shuffles of each. The study's protocol is ``folds=(3, 5, 10), n_repeats=50``.
     pos_label : optional
         The event. Needed unless the labels are 0 and 1, or booleans.
     groups : array-like of shape (n_patients,), optional
         The patient of each row, in place of any id. A patient's rows stay in one fold,
-        also in every split inside `estimator`, and count once in the intervals.
+        and count once in the intervals. Steps and splitters inside `estimator` get the
+        groups if they request them, as ours and ``StratifiedGroupKFold`` do.
     random_state : int, RandomState or None, default=None
         Seed.
     n_jobs : int or None, default=None
@@ -70,17 +77,33 @@ def evaluate_classifier(
     confidence : float, default=0.95
         Level of the intervals.
     id_column : str, "auto" or None, default="auto"
-        The column that identifies patients. Others that look like ids are left out as
-        well, with a warning, unless this is None.
+        The column that identifies patients. Others that plainly are ids are left out as
+        well, with a warning. None says that no column is an id.
+    time : str, array-like of shape (n_patients,), "auto" or None, default="auto"
+        How long each patient was followed, or the column that says so. `y` then says
+        whether that time ended in the event, and risks and scores are for the event by
+        `horizon`. The classifier must take ``sample_weight``. "auto" asks about a column
+        that is named like such a time, and None says that there is none.
+    horizon : float, optional
+        The time by which the risk is wanted, in the unit of `time`.
+    missing : code, list of codes, mapping, "auto" or None, default="auto"
+        Codes for a gap, such as 999, as in :func:`~skcellmix.io.read_cohort`.
 
     Returns
     -------
     DataFrame
         By fold count: ``accuracy``, ``sensitivity``, ``specificity``,
-        ``balanced_accuracy`` and ``auc``, each with ``_low`` and ``_high``; and
-        ``majority_accuracy``, what always answering the commonest class scores. If the
-        model gives risks: ``brier``, ``brier_skill`` and ``calibration_slope`` with their
-        intervals, ``mean_risk`` and ``event_rate``.
+        ``balanced_accuracy``, ``auc`` and the predictive values ``ppv`` and ``npv``, each
+        with ``_low`` and ``_high``; and ``majority_accuracy``, what always answering the
+        commonest class scores. If the model gives risks: ``brier``, ``brier_skill``,
+        ``calibration_slope`` and ``observed_expected`` with their intervals, the
+        ``event_rate`` and ``mean_risk`` whose ratio that is, and the ``cutoff`` above which
+        a risk was flagged.
+
+    See Also
+    --------
+    cross_predict : The answers behind these scores.
+    validate_classifier : Scores on another cohort.
 
     Examples
     --------
@@ -88,13 +111,15 @@ def evaluate_classifier(
     >>> from skcellmix import evaluate_classifier
     >>> from skcellmix.datasets import make_cohort
     >>> cohort = make_cohort(random_state=0)
-    >>> scores = evaluate_classifier(GaussianNB(), cohort.data, cohort.target, n_repeats=2)
+    >>> scores = evaluate_classifier(GaussianNB(), cohort.data, cohort.target)
     >>> scores["majority_accuracy"].round(3).to_dict()
-    {3: 0.778, 5: 0.778, 10: 0.778}
+    {10: 0.778}
     """
     check_number("confidence", confidence, 0, 0.999, above=True)
     options = folds, n_repeats, pos_label, groups, random_state, n_jobs
-    predictions = cross_predict(estimator, X, y, *options, id_column=id_column)
+    predictions = cross_predict(
+        estimator, X, y, *options, id_column=id_column, time=time, horizon=horizon, missing=missing
+    )
     return score_predictions(predictions, confidence)
 
 
@@ -102,14 +127,17 @@ def cross_predict(
     estimator: BaseEstimator,
     X: TableLike,
     y: ArrayLike,
-    folds: int | Sequence[int] = (3, 5, 10),
-    n_repeats: int = 50,
+    folds: int | Sequence[int] = FOLDS,
+    n_repeats: int = N_REPEATS,
     pos_label: object = None,
     groups: ArrayLike | None = None,
     random_state: Seed = None,
     n_jobs: int | None = None,
     *,
     id_column: str | None = "auto",
+    time: Time = "auto",
+    horizon: float | None = None,
+    missing: Missing = "auto",
 ) -> pd.DataFrame:
     """Return each patient's answers from models that were trained without that patient.
 
@@ -118,8 +146,10 @@ def cross_predict(
 
     Parameters
     ----------
-    estimator, X, y, folds, n_repeats, pos_label, groups, random_state, n_jobs, id_column
+    estimator, X, y, folds, n_repeats, pos_label, groups, random_state, n_jobs
         As in :func:`evaluate_classifier`. The folds do not depend on `estimator`.
+    id_column, time, horizon, missing
+        As in :func:`evaluate_classifier`.
 
     Returns
     -------
@@ -128,6 +158,13 @@ def cross_predict(
         the ``row``'s position in `X`, ``folds``, ``repeat``, ``fold``, the ``truth``,
         whether that is the ``event``, the ``prediction``, a ``score`` that rises with the
         event, and its ``risk``, which is NaN for a model without ``predict_proba``.
+        With three classes or more, also the ``risk of`` each. With follow-up, also the
+        censoring ``weight``, the ``time``, whether an event was ``observed`` at that time,
+        and the ``horizon``.
+
+    See Also
+    --------
+    skcellmix.plotting.plot_calibration : One of the plots of this table.
 
     Examples
     --------
@@ -137,9 +174,59 @@ def cross_predict(
     >>> cross_predict(GaussianNB(), cohort.data, cohort.target, folds=5, n_repeats=2).shape
     (180, 10)
     """
-    cohort = prepare_cohort(X, y, pos_label, groups, id_column, _named_columns(estimator))
+    stated = {"time": time, "horizon": horizon, "missing": missing}
+    named = _named_columns(estimator)
+    cohort = prepare_cohort(X, y, pos_label, groups, id_column, features=named, **stated)
     test = partial(_fit_and_answer, estimator)
     return tabulate(cohort, run_folds(test, cohort, folds, n_repeats, random_state, n_jobs))
+
+
+def fit_classifier(
+    estimator: BaseEstimator,
+    X: TableLike,
+    y: ArrayLike,
+    pos_label: object = None,
+    groups: ArrayLike | None = None,
+    random_state: Seed = None,
+    *,
+    id_column: str | None = "auto",
+    time: Time = "auto",
+    horizon: float | None = None,
+    missing: Missing = "auto",
+) -> BaseEstimator:
+    """Fit a classifier to a whole cohort, just as each fold of a cross-validation fits it.
+
+    Unlike the classifier's own ``fit``, this allows for follow-up and for repeated patients.
+
+    Parameters
+    ----------
+    estimator, X, y, pos_label, groups, random_state, id_column, time, horizon, missing
+        As in :func:`evaluate_classifier`.
+
+    Returns
+    -------
+    classifier
+        A fitted clone, whose ``feature_names_in_`` lack the ids, the dates and the time.
+
+    See Also
+    --------
+    validate_classifier : Scores it on other patients.
+
+    Examples
+    --------
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from skcellmix.datasets import make_cohort
+    >>> cohort = make_cohort(300, 5, 120, follow_up=1000, random_state=0)
+    >>> X, y = cohort.data, cohort.target
+    >>> model = fit_classifier(GaussianNB(), X, y, time=cohort.time, horizon=365)
+    >>> model.predict_proba(X).shape
+    (300, 2)
+    """
+    stated = {"time": time, "horizon": horizon, "missing": missing}
+    named = _named_columns(estimator)
+    cohort = prepare_cohort(X, y, pos_label, groups, id_column, features=named, **stated)
+    seed = check_random_state(random_state).randint(2**31 - 1)
+    return fit_clone(estimator, cohort.given, cohort, np.arange(len(cohort.y)), seed)
 
 
 def validate_classifier(
@@ -151,6 +238,9 @@ def validate_classifier(
     *,
     confidence: float = 0.95,
     id_column: str | None = "auto",
+    time: Time = "auto",
+    horizon: float | None = None,
+    missing: Missing = "auto",
     return_predictions: bool = False,
 ) -> pd.DataFrame | tuple[pd.DataFrame, pd.DataFrame]:
     """Score a fitted model on an outside cohort, without fitting anything again.
@@ -160,8 +250,9 @@ def validate_classifier(
     fitted : classifier or Pipeline
         It must not have been trained on these patients.
     X : table of shape (n_patients, n_features)
-        Features. Named columns may come in any order, and among others.
-    y, pos_label, groups, confidence, id_column
+        Features. Named columns may come in any order, and among others. Patients who
+        lack most of the model's are left out, with a warning.
+    y, pos_label, groups, confidence, id_column, time, horizon, missing
         As in :func:`evaluate_classifier`.
     return_predictions : bool, default=False
         Also return each patient's answers, for the plots of risks.
@@ -172,6 +263,10 @@ def validate_classifier(
         One row, with the columns of :func:`evaluate_classifier`.
     predictions : DataFrame
         If asked for: the table of :func:`cross_predict`, without ``folds``.
+
+    See Also
+    --------
+    evaluate_classifier : Scores within one cohort.
 
     Examples
     --------
@@ -185,29 +280,45 @@ def validate_classifier(
     """
     check_is_fitted(fitted)
     table, classes = as_table(X), np.asarray(fitted.classes_)
-    event, outcome = find_event(classes, pos_label), _as_classes(y, table, classes)
-    cohort = prepare_cohort(table, outcome, classes[event], groups, id_column, table.columns)
-    # Each of the model's methods would give the same warnings.
-    with holding_warnings() as held:
-        said = ask(fitted, training_columns(fitted, table), classes, event)
-    for warning in {str(warning): warning for warning in held}.values():
-        warn(warning)
-    rows = np.arange(len(outcome))
-    predictions = tabulate(cohort, [{"row": rows, "repeat": 0 * rows, "fold": 0 * rows} | said])
+    event, outcome = classes[find_event(classes, pos_label)], as_classes(y, table, classes)
+    needed = list(training_columns(fitted, table).values())
+    stated = {"time": time, "horizon": horizon, "missing": missing}
+    others = [name for name in table.columns if name not in needed]
+    cohort = prepare_cohort(
+        table, outcome, event, groups, id_column, features=needed, drop=others, **stated
+    )
+    predictions = outside_predictions(fitted, cohort)
     scores = score_predictions(predictions, confidence)
     return (scores, predictions) if return_predictions else scores
 
 
-def training_columns(fitted: BaseEstimator, table: Table) -> TableLike:
-    """Return the columns that a model was trained on, in its order, where both have names."""
+def outside_predictions(fitted: BaseEstimator, cohort: Cohort) -> pd.DataFrame:
+    """Return a fitted model's answers for the patients of another cohort."""
+    names = training_columns(fitted, cohort.given)
+    gaps = cohort.gaps[list(names.values())]
+    first = fitted[0] if hasattr(fitted, "steps") else fitted
+    usual = getattr(first, "recorded_", np.ones(len(names))) > 0.5
+    rows = np.flatnonzero(have_enough(gaps.loc[:, usual]))
+    X = cohort.given.take(rows).plain()
+    if cohort.given.has_column_names:
+        X = X[list(names.values())].set_axis(list(names), axis=1)
+    # Each of the model's methods would give the same warnings.
+    with holding_warnings() as held:
+        said = ask(fitted, X, cohort)
+    for warning in {str(warning): warning for warning in held}.values():
+        warn(warning)
+    return tabulate(cohort, [{"row": rows, "repeat": 0 * rows, "fold": 0 * rows} | said])
+
+
+def training_columns(fitted: BaseEstimator, table: Table) -> dict[Hashable, Hashable]:
+    """Map the columns that a model was trained on to the table's, where both have names."""
     names = getattr(fitted, "feature_names_in_", None)
     if names is None or not table.has_column_names:
-        return table.plain()
-    found = [n if n in table.columns else find_name(n, table.columns, "column") for n in names]
-    return table.frame()[found].set_axis(names, axis=1)
+        return {name: name for name in table.columns}
+    return {n: n if n in table.columns else find_name(n, table.columns, "column") for n in names}
 
 
-def _as_classes(y: ArrayLike, table: Table, classes: NDArray) -> NDArray:
+def as_classes(y: ArrayLike, table: Table, classes: NDArray) -> NDArray:
     """Return the outcome as the model spells it."""
     outcome = pd.Series(align_labels(y, table, "The outcome"))
     if outcome.isin(classes).all():
@@ -222,8 +333,7 @@ def _as_classes(y: ArrayLike, table: Table, classes: NDArray) -> NDArray:
 
 
 def _fit_and_answer(estimator: BaseEstimator, fold: Fold) -> dict[str, NDArray]:
-    train, test = fold.features()
-    return fold.answers(fold.fit(estimator, train), test)
+    return fold.answers(fold.fit(estimator, fold.cohort.given), fold.cohort.given)
 
 
 def _named_columns(estimator: BaseEstimator) -> list[Hashable]:

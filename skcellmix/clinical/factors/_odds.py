@@ -9,10 +9,10 @@ from scipy.special import ndtri
 
 from ..._core._errors import InputError
 from ..._core._parameters import check_number
+from ..._core._roles import FEW_VALUES
 from ..._core._tables import TableLike
 from ..cohort._cohort import Cohort, prepare_cohort
 from ..cohort._columns import typed
-from ..cohort._repeats import FEW_VALUES
 from ._firth import logistic_slopes
 
 RATIO_COLUMNS = ["odds_ratio", "odds_ratio_low", "odds_ratio_high"]

@@ -72,7 +72,7 @@ class RidgeLogistic(CohortClassifierMixin, BaseEstimator):
         features, outcome = check_cohort(self, table, y)
         self.classes_, codes = encode_outcome(outcome)
         self.shares_ = np.bincount(codes) / len(codes)
-        patients = find_patients(groups, table, features, codes)
+        patients = find_patients(groups, table)
         self.scaler_ = Scale(features, True)
         features = self.scaler_.transform(features)
         seed = check_random_state(self.random_state).randint(2**31 - 1)

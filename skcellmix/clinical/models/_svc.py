@@ -149,7 +149,7 @@ class BayesSVC(CohortClassifierMixin, BaseEstimator):
         table = as_table(X)
         features, outcome = check_cohort(self, table, y)
         self.classes_, codes = encode_outcome(outcome)
-        patients = find_patients(groups, table, features, codes)
+        patients = find_patients(groups, table)
         fold_seed, search_seed = check_random_state(self.random_state).randint(2**31 - 1, size=2)
         folds = inner_folds(self.cv, self.classes_, codes, patients, fold_seed)
         self.scaler_ = Scale(features, self.standardize)

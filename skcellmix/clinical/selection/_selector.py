@@ -25,7 +25,7 @@ from ..cohort._checks import (
     encode_outcome,
 )
 from ..cohort._folds import Splitter, inner_folds
-from ..cohort._patients import encode_groups, find_patients
+from ..cohort._patients import find_patients
 from . import _nca, _ranking
 from ._scaling import Scale
 
@@ -202,9 +202,9 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
             columns, scaled = columns[strongest], (scaled - scaled.mean(axis=0))[:, strongest]
             # Fits that are only averaged need no more than single precision.
             scaled = (scaled / max(len(columns) / SOFT_COLUMNS, 1)).astype(np.float32)
-            patients = find_patients(groups, table, values, codes)
+            patients = find_patients(groups, table)
         else:
-            patients = encode_groups(groups, table)
+            patients = find_patients(groups, table)
 
         sample = _nca.Sample(scaled / float(self.length_scale), codes, patients, weights)
         fold_seed, draw_seed = check_random_state(self.random_state).randint(2**31 - 1, size=2)

@@ -51,7 +51,7 @@ def coded():
 
 
 def test_scores_are_for_the_named_event_with_wilsons_intervals(coded):
-    table = evaluate_classifier(FirstColumn(), *coded, n_repeats=2, pos_label=1)
+    table = evaluate_classifier(FirstColumn(), *coded, [3, 5, 10], 2, pos_label=1)
     assert list(table.index) == [3, 5, 10]
     row = table.loc[10]
     names = ["sensitivity", "specificity", "balanced_accuracy", "accuracy", "majority_accuracy"]

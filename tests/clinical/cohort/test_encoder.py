@@ -38,7 +38,7 @@ def test_learns_from_the_training_rows_only():
     [
         (["<5", *map(str, range(0, 60, 3)), "6"], "numbers, but also '<5'"),
         ([f"note {i % 150}" for i in range(600)], "free text"),
-        ([f"note {i}" for i in range(200)], "free text"),
+        ([f"note {i}" for i in range(200)], "no feature is left"),
         (pd.date_range("2020-01-01", periods=5), "dates"),
         (["31/01/2020", "2020-02-01 00:00:00"], "dates"),
         ([1, np.inf], "infinite"),

@@ -38,7 +38,7 @@ def test_the_difference_has_delongs_interval(two_models):
     scores = [model["score"].to_numpy() for model in two_models]
     wins = np.subtract(*(np.sign(s[events, None] - s[~events]) / 2 for s in scores))
     variance = sum(wins.mean(axis).var(ddof=1) / wins.shape[1 - axis] for axis in (0, 1))
-    row = compare_predictions(*two_models).loc[2]
+    row = compare_predictions(*(m.drop(columns="folds") for m in two_models)).loc["outside"]
     assert row["auc_difference"] == pytest.approx(wins.mean())
     reach = row["auc_difference_high"] - row["auc_difference"]
     assert reach == pytest.approx(1.96 * np.sqrt(variance), rel=0.01)

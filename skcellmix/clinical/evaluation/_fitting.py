@@ -1,0 +1,93 @@
+"""Fit a copy of any classifier to a cohort, through scikit-learn's metadata routing."""
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn import config_context
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils.validation import has_fit_parameter
+
+from ..._core._errors import InputError, RemarkWarning, warn
+from ..._core._tables import Table
+from ..cohort._censoring import censoring_weights
+from ..cohort._cohort import Cohort
+from ..cohort._folds import takes
+
+
+def fit_clone(
+    estimator: BaseEstimator, features: Table, cohort: Cohort, rows: NDArray, seed: int
+) -> BaseEstimator:
+    """Fit a clone to these rows, and tell it their patients and follow-up if it takes them."""
+    model = clone(estimator)
+    # Only what the user left open is filled in. The roles of the columns are decided already.
+    open_values = {"random_state": (None, seed), "id_column": ("auto", None)}
+    for name, value in model.get_params().items():
+        unstated, decided = open_values.get(name.rpartition("__")[2], ((), None))
+        if isinstance(value, str | None) and value == unstated:
+            model.set_params(**{name: decided})
+
+    with config_context(enable_metadata_routing=True):
+        metadata = {}
+        if cohort.follow_up is not None and _routes(model, "follow_up"):
+            metadata["follow_up"] = np.column_stack(np.broadcast_arrays(*cohort.follow_up))[rows]
+        elif cohort.follow_up is not None:
+            _request_weights(model)
+            weights = censoring_weights(*cohort.follow_up.take(rows))
+            rows, metadata["sample_weight"] = rows[weights > 0], weights[weights > 0]
+        if cohort.groups is not None:
+            _doubt_inner_folds(model)
+        # Without groups, our estimators would look for the patient in the index.
+        named_twice = features.rows.nlevels > 1 or not features.rows.is_unique
+        if (cohort.groups is not None or named_twice) and _request(model, "groups"):
+            metadata["groups"] = cohort.patients[rows]
+    with config_context(enable_metadata_routing=bool(metadata)):
+        return model.fit(features.take(rows).plain(), cohort.y[rows], **metadata)
+
+
+def parts(model: BaseEstimator) -> list[BaseEstimator]:
+    """Return a model and every estimator inside it."""
+    return [model, *(v for v in model.get_params().values() if isinstance(v, BaseEstimator))]
+
+
+def _routes(model: BaseEstimator, metadata: str) -> bool:
+    try:
+        return takes(model, "fit", metadata)
+    except NotImplementedError:
+        # AdaBoost, for one, takes no part in routing.
+        return False
+
+
+def _request(model: BaseEstimator, metadata: str) -> bool:
+    """Have each step that takes this metadata ask for it, and say whether any then gets it."""
+    for part in parts(model):
+        if has_fit_parameter(part, metadata) and hasattr(part, "set_fit_request"):
+            part.set_fit_request(**{metadata: True})
+    return _routes(model, metadata)
+
+
+def _request_weights(model: BaseEstimator) -> None:
+    _request(model, "sample_weight")
+    for part in parts(model):
+        if hasattr(part, "set_score_request"):
+            part.set_score_request(sample_weight=True)
+    last = model
+    while hasattr(last, "steps"):
+        last = last[-1]
+    if not _routes(last, "sample_weight"):
+        raise InputError(
+            f"{type(last).__name__} cannot be given sample_weight, so it cannot allow for patients "
+            "who were not followed to the horizon. Use a classifier that can.",
+            "time",
+        )
+
+
+def _doubt_inner_folds(model: BaseEstimator) -> None:
+    """Name the searches and calibrations whose own folds know nothing of patients."""
+    for part in parts(model):
+        cv = part.get_params(deep=False).get("cv", "prefit")
+        told = isinstance(cv, str) or has_fit_parameter(part, "groups")
+        if not (told or takes(cv, "split", "groups")):
+            text = (
+                f"The inner folds of {type(part).__name__} may part a patient's rows. The scores "
+                "stay honest, but the model may overfit. Give it cv=StratifiedGroupKFold()."
+            )
+            warn(RemarkWarning(text))
