@@ -28,7 +28,7 @@ class AnyWidthTransformer(skcellmix.CellFractionTransformer):
         stated = self.signature
         self.signature = np.random.default_rng(0).lognormal(size=(len(mixtures), 2))
         try:
-            super()._match(mixtures, *rest)
+            return super()._match(mixtures, *rest)
         finally:
             self.signature = stated
 

@@ -4,56 +4,80 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from .._core._errors import listing
-from .._deconvolve import deconvolve
-from .._deconvolve._sources import read_measured, read_pairs
+from ..deconvolution import Result, estimate_fractions
+from ..deconvolution.preparation._sources import read_measured, read_pairs
+from ..deconvolution.results import OK
 from ..io import read_expression
 from ..io._write import check_output, write_outputs
 from ._messages import say, show
 from ._parser import reading_options
 
-_PASSED_ON = (
-    "method unknown n_permutations quantile_normalize absolute scale min_coverage confidence "
-    "random_state n_jobs"
-)
+_PASSED_ON = "method adapt joined quantile_normalize scale min_coverage random_state n_jobs"
 
 
 def run(options: Namespace) -> None:
     """Write the result table, and print the diagnosis."""
-    lengths = {"file": True, "none": False}.get(options.gene_lengths, options.gene_lengths)
-    sides = [options.gene_map, options.lineages, options.measured, lengths]
-    inputs = [options.signature, options.mixtures, *sides]
-    check_output(options.output, [Path(path) for path in inputs if isinstance(path, str | Path)])
+    check_output(options.output, fit_inputs(options))
+    signature, mixtures, keywords = read_fit_inputs(options)
+    own = {name: getattr(options, name) for name in ("unknown", "n_permutations", "absolute")}
+    result = estimate_fractions(signature, mixtures, **keywords, **own)
+    write_outputs({options.output: result.table(options.confidence, flags=True)})
+    show(describe(result))
+    say(f"Wrote {mixtures.shape[1]:,} samples to {options.output}")
+
+
+def fit_inputs(options: Namespace) -> list[Path]:
+    """Return the paths that a fit reads."""
+    sides = [options.gene_map, options.lineages, options.measured, _lengths(options)]
+    return [
+        path for path in (options.signature, options.mixtures, *sides) if isinstance(path, Path)
+    ]
+
+
+def read_fit_inputs(options: Namespace) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, Any]]:
+    """Return the signature, the samples, and the keywords of ``add_fit_options``."""
     reading = reading_options(options)
     # Samples can do without a header, but cell types cannot.
-    signature_header = "auto" if options.header is None else options.header
-    result = deconvolve(
-        read_expression(options.signature, **reading | {"header": signature_header}),
-        read_expression(options.mixtures, **reading),
-        gene_map=options.gene_map and read_pairs(options.gene_map, options.encoding),
-        lineages=options.lineages and read_pairs(options.lineages, options.encoding),
-        measured=options.measured and read_measured(options.measured, options.encoding),
-        gene_lengths=lengths,
-        flags=True,
+    header = "auto" if options.header is None else options.header
+    keywords = {
+        "gene_map": options.gene_map and read_pairs(options.gene_map, options.encoding),
+        "lineages": options.lineages and read_pairs(options.lineages, options.encoding),
+        "measured": options.measured and read_measured(options.measured, options.encoding),
+        "gene_lengths": _lengths(options),
         **{name: getattr(options, name) for name in _PASSED_ON.split()},
-    )
-    write_outputs({options.output: result})
-    show(_describe(result.attrs["diagnosis"]))
-    say(f"Wrote {len(result):,} samples to {options.output}")
+    }
+    signature = read_expression(options.signature, **reading | {"header": header})
+    return signature, read_expression(options.mixtures, **reading), keywords
 
 
-def _describe(diagnosis: dict[str, Any]) -> str:
-    scales = ", ".join(f"{name} ({n:,} samples)" for name, n in diagnosis["scale"].items())
-    disagree = [name for name, flag in diagnosis["flags"].items() if flag.startswith("markers")]
+def describe(result: Result) -> str:
+    """Say what was found out about the inputs, and what the checks found."""
+    found, flags = result.findings, result.flags
+    scales = ", ".join(f"{name} ({n:,} samples)" for name, n in found.scale.items())
+    fold = np.exp(pd.Series(result.verdict.scatter).median())
     return "\n".join(
         [
-            f"Method: {diagnosis['method']}",
-            f"Scale: {scales}" + ", divided by gene length" * diagnosis["gene_lengths"],
-            f"Gene ids: {diagnosis['id_type']}, {diagnosis['shared_genes']:,} shared",
+            f"Method: {result.method}" + ", with gene factors from these samples" * result.adapted,
+            f"Fractions are {result.shares_in_words}",
+            f"Scale: {scales}" + ", divided by gene length" * found.gene_lengths,
+            f"Gene ids: {found.id_type}, {found.shared_genes:,} shared",
             "Marker coverage:",
-            *(f"  {share:4.0%}  {name}" for name, share in diagnosis["coverage"].items()),
-            f"Unexplained samples: {listing(diagnosis['unexplained'], 50) or 'none'}",
-            f"Samples whose markers disagree: {listing(disagree, 50) or 'none'}",
-            f"Samples with no fit: {listing(diagnosis['no_fit'], 50) or 'none'}",
+            *(f"  {share:4.0%}  {name}" for name, share in found.coverage.items()),
+            f"Checked: how far the markers lie from the fit (typically {fold:.1f}-fold), their "
+            "order, and each type's own. That cannot show a type that is off in every sample.",
+            f"Samples that pass: {(flags == OK).sum():,} of {len(flags):,}",
+            *(
+                f"  {flag}: {listing(flags.index[flags == flag], 50)}"
+                for flag in flags[flags != OK].unique()
+            ),
         ]
     )
+
+
+def _lengths(options: Namespace) -> Path | bool | None:
+    word = options.gene_lengths
+    return {"file": True, "none": False}.get(word, word and Path(word))

@@ -7,7 +7,7 @@ import pandas as pd
 from .._core._errors import DataLossWarning, InputError, holding_warnings, listing, warn
 from .._core._parameters import find_name
 from .._core._spelling import is_missing
-from ..deconvolution._signature import SignatureBuilder
+from ..deconvolution import SignatureBuilder
 from ..io import Counts, read_counts
 from ..io._table import read_text
 from ..io._write import check_output, write_outputs
@@ -21,13 +21,19 @@ CLUSTER = "cluster"
 
 def run(options: Namespace) -> None:
     """Write a signature, and print what it was built from."""
-    check_output(options.output, filter(None, [options.counts, options.labels, options.y]))
+    inputs = list(filter(None, [options.counts, options.labels, options.y]))
+    for output in filter(None, [options.output, options.profiles]):
+        check_output(output, inputs)
+    if options.profiles and options.profiles.resolve() == options.output.resolve():
+        raise InputError("The signature and the profiles need a file each.", "profiles")
     if options.y and (options.labels or options.label):
         raise InputError("Give either a class file or labels, not both.", "y")
     counts = read_counts(options.counts, **counts_options(options), **reading_options(options))
     labels = _labels(counts, options)
     content = {None: "auto", "cells": "totals", "rna": None}[options.rna_content]
-    builder = SignatureBuilder(options.n_markers or "auto", rna_content=content)
+    builder = SignatureBuilder(
+        options.n_markers or "auto", rna_content=content, joined=options.joined
+    )
     builder.fit(counts, labels)
     summary = pd.DataFrame(
         {
@@ -41,9 +47,11 @@ def run(options: Namespace) -> None:
         with holding_warnings():
             errors = builder.validate(counts, labels, random_state=options.random_state)
         summary = summary.join(errors)
-    write_outputs({options.output: builder.signature_})
+    profiles = {options.profiles: builder.profiles_} if options.profiles else {}
+    write_outputs({options.output: builder.signature_, **profiles})
     show(summary.round(3).to_string())
-    say(f"Wrote {len(builder.signature_):,} genes to {options.output}")
+    show(f"Fractions from this signature are shares of {builder.shares_}")
+    say(f"Wrote {len(builder.signature_) - 1:,} genes to {options.output}")
 
 
 def _labels(counts: Counts, options: Namespace) -> pd.Series | pd.DataFrame:

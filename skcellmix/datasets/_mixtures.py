@@ -35,6 +35,10 @@ def make_mixtures(
         DataFrames ``signature`` (genes × types), ``mixtures`` (genes × samples) and
         the true ``fractions`` (samples × types).
 
+    See Also
+    --------
+    make_pseudobulk : Bulk samples summed from single cells.
+
     Examples
     --------
     >>> make_mixtures(n_samples=5, random_state=0).mixtures.shape

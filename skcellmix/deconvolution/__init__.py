@@ -1,5 +1,21 @@
-from ._lognormal_regressor import LogNormalRegressor
-from ._regressor import CibersortRegressor
-from ._signature import SignatureBuilder
+"""Cell-type fractions of bulk samples: a signature, prepared samples, a regressor, a result."""
 
-__all__ = ["CibersortRegressor", "LogNormalRegressor", "SignatureBuilder"]
+from ._deconvolve import deconvolve, estimate_fractions
+from ._transformer import CellFractionTransformer
+from .preparation._preparation import match_profiles
+from .regressors._regressors import CibersortRegressor, LogNormalRegressor
+from .results import Result
+from .signature._builder import SignatureBuilder
+from .signature._format import Signature
+
+__all__ = [
+    "CellFractionTransformer",
+    "CibersortRegressor",
+    "LogNormalRegressor",
+    "Result",
+    "Signature",
+    "SignatureBuilder",
+    "deconvolve",
+    "estimate_fractions",
+    "match_profiles",
+]

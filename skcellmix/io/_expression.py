@@ -64,7 +64,7 @@ def read_expression(
     table = GeneTable(file, gene_column)
     chunks = list(table)
     genes = [name for chunk in chunks for name in chunk.names]
-    # SignatureBuilder marks its signatures in the corner cell.
+    # The first format of built signatures has its mark only in the corner cell.
     corner = file.header[table.names]
     index = pd.Index(genes, name=corner if "skcellmix" in corner.lower() else "gene")
     values = np.concatenate([chunk.values for chunk in chunks], dtype=float)

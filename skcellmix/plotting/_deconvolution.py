@@ -11,9 +11,9 @@ from .._core._alignment import align_labels
 from .._core._errors import InputError, listing
 from .._core._parameters import import_extra
 from .._core._tables import TableLike, as_table
-from ..deconvolution._anchors import find_anchors
-from ..deconvolution._fractions import correlate_rows
-from ..deconvolution._report import OK, UNKNOWN, estimate_columns, sample_flags
+from ..deconvolution import Signature
+from ..deconvolution._rows import correlate_rows
+from ..deconvolution.results import OK, UNKNOWN, estimate_columns, sample_flags, table_shares
 from . import _style
 
 if TYPE_CHECKING:
@@ -40,6 +40,16 @@ def plot_fractions(
     Returns
     -------
     Axes
+
+    See Also
+    --------
+    plot_agreement : Estimates against measured fractions.
+
+    Examples
+    --------
+    >>> from skcellmix.datasets import make_mixtures
+    >>> plot_fractions(make_mixtures(4, random_state=0).fractions).get_ylabel()
+    'Fraction'
     """
     given = as_table(fractions, names_first=True)
     codes, names = np.zeros(given.shape[0], dtype=int), pd.Index([])
@@ -66,7 +76,7 @@ def plot_fractions(
         ax.vlines(edges, 0, height, color="white", linewidth=2)
         ax.set_xticks(edges[:-1] + 0.5, _style.labels(table.index), rotation=90)
     ax.set(xlim=(0, n_samples), ylim=(0, height), xlabel=None if named else "Sample")
-    ax.set_ylabel("Fraction" if np.isclose(height, 1) else "Absolute score")
+    ax.set_ylabel(f"Fraction{_of_what(result)}" if np.isclose(height, 1) else "Absolute score")
     if len(names):
         sizes = np.bincount(codes)
         ax.vlines(sizes.cumsum()[:-1], 0, height, color="black", linewidth=1.5)
@@ -103,6 +113,17 @@ def plot_agreement(estimated: TableLike, truth: TableLike, ax: Axes | None = Non
     Returns
     -------
     Axes
+
+    See Also
+    --------
+    plot_fractions : Each sample's make-up.
+
+    Examples
+    --------
+    >>> from skcellmix import deconvolve
+    >>> from skcellmix.datasets import make_mixtures
+    >>> data = make_mixtures(4, random_state=0)
+    >>> ax = plot_agreement(deconvolve(data.signature, data.mixtures), data.fractions)
     """
     given, truth = (
         as_table(t, names_first=True).frame().rename(index=str, columns=str)
@@ -123,7 +144,12 @@ def plot_agreement(estimated: TableLike, truth: TableLike, ax: Axes | None = Non
     ]
     limits = np.array([-0.02, 1.05]) * max(table.max(axis=None), truth.max(axis=None))
     ax.axline((0, 0), slope=1, color=_style.FAINT, zorder=0)
-    ax.set(xlabel="True fraction", ylabel="Estimated fraction", xlim=limits, ylim=limits)
+    ax.set(
+        xlabel="True fraction",
+        ylabel=f"Estimated fraction{_of_what(given)}",
+        xlim=limits,
+        ylim=limits,
+    )
     _style.side_legend(ax, points, labels)
     return ax
 
@@ -141,9 +167,17 @@ def plot_signature(signature: TableLike, ax: Axes | None = None) -> Axes:
     Returns
     -------
     Axes
+
+    See Also
+    --------
+    skcellmix.SignatureBuilder : Makes a signature from labelled cells.
+
+    Examples
+    --------
+    >>> from skcellmix.datasets import make_mixtures
+    >>> ax = plot_signature(make_mixtures(random_state=0).signature)
     """
-    table = as_table(signature, names_first=True).frame()
-    table = table[~find_anchors(table.to_numpy(dtype=float))]
+    table = Signature.from_table(as_table(signature, names_first=True).frame()).markers
     values = table.to_numpy(dtype=float)
     shares = values / np.maximum(values.max(axis=1, keepdims=True), 1e-300)
     order = np.lexsort([shares.sum(axis=1), shares.argmax(axis=1)])
@@ -157,6 +191,11 @@ def plot_signature(signature: TableLike, ax: Axes | None = None) -> Axes:
     ax.set_xlabel("Marker genes")
     ax.figure.colorbar(image, ax=ax, label="Share of the highest")
     return ax
+
+
+def _of_what(result: pd.DataFrame) -> str:
+    words = {"cells": " of cells", "RNA": " of RNA", "as measured": ", calibrated"}
+    return words.get(table_shares(result), "")
 
 
 def _agreement(name: str, estimated: pd.Series, truth: pd.Series) -> str:

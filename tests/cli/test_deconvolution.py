@@ -29,7 +29,7 @@ def test_deconvolve_writes_the_table_and_prints_the_diagnosis(bulk, capsys):
         "Scale: linear",
         "symbols, 200 shared",
         "100%  type 3",
-        "Unexplained samples: none",
+        "Samples that pass: 6 of 6",
     ]:
         assert finding in printed
 
@@ -99,7 +99,7 @@ def test_clusters_become_a_signature_and_calibrated_lineages(cells, h5ad, write_
     )
     assert list(table)[:4] == ["T", "10", "15", "Unknown"]
     assert_frame_equal(table, expected, atol=1e-7)
-    assert "Method: lognormal" in capsys.readouterr().out
+    assert "lognormal, with gene factors" in capsys.readouterr().out
 
 
 def test_labels_for_some_cells_or_for_none(h5ad, capsys):
@@ -133,7 +133,7 @@ def test_signature_takes_cibersorts_class_file(capsys):
 def test_signature_from_files_as_they_come(name, remark, capsys):
     signature = run(["signature", CASES / f"{name}.h5ad", "--label", "cell_type", "-o", "out.tsv"])
     assert signature.columns.str.fullmatch(r"type \d").all()
-    assert signature.index.str.startswith("GEN").all()
+    assert signature.index[:-1].str.startswith("GEN").all()
     assert remark in capsys.readouterr().err
 
 
@@ -150,3 +150,16 @@ def test_samples_without_a_header():
     table = run(["deconvolve", *files, "--header", "none", "-o", "out.tsv"])
     expected = deconvolve(CASES / "sig.tsv", CASES / "mix.tsv")
     assert_allclose(table[["B", "T", "Mono"]], expected[["B", "T", "Mono"]], atol=1e-8)
+
+
+def test_profiles_are_written_beside_the_signature(cells, h5ad, pooled, capsys):
+    builder = SignatureBuilder().fit(cells.counts, cells.labels, genes=cells.genes)
+    command = ["signature", "cells.h5ad", "--label", "type", "-o", "built.tsv", "--profiles"]
+    assert main([*command, "./built.tsv"]) == 1
+    assert main([*command, "profiles.csv"]) == 0
+    assert_frame_equal(pd.read_csv("profiles.csv", index_col=0), builder.profiles_)
+    pooled.mixtures.to_csv("bulk.csv")
+    table = run("deconvolve built.tsv bulk.csv --no-adapt -o out.tsv")
+    expected = deconvolve(builder.signature_, pooled.mixtures, adapt=False, flags=True)
+    assert_frame_equal(table, expected, atol=1e-7)
+    assert capsys.readouterr().out.count("shares of cells") == 2

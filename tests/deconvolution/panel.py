@@ -6,12 +6,18 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from skcellmix import SignatureBuilder
-from skcellmix.io import Counts
-from tests.data import labelled_cells, public_table
+from skcellmix import SignatureBuilder, deconvolve
+from skcellmix.io import Counts, read_counts
+from tests.data import labelled_cells, public, public_table
 
 REFERENCES = ["hao", "pbmc3k", "zheng", "kang_ifnb"]
 PAIRS = list(product(REFERENCES, ["hoek", "finotello", "monaco"]))
+# Each tissue's RNA content.
+TISSUES = {
+    **dict.fromkeys(["retina", "ovarian", "mouse_blood"], "totals"),
+    **dict.fromkeys(["cell_lines", "rat_tissues", "whole_blood_cytof"]),
+    "blood_sorted": "auto",
+}
 
 
 def reference(name):
@@ -49,11 +55,63 @@ def by_lineage(table):
 
 
 def score(estimates, true):
-    """Return the RMSE, and the mean over lineages of the correlation across samples."""
-    true = by_lineage(true).loc[estimates.index]
-    estimates = by_lineage(by_lineage(estimates)[true.columns])
-    rmse = np.sqrt(((estimates - true) ** 2).mean(axis=None))
-    return pd.Series({"rmse": rmse, "r": estimates.corrwith(true).mean()})
+    """Return `measures` of the four lineages."""
+    return measures(by_lineage(estimates), by_lineage(true).loc[estimates.index])
+
+
+def measures(estimates, true):
+    """Return the RMSE, the mean correlation across samples, and the slope of differences."""
+    estimates, true = (t.div(t.sum(axis=1), axis=0) for t in (estimates[true.columns], true))
+    ours, theirs = estimates - estimates.mean(), true - true.mean()
+    varies = true.columns[true.std() > 0]
+    return pd.Series(
+        {
+            "rmse": np.sqrt(((estimates - true) ** 2).mean(axis=None)),
+            "r": estimates[varies].corrwith(true[varies]).mean(),
+            "slope": (ours * theirs).sum().sum() / (theirs**2).sum().sum(),
+        }
+    )
+
+
+def coverage(table, true):
+    """Return how many truths lie within 0.01 of their interval, and the mean width."""
+    true = true.mul(table[true.columns].sum(axis=1) / true.sum(axis=1), axis=0).loc[table.index]
+    low, high = (table[true.columns + side].to_numpy() for side in ("_low", "_high"))
+    held = (low - 0.01 <= true) & (true <= high + 0.01)
+    return pd.Series({"held": np.mean(held), "width": np.mean(high - low)})
+
+
+def side_file(name, file):
+    path = f"data/tissues/{name}/{file}"
+    return public_table(path).iloc[:, 0] if public(path).exists() else None
+
+
+@cache
+def tissue_signature(name, without=None):
+    if name == "blood_sorted":
+        return signature("hao")
+    if name == "cell_lines":
+        cells = read_counts(public("data/tissues/cell_lines/counts.h5ad"))
+        rows, genes, labels = cells.X, cells.var_names, cells.obs["label"].astype(str)
+    else:
+        profiles = bulk(f"tissues/{name}", "profiles").T
+        rows, genes = profiles.to_numpy(), profiles.columns
+        labels = side_file(name, "labels.tsv")[profiles.index]
+    kept = (labels != without).to_numpy()
+    builder = SignatureBuilder(rna_content=TISSUES[name])
+    return builder.fit(rows[kept], labels.to_numpy()[kept], genes).signature_
+
+
+def tissue(name, without=None, **options):
+    """Return a tissue's result table and its truth."""
+    table = deconvolve(
+        tissue_signature(name, without),
+        bulk(f"tissues/{name}"),
+        lineages=side_file(name, "lineages.tsv"),
+        gene_lengths=side_file(name, "lengths.tsv.gz"),
+        **options,
+    )
+    return table, truth(f"tissues/{name}")
 
 
 @cache

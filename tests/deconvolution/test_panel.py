@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 
 from skcellmix import deconvolve
-from skcellmix.exceptions import RemarkWarning
+from skcellmix.exceptions import InputError
 from tests.data import fraction_error, public
 from tests.deconvolution import panel
 
 # A few real samples are flagged. The tests count them instead.
-pytestmark = pytest.mark.filterwarnings("ignore::skcellmix.exceptions.RemarkWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::skcellmix.exceptions.SkcellmixWarning")
 
 
 @cache
@@ -24,12 +24,48 @@ def test_the_panels_error_and_correlation():
     scores = pd.DataFrame([panel.score(result(c, b), panel.truth(b)) for c, b in panel.PAIRS])
     assert scores["rmse"].mean() <= 0.072
     assert scores["rmse"].max() <= 0.12
-    assert scores["r"].mean() >= 0.78
+    assert scores["r"].mean() >= 0.82
+    assert scores["slope"].mean() >= 0.75
     assert fraction_error(result("cellbench", "cellbench"), panel.truth("cellbench")) <= 0.06
 
 
 def test_few_of_the_panels_samples_are_flagged():
-    assert (pd.concat(result(*pair)["Flag"] for pair in panel.PAIRS) != "ok").mean() < 0.05
+    flags = pd.concat(result(*pair)["Flag"] for pair in panel.PAIRS)
+    assert (flags != "ok").mean() < 0.05
+    assert "unexplained" not in set(flags)
+
+
+@cache
+def tissue(name):
+    return panel.tissue(name, unknown=True, flags=True, confidence=0.95, n_resamples=20)
+
+
+def test_the_tissues_error_and_intervals():
+    scores = pd.DataFrame(
+        {**panel.measures(*tissue(name)), **panel.coverage(*tissue(name))} for name in panel.TISSUES
+    ).mean()
+    assert scores["rmse"] <= 0.084
+    assert scores["slope"] >= 0.85
+    assert scores["held"] >= 0.9
+    assert scores["width"] <= 0.33
+
+
+@pytest.mark.parametrize("name", panel.TISSUES)
+def test_a_tissue_that_lacks_no_type_is_usable_and_has_little_unknown(name):
+    table, _ = tissue(name)
+    assert not table.attrs["diagnosis"]["unexplained"]
+    assert not (table["Unknown"] > 0.2).any()
+    if name in ("retina", "ovarian"):
+        assert (table["Flag"] == "distant platform").mean() > 0.5
+
+
+@pytest.mark.parametrize("cells", ["hao", "pbmc3k"])
+def test_sorted_neutrophils_are_flagged_by_a_signature_that_has_none(cells):
+    labels = panel.side_file("whole_blood_cytof", "labels.tsv")
+    profiles = panel.bulk("tissues/whole_blood_cytof", "profiles")
+    for lengths in (panel.side_file("retina", "lengths.tsv.gz"), False):
+        table = deconvolve(panel.signature(cells), profiles, gene_lengths=lengths, flags=True)
+        assert (table["Flag"] == "unexplained").equals(labels == "Neutrophils")
 
 
 def test_three_measured_samples_calibrate_the_others():
@@ -72,7 +108,7 @@ def test_a_melanoma_that_a_blood_signature_does_not_fit_is_flagged():
     assert table["Flag"][table["Correlation"].idxmax()] == "ok"
 
 
-def test_real_read_counts_are_pointed_out():
+def test_real_read_counts_get_a_question():
     signature, counts = panel.signature("hao"), panel.bulk("finotello", "bulk_counts")
-    with pytest.warns(RemarkWarning, match="look like read counts"):
+    with pytest.raises(InputError, match="look like counts"):
         deconvolve(signature, counts)

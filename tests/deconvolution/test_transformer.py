@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 
 from skcellmix import CellFractionTransformer, CibersortRegressor, LogNormalRegressor, deconvolve
 from skcellmix.datasets import make_mixtures
-from skcellmix.deconvolution._quantile import quantile_normalize, quantile_target
+from skcellmix.deconvolution.preparation._preparation import quantile_normalize
 from skcellmix.exceptions import InputError
 from skcellmix.io import Counts
 from tests.data import r_table
@@ -23,7 +23,7 @@ from tests.data import r_table
 def test_quantile_normalisation_matches_preprocesscore_on_ties():
     tied = r_table("tied").to_numpy().T
     assert len(np.unique(tied[0])) < tied.shape[1] / 2
-    normalized = quantile_normalize(tied, quantile_target(tied))
+    normalized = quantile_normalize(tied, np.sort(tied).mean(axis=0))
     assert_allclose(normalized.T, r_table("tied_normalized"), atol=1e-9)
 
 

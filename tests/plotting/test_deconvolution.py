@@ -41,14 +41,16 @@ def test_samples_are_grouped_and_flags_marked_in_python_and_from_a_file(bulk, tm
         )
     table.iloc[:, ::-1].to_csv(tmp_path / "result.csv")
     groups = pd.Series(["ill", "healthy"] * 3, table.index)[::-1]
-    for result in (table.iloc[:, :-2], pd.read_csv(tmp_path / "result.csv", index_col=0)):
+    for result in (table.iloc[:, :-3], pd.read_csv(tmp_path / "result.csv", index_col=0)):
         ax = plotting.plot_fractions(result, groups=groups)
         assert [text.get_text()[-1] for text in ax.get_xticklabels()] == list("135024")
         assert ax.collections[-1].get_offsets()[:, 0].tolist() == [3.5]
         assert sorted(legend(ax)) == ["Flagged", *bulk.signature]
 
 
-def test_a_result_stored_by_the_first_release_opens_and_plots():
-    table = pd.read_csv(STORED / "results.tsv", sep="\t", index_col=0)
+@pytest.mark.parametrize("folder", [".", "v2", "v3"])
+def test_a_stored_result_opens_and_plots(folder):
+    table = pd.read_csv(STORED / folder / "results.tsv", sep="\t", index_col=0)
+    table = table.drop(columns="Unknown", errors="ignore")
     assert legend(plotting.plot_fractions(table)) == ["type 3", "type 2", "type 1", "type 0"]
     assert len(legend(plotting.plot_agreement(table, table))) == 4

@@ -1,19 +1,20 @@
 """The options of ``deconvolve`` and ``signature``."""
 
+from argparse import BooleanOptionalAction
 from pathlib import Path
 
 from . import COUNTS, Add, Command, add_counts_options, between
 
 
-def _deconvolve(add: Add) -> None:
-    add("signature", type=Path, help="a table of genes x cell types, on a linear scale")
-    add("mixtures", type=Path, help="a table of genes x samples")
+def add_fit_options(add: Add) -> None:
+    """Add the options that prepare and fit bulk samples."""
     add(
         "--method",
         choices=["auto", "lognormal", "cibersort"],
         default="auto",
         help="default: lognormal for a signature that skcellmix built, otherwise cibersort",
     )
+    add("--no-adapt", dest="adapt", action="store_false", help="fit each sample alone")
     add("--lineages", type=Path, metavar="FILE", help="a table: cell type, its group")
     add(
         "--measured",
@@ -21,23 +22,13 @@ def _deconvolve(add: Add) -> None:
         metavar="FILE",
         help="a table of a few samples x cell types or groups, to calibrate all samples",
     )
-    add("--unknown", action="store_true", help="add the share of RNA from other cells")
     add(
         "--gene-lengths",
         metavar="FILE",
         help="for read counts, a table: gene, length. 'file' takes the mixtures' own column, "
         "and 'none' leaves the values as they are",
     )
-    add(
-        "--permutations",
-        dest="n_permutations",
-        type=between(int, 0, 10**6),
-        default=0,
-        metavar="N",
-        help="for p-values (default: 0)",
-    )
     add("--quantile-normalize", action="store_true", help="for microarrays, not RNA-seq")
-    add("--absolute", choices=["sig.score", "no.sumto1"], help="give absolute scores")
     add(
         "--scale",
         choices=["auto", "linear", "log2", "log1p", "log10"],
@@ -52,6 +43,31 @@ def _deconvolve(add: Add) -> None:
         metavar="SHARE",
         help="of each type's markers (default: 0.2)",
     )
+    _add_joined(add)
+
+
+def _add_joined(add: Add) -> None:
+    add(
+        "--joined",
+        action=BooleanOptionalAction,
+        help="whether tables with different genes were joined, and the gaps filled with 0",
+    )
+
+
+def _deconvolve(add: Add) -> None:
+    add("signature", type=Path, help="a table of genes x cell types, on a linear scale")
+    add("mixtures", type=Path, help="a table of genes x samples")
+    add_fit_options(add)
+    add("--unknown", action="store_true", help="add the share of RNA from other cells")
+    add(
+        "--permutations",
+        dest="n_permutations",
+        type=between(int, 0, 10**6),
+        default=0,
+        metavar="N",
+        help="for p-values (default: 0)",
+    )
+    add("--absolute", choices=["sig.score", "no.sumto1"], help="give absolute scores")
     add(
         "--confidence",
         type=between(float, 0.01, 0.999),
@@ -96,6 +112,8 @@ def _signature(add: Add) -> None:
         help="what fractions are of (default: cells, for UMI counts); in Python, "
         "rna_content='totals' or None",
     )
+    _add_joined(add)
+    add("--profiles", type=Path, metavar="FILE", help="also write every gene's mean in each type")
     add("--validate", action="store_true", help="print each type's error on held-out cells")
 
 

@@ -1,0 +1,51 @@
+"""Statistics of each row, which every stage uses, on arrays."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def standardize_rows(rows: NDArray) -> NDArray:
+    """Give each row mean 0 and SD 1. A constant row becomes zeros."""
+    centred = rows - rows.mean(axis=-1, keepdims=True)
+    spread = centred.std(axis=-1, ddof=1, keepdims=True)
+    varies = np.ptp(rows, axis=-1, keepdims=True) > 0
+    return np.divide(centred, spread, out=np.zeros_like(centred), where=varies)
+
+
+def correlate_rows(first: NDArray, second: NDArray) -> NDArray:
+    """Return Pearson's correlation of each pair of rows, or 0 where one is constant."""
+    products = standardize_rows(first) * standardize_rows(second)
+    return products.sum(axis=-1) / (first.shape[-1] - 1)
+
+
+def scatter(rows: NDArray) -> NDArray:
+    """Return each row's SD as its quartiles give it, leaving out NaN."""
+    ranked, n = np.sort(rows, axis=1), np.sum(~np.isnan(rows), axis=1)
+    each = np.arange(len(rows))
+    return (ranked[each, n - 1 - n // 4] - ranked[each, n // 4]) / 1.349
+
+
+def to_fractions(weights: NDArray) -> NDArray:
+    """Clip weights at zero and divide by their sum; NaN where none is positive."""
+    clipped = np.maximum(weights, 0)
+    total = clipped.sum(axis=-1, keepdims=True)
+    return clipped / np.where(total > 0, total, np.nan)
+
+
+def find_gaps(values: NDArray, floor: NDArray, fewest: float = 1) -> NDArray:
+    """Flag the genes of groups × genes whose zeros come from joining two tables.
+
+    `floor` is the least share of a group's total that each gene should have. A join shows
+    where a twentieth of the genes with the highest floors are zero in the very same groups,
+    `fewest` or more, each deep enough to have seen them. No biology does that. All genes
+    that are zero throughout those groups are then suspect.
+    """
+    sure = np.argsort(-floor, kind="stable")[: len(floor) // 4][:1000]
+    step = values.min(axis=1, where=values > 0, initial=np.inf)
+    visible = np.outer(values.sum(axis=1) / step, floor[sure]) > 10
+    missed = (visible & (values[:, sure] == 0)).T
+    patterns, n_genes = np.unique(missed[missed.sum(axis=1) >= fewest], axis=0, return_counts=True)
+    gaps = np.zeros(len(floor), dtype=bool)
+    for groups in patterns[n_genes > max(3, len(sure) / 20)]:
+        gaps |= ~values[groups].any(axis=0)
+    return gaps

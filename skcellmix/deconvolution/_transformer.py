@@ -1,0 +1,405 @@
+"""The step that turns patients' expression into cell-type fractions."""
+
+from collections.abc import Mapping
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from .._core._errors import InputError, RemarkWarning, listing, warn
+from .._core._estimators import TableTransformerMixin, check_columns, check_input_features, validate
+from .._core._parameters import check_choice, check_flags
+from .._core._tables import Table, TableLike, as_table, dense
+from .preparation._genes import GeneMap, check_table
+from .preparation._preparation import Findings, Preparation, read_signature
+from .preparation._sources import FilePath, Lengths, load, load_frame, read_measured, read_pairs
+from .regressors._lognormal import learn_platform
+from .regressors._regressors import METHODS, LogNormalRegressor
+from .results._lineages import Lineages, calibrate, group_members
+from .results._result import Result, check_names, check_table_options
+from .results._verdict import NO_FIT, Verdict
+
+# Gene lengths alone scatter markers twice as far as this, so closer samples carry none.
+LENGTHLESS_SCATTER = 0.3
+
+
+class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
+    """Turn patients × genes into patients × cell types.
+
+    The gene factors, the quantile target, the null distribution, the ``sig.score`` median
+    and the calibration are learned in `fit` and frozen, so cross-validation cannot leak
+    through them, and `transform` gives a patient the same result alone as in any batch.
+    Named genes are matched by name.
+
+    Parameters
+    ----------
+    signature : path, DataFrame or array of shape (n_genes, n_cell_types)
+        **Rows are genes**, on a linear scale.
+    regressor : estimator or None, default=None
+        Anything whose ``fit(signature, mixtures)``, given DataFrames with genes in rows,
+        sets ``fractions_`` (samples × cell types). None is :class:`LogNormalRegressor` for a
+        signature of :class:`SignatureBuilder`, and :class:`CibersortRegressor` for any other.
+    adapt : bool, default=True
+        Let the log fit learn each gene's platform factor from the samples, and take off a
+        background. That gives differences between samples their size. False fits each
+        sample alone, as other regressors always do.
+    quantile_normalize : bool, default=False
+        Quantile-normalise over all genes first. Suits microarrays, harms RNA-seq.
+    absolute : {"sig.score", "no.sumto1"} or None, default=None
+        Give CIBERSORT's absolute scores in place of fractions.
+    scale : {"auto", "linear", "log2", "log1p", "log10"}, default="auto"
+        Scale of the samples. "auto" compares each with the signature, and warns
+        when it undoes a logarithm.
+    gene_map : dict, Series or None, default=None
+        Renames genes in both tables before matching, such as Ensembl id to symbol.
+    min_coverage : float, default=0.2
+        Share of each cell type's markers that the samples must have.
+    lineages : path, dict, Series or None, default=None
+        Maps cell types to groups, whose sums are given instead. Other types stay as they are.
+    measured : path, DataFrame of shape (n_measured, n_columns) or None, default=None
+        Fractions or percentages of cell types or lineages, by sample name, as from flow
+        cytometry. They fix the ratios among these columns in every sample. Only the
+        samples that `fit` is given are used.
+    unknown : bool, default=False
+        Add ``Unknown``, the share of RNA from cells that the signature lacks. The cell
+        types then share the rest. Where it cannot be measured it is NaN, with a warning.
+    gene_lengths : path, dict, Series, bool or None, default=None
+        Lengths that turn read counts into TPM. True takes those in the samples' file, and
+        False leaves the values as they are. None takes the file's only for read counts with
+        a signature of :class:`SignatureBuilder`, and other read counts are an error.
+    joined : bool or None, default=None
+        Whether the samples come from tables with different genes, joined with zeros. True
+        leaves out the genes that are 0 throughout, and False takes every zero as measured.
+        None leaves them out, with a warning, if genes of every cell type are among them.
+
+    Attributes
+    ----------
+    signature_ : DataFrame
+        The signature's rows that the samples have.
+    coverage_ : Series
+        Share of each type's markers among them.
+    shares_ : {"cells", "RNA", "as measured", "unstated"}
+        What the fractions are shares of. Only a built signature says.
+    platform_ : DataFrame or None
+        The ``factor`` and ``weight`` that `adapt` gave each marker.
+    regressor_ : estimator
+        The regressor, fitted to the samples of `fit`.
+    result_ : Result
+        All that was found for those samples.
+    calibration_ : Series
+        The factor that `measured` gave each cell type; 1 without.
+    quantile_target_ : ndarray or None
+        The distribution that samples are normalised to.
+    null_correlations_ : ndarray
+        The sorted null distribution behind p-values.
+    median_ : float or None
+        The median that ``sig.score`` divides by.
+
+    See Also
+    --------
+    deconvolve : The same in one call, with genes in rows.
+    SignatureBuilder : Makes a signature from labelled cells.
+
+    Examples
+    --------
+    >>> from skcellmix import CellFractionTransformer
+    >>> from skcellmix.datasets import make_mixtures
+    >>> data = make_mixtures(n_samples=8, random_state=0)
+    >>> CellFractionTransformer(data.signature).fit_transform(data.mixtures.T).shape
+    (8, 6)
+    """
+
+    _names_first = True
+
+    def __init__(
+        self,
+        signature: FilePath | TableLike,
+        regressor: BaseEstimator | None = None,
+        *,
+        adapt: bool = True,
+        quantile_normalize: bool = False,
+        absolute: str | None = None,
+        scale: str = "auto",
+        gene_map: GeneMap = None,
+        min_coverage: float = 0.2,
+        lineages: FilePath | Lineages = None,
+        measured: FilePath | TableLike = None,
+        unknown: bool = False,
+        gene_lengths: Lengths = None,
+        joined: bool | None = None,
+    ) -> None:
+        self.signature = signature
+        self.regressor = regressor
+        self.adapt = adapt
+        self.quantile_normalize = quantile_normalize
+        self.absolute = absolute
+        self.scale = scale
+        self.gene_map = gene_map
+        self.min_coverage = min_coverage
+        self.lineages = lineages
+        self.measured = measured
+        self.unknown = unknown
+        self.gene_lengths = gene_lengths
+        self.joined = joined
+
+    def fit(self, X: TableLike, y: object = None) -> Self:
+        """Match genes, and learn what depends on the cohort.
+
+        Parameters
+        ----------
+        X : table of shape (n_patients, n_genes)
+            Bulk expression.
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        self._check_parameters()
+        table = as_table(X, names_first=True)
+        mixtures = self._check(table, reset=True)
+        in_file = getattr(X, "attrs", {}) if table.has_column_names else None
+        samples, findings = self._match(mixtures, in_file)
+        types, lineages = self.signature_.columns, load(self.lineages, read_pairs)
+        check_names(group_members(types, lineages).columns, self.unknown)
+        measured = None if self.measured is None else load_frame(self.measured, read_measured)
+
+        self.regressor_ = self._solve(self._adapted_regressor(samples), samples)
+        self.platform_ = getattr(self.regressor_, "platform", None)
+        self.null_correlations_ = getattr(self.regressor_, "null_correlations_", np.empty(0))
+        fractions = pd.DataFrame(np.asarray(self.regressor_.fractions_), samples.columns, types)
+        self._calibration = calibrate(fractions, measured, lineages)
+        self.calibration_ = pd.Series(self._calibration.factors, types)
+        self.result_ = self._result(self.regressor_, samples, findings, reset=True)
+        self.shares_ = self.result_.shares
+        return self
+
+    def transform(self, X: TableLike) -> NDArray:
+        """Return the fractions, or the absolute scores.
+
+        Parameters
+        ----------
+        X : table of shape (n_patients, n_genes)
+            Bulk expression, with the genes that `fit` used.
+
+        Returns
+        -------
+        ndarray of shape (n_patients, n_cell_types)
+        """
+        return self._output(self._refit(X).estimates.to_numpy(copy=True), X)
+
+    def fit_transform(self, X: TableLike, y: object = None) -> NDArray:
+        """Fit to `X` and transform it, solving it once.
+
+        Parameters
+        ----------
+        X, y
+            As in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_patients, n_cell_types)
+        """
+        return self._output(self.fit(X).result_.estimates.to_numpy(copy=True), X, y)
+
+    def report(
+        self,
+        X: TableLike,
+        *,
+        confidence: float | None = None,
+        n_resamples: int = 200,
+        flags: bool = False,
+    ) -> pd.DataFrame:
+        """Return the whole result table.
+
+        Parameters
+        ----------
+        X : table of shape (n_patients, n_genes)
+            As in `transform`.
+        confidence, n_resamples, flags
+            As in :func:`deconvolve`.
+
+        Returns
+        -------
+        DataFrame
+            As :func:`deconvolve` returns it.
+        """
+        check_table_options(confidence, n_resamples, flags)
+        return self._refit(X).table(confidence, n_resamples, flags)
+
+    def fit_report(
+        self,
+        X: TableLike,
+        *,
+        confidence: float | None = None,
+        n_resamples: int = 200,
+        flags: bool = False,
+    ) -> pd.DataFrame:
+        """Fit to `X` and report on it, solving it once.
+
+        Parameters
+        ----------
+        X, confidence, n_resamples, flags
+            As in `report`.
+
+        Returns
+        -------
+        DataFrame
+            As :func:`deconvolve` returns it.
+        """
+        check_table_options(confidence, n_resamples, flags)
+        return self.fit(X).result_.table(confidence, n_resamples, flags)
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray:
+        """Return the names of the output's columns.
+
+        Parameters
+        ----------
+        input_features : array-like of str, optional
+            Only checked against the genes of `fit`.
+
+        Returns
+        -------
+        ndarray of str
+            The cell types or lineages, and ``Unknown`` if it was asked for.
+        """
+        check_is_fitted(self)
+        check_input_features(self, input_features)
+        return np.asarray(list(map(str, self.result_.estimates.columns)), dtype=object)
+
+    def set_params(self, **params: object) -> Self:
+        """Set parameters. ``regressor__…`` reaches the default regressor too.
+
+        Parameters
+        ----------
+        **params
+            As for any estimator.
+
+        Returns
+        -------
+        self
+        """
+        nested = any(name.startswith("regressor__") for name in params)
+        if nested and params.get("regressor", self.regressor) is None:
+            signature = read_signature(params.get("signature", self.signature))
+            params["regressor"] = METHODS[signature.default_method]()
+        return super().set_params(**params)
+
+    def _check_parameters(self) -> None:
+        check_flags(adapt=self.adapt, unknown=self.unknown)
+        check_choice("absolute", self.absolute, [None, "sig.score", "no.sumto1"])
+        if not (self.regressor is None or hasattr(self.regressor, "fit")):
+            text = f"The regressor must be an estimator; got {self.regressor!r}."
+            raise InputError(text, "regressor")
+        if self.unknown and self.absolute:
+            text = "Absolute scores are not shares, so they have no unknown share. Choose one."
+            raise InputError(text, "unknown")
+
+    def _check(self, table: Table, reset: bool) -> pd.DataFrame:
+        """Return patients × genes as a checked table of genes × samples."""
+        if not table.has_column_names:
+            values = validate(self, table, reset=reset, dtype=np.float64)
+            return pd.DataFrame(values.T, None if reset else self._preparation.genes, table.rows)
+        if reset or not self._preparation.naming:
+            check_columns(self, table, reset=reset)
+        mixtures = pd.DataFrame(dense(table.matrix()).T, table.columns, table.rows, copy=False)
+        return check_table(mixtures, "mixtures", "sample")
+
+    def _match(
+        self, mixtures: pd.DataFrame, in_file: Mapping[str, Mapping] | None
+    ) -> tuple[pd.DataFrame, Findings]:
+        """Learn how to prepare samples, and prepare these."""
+        table = as_table(load(self.signature), names_first=True)
+        self._preparation = learned = Preparation(
+            self.scale,
+            self.gene_map,
+            self.min_coverage,
+            self.gene_lengths,
+            self.joined,
+            self.quantile_normalize,
+            needs_median=self.absolute == "sig.score",
+        )
+        in_file = in_file if table.has_row_names else None
+        prepared = learned.fit(read_signature(table), mixtures, in_file)
+        self.signature_, self.coverage_ = learned.signature.values, learned.coverage
+        self.quantile_target_, self.median_ = learned.quantile_target, learned.median
+        return prepared
+
+    def _adapted_regressor(self, samples: pd.DataFrame) -> BaseEstimator:
+        signature, given = self._preparation.signature, self.regressor
+        regressor = (
+            METHODS[signature.default_method]() if given is None else clone(given, safe=False)
+        )
+        if self.adapt and isinstance(regressor, LogNormalRegressor) and regressor.platform is None:
+            markers = signature.markers
+            platform = learn_platform(markers.to_numpy(), samples.to_numpy()[~signature.anchors].T)
+            if platform is not None:
+                regressor.platform = pd.DataFrame(platform.T, markers.index, ["factor", "weight"])
+        return regressor
+
+    def _refit(self, X: TableLike) -> Result:
+        """Solve other samples, with all that was learned left as it is."""
+        check_is_fitted(self)
+        mixtures = self._check(as_table(X, names_first=True), reset=False)
+        samples, findings = self._preparation.apply(mixtures)
+        regressor = clone(self.regressor_, safe=False)
+        if len(self.null_correlations_):
+            regressor.set_params(n_permutations=0)
+        return self._result(self._solve(regressor, samples), samples, findings, reset=False)
+
+    def _solve(self, regressor: BaseEstimator, samples: pd.DataFrame) -> BaseEstimator:
+        signature = self._preparation.signature
+        regressor.fit(signature.markers, samples[~signature.anchors])
+        for needed in ["fractions_", *["weights_"] * (self.absolute == "no.sumto1")]:
+            if np.shape(getattr(regressor, needed, ())) != (samples.shape[1], len(self.coverage_)):
+                text = f"The regressor's fit must set {needed}, as samples × cell types."
+                raise InputError(text, "regressor")
+        return regressor
+
+    def _result(
+        self, regressor: BaseEstimator, samples: pd.DataFrame, findings: Findings, reset: bool
+    ) -> Result:
+        signature = self._preparation.signature
+        verdict = Verdict.of(signature, samples, np.asarray(regressor.fractions_))
+        if reset and self._preparation.may_be_reads and any(verdict.scatter > LENGTHLESS_SCATTER):
+            raise InputError(
+                "The samples look like counts. In read counts long genes count more than they do "
+                "in TPM or in single cells' UMIs, which can move a fraction by ten percentage "
+                "points: give the gene lengths, or TPM. If the samples are UMI or 3' counts or "
+                "FPKM, or the signature is in read counts too, turn the lengths off.",
+                "gene_lengths",
+            )
+        verdict.warn()
+        totals, unknown = np.ones(samples.shape[1]), verdict.unknown if self.unknown else None
+        if self.absolute == "sig.score":
+            totals = np.median(samples, axis=0) / self.median_
+        elif self.absolute == "no.sumto1":
+            totals = np.clip(np.asarray(regressor.weights_), 0, None).sum(axis=1)
+        elif unknown is not None:
+            totals -= unknown.fillna(0).to_numpy()
+            if len(names := samples.columns[unknown.isna() & (verdict.flags != NO_FIT)]):
+                text = (
+                    f"The unknown share is NaN for sample {listing(names)}: {verdict.no_unknown}."
+                )
+                warn(RemarkWarning(text, "unknown"))
+        return Result(
+            signature,
+            samples,
+            findings,
+            regressor,
+            self.null_correlations_,
+            self._calibration,
+            verdict,
+            unknown,
+            self.absolute,
+            totals,
+        )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = True
+        return tags

@@ -1,0 +1,1 @@
+"""Bring bulk samples to the genes and the scale of a signature."""

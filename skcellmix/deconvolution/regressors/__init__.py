@@ -1,0 +1,1 @@
+"""The two regressions of samples on a signature, in which rows are genes."""

@@ -1,0 +1,232 @@
+"""What the two regressors share: their input, results, permutations and resamples."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state, get_tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ..._core._alignment import align_labels
+from ..._core._errors import DataLossWarning, InputError, RemarkWarning, listing, warn
+from ..._core._parameters import Seed, check_number
+from ..._core._tables import TableLike, as_table
+from .._rows import standardize_rows, to_fractions
+from ..preparation import _genes
+from ..signature._format import Signature
+from . import _batches
+
+
+class MixtureRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
+    """A regression of bulk samples on a signature, in which rows are genes."""
+
+    n_permutations: int
+    tol: float
+    max_iter: int
+    random_state: Seed
+    n_jobs: int | None
+
+    def fit(self, X: TableLike, y: TableLike) -> Self:
+        """Estimate the fractions of every sample.
+
+        Parameters
+        ----------
+        X : table of shape (n_genes, n_cell_types)
+            The signature.
+        y : table of shape (n_genes,) or (n_genes, n_samples)
+            The mixtures. If `X` and `y` both name their genes, they align by name.
+
+        Returns
+        -------
+        self
+        """
+        check_number("n_permutations", self.n_permutations, 0, 1e6, integer=True)
+        check_number("tol", self.tol, 0, above=True)
+        check_number("max_iter", self.max_iter, 1, integer=True)
+        signature, mixtures, samples, method = self._check(X, y, reset=True)
+        _check_signature(signature, getattr(self, "feature_names_in_", None))
+
+        fit = _batches.fit_mixtures(method, signature, mixtures, self.n_jobs)
+        _warn_of_failures(fit, samples)
+        self.null_correlations_ = np.empty(0)
+        if self.n_permutations:
+            # Random values have no platform.
+            self.null_correlations_ = _batches.null_correlations(
+                self._method(), signature, mixtures, self.n_permutations, self._seed(), self.n_jobs
+            )
+        self._keep(fit)
+
+        spread = mixtures.std(axis=1, ddof=1)
+        self.coef_ = fit.weights * (spread / signature.std(ddof=1))[:, None]
+        self.intercept_ = (
+            mixtures.mean(axis=1)
+            + spread * fit.intercept
+            - signature.mean() * self.coef_.sum(axis=1)
+        )
+        if _is_one_sample(y):
+            self.coef_, self.intercept_ = self.coef_[0], float(self.intercept_[0])
+        return self
+
+    def predict(self, X: TableLike) -> NDArray:
+        """Return the fitted expression of genes.
+
+        Parameters
+        ----------
+        X : table of shape (n_genes, n_cell_types)
+            Rows of a signature.
+
+        Returns
+        -------
+        ndarray of shape (n_genes,) or (n_genes, n_samples)
+        """
+        check_is_fitted(self)
+        signature = validate_data(self, _named(X), dtype=np.float64, reset=False)
+        return signature @ self.coef_.T + self.intercept_
+
+    def score(self, X: TableLike, y: TableLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the R² of `predict`.
+
+        Parameters
+        ----------
+        X, y
+            As in `fit`.
+        sample_weight : array-like of shape (n_genes,), optional
+            The weight of each row of `X`.
+
+        Returns
+        -------
+        float
+        """
+        X = _named(X)
+        if sample_weight is not None:
+            table = as_table(X)
+            sample_weight = align_labels(sample_weight, table, "The weight")
+            if table.has_row_names:
+                sample_weight = _aligned(pd.DataFrame(sample_weight, table.rows), y)[0].iloc[:, 0]
+        X, y = _aligned(X, y)
+        return super().score(X, np.asarray(y), sample_weight)
+
+    def resample(self, X: TableLike, y: TableLike, n_resamples: int = 200) -> Iterator[NDArray]:
+        """Refit each sample with random weights on the genes, for intervals.
+
+        Parameters
+        ----------
+        X, y
+            As in `fit`.
+        n_resamples : int, default=200
+            Number of refits.
+
+        Returns
+        -------
+        iterator of ndarray of shape (n_resamples, n_cell_types)
+            The `weights_` of the refits, for one sample after another.
+        """
+        check_is_fitted(self)
+        check_number("n_resamples", n_resamples, 1, 10_000, integer=True)
+        signature, mixtures, _, method = self._check(X, y, reset=False)
+        return _batches.resampled_weights(
+            method, signature, mixtures, n_resamples, self._seed(), self.n_jobs
+        )
+
+    @abstractmethod
+    def _method(self, genes: pd.Index | None = None) -> _batches.Method:
+        """Return the numerics for these genes, with checked settings."""
+
+    def _keep(self, fit: _batches.Fit) -> None:
+        self.weights_, self.fractions_ = fit.weights, to_fractions(fit.weights)
+        self.rmse_, self.correlation_ = fit.rmse, fit.correlation
+        self.p_value_ = _batches.p_values(fit.correlation, self.null_correlations_)
+        self.n_iter_ = int(fit.n_iter.max())
+
+    def _check(
+        self, X: TableLike, y: TableLike, reset: bool
+    ) -> tuple[NDArray, NDArray, pd.Index, _batches.Method]:
+        """Return the markers, the mixtures as samples × genes, their names, and the numerics."""
+        if _name_genes(X, y):
+            X = Signature.from_table(_named(X)).markers
+        X, y = _aligned(X, y)
+        given = as_table(y)
+        # scikit-learn refuses repeated names, which samples may have.
+        y, samples = given.matrix() if given.has_column_names else y, given.columns
+        signature, target = validate_data(
+            self, X, y, reset=reset, dtype=np.float64, multi_output=True, ensure_min_samples=2
+        )
+        mixtures = np.atleast_2d(np.asarray(target, dtype=np.float64).T)
+        if get_tags(self).input_tags.positive_only:
+            genes, types = as_table(X).rows, as_table(X).columns
+            _genes.refuse_negative(pd.DataFrame(signature, genes, types), "signature")
+            if (negative := mixtures.min(axis=1) < 0).any():
+                text = (
+                    f"Sample {listing(samples[negative])} has negative values, which are taken "
+                    "as 0. Z-scored or batch-corrected data gives wrong fractions."
+                )
+                warn(DataLossWarning(text))
+                mixtures = mixtures.clip(0)
+        return signature, mixtures, samples, self._method(as_table(X).rows)
+
+    def _seed(self) -> int:
+        return check_random_state(self.random_state).randint(2**31 - 1)
+
+
+def _named(table: TableLike) -> TableLike:
+    """Return a table with names as a DataFrame, and leave any other to scikit-learn."""
+    adapted = as_table(table, names_first=True)
+    return adapted.frame() if adapted.has_column_names else table
+
+
+def _name_genes(*tables: TableLike) -> bool:
+    return all(as_table(table, names_first=True).has_row_names for table in tables)
+
+
+def _aligned(X: TableLike, y: TableLike) -> tuple[TableLike, TableLike]:
+    """Reduce the tables to their shared genes, if both name them."""
+    return _genes.align(_named(X), _named(y)) if _name_genes(X, y) else (_named(X), _named(y))
+
+
+def _is_one_sample(y: TableLike) -> bool:
+    return len(y.shape if hasattr(y, "shape") else np.asarray(y).shape) == 1
+
+
+def _check_signature(signature: NDArray, names: NDArray | None) -> None:
+    """Refuse a flat signature, and warn of cell types that it cannot separate."""
+    if np.ptp(signature) == 0:
+        raise InputError(
+            "Every value of the signature is the same, so it tells no cell types "
+            "apart. Check that the right table was given."
+        )
+    if len(signature) <= signature.shape[1]:
+        return
+    names = np.arange(signature.shape[1]) if names is None else names
+    columns = standardize_rows(signature.T)
+    correlation = columns @ columns.T / (len(signature) - 1)
+    for pair in np.argwhere(np.triu(correlation, 1) > 1 - 1e-9):
+        warn(
+            RemarkWarning(
+                f"Cell types {listing(names[pair])} have identical profiles in the "
+                "signature, so only the sum of their fractions means anything. Merge them."
+            )
+        )
+
+
+def _warn_of_failures(fit: _batches.Fit, samples: pd.Index) -> None:
+    """Name the samples that have no fractions, or that did not converge."""
+    if not fit.converged.all():
+        warn(
+            ConvergenceWarning(
+                f"The solver did not converge for sample {listing(samples[~fit.converged])}"
+                ". Raise max_iter or tol."
+            )
+        )
+    failed = np.isnan(fit.rmse)
+    if failed.any():
+        warn(
+            DataLossWarning(
+                f"Fractions are NaN for sample {listing(samples[failed])}: no cell type "
+                "has a positive weight. Check that the sample is not empty or constant."
+            )
+        )

@@ -1,0 +1,214 @@
+"""A kept result, and its table: CIBERSORT's columns, then intervals and flags."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.stats import norm
+from sklearn.base import BaseEstimator
+
+from ..._core._errors import InputError, listing
+from ..._core._parameters import check_flags, check_number
+from .._rows import to_fractions
+from ..preparation._preparation import Findings
+from ..regressors._batches import p_values
+from ..regressors._lognormal import level
+from ..regressors._regressors import METHODS
+from ..signature._format import CELLS, RNA, UNSTATED, Signature
+from ._lineages import Calibration, to_angle
+from ._verdict import NO_FIT, OK, UNEXPLAINED, UNUSABLE, Verdict
+
+STATISTICS = ["P-value", "Correlation", "RMSE"]
+UNKNOWN, FLAG, METHOD, SHARES = "Unknown", "Flag", "Method", "Shares"
+MEASURED = "as measured"
+IN_WORDS = {
+    CELLS: "shares of cells",
+    RNA: "shares of RNA",
+    MEASURED: "shares as in the measured samples",
+    UNSTATED: "shares of cells or of RNA, as the signature was scaled",
+}
+_OTHERS, _SIDES, _SCORE = [*STATISTICS, FLAG, METHOD, SHARES], ("low", "high"), "Absolute score ("
+# The variance of the error that shifts a whole type, as an angle, for each unit of the markers'
+# scatter. No refit of the genes can see that error, so it is taken from seven real tissues.
+SHIFT = 0.14**2
+
+
+@dataclass(frozen=True)
+class Result:
+    """Prepared samples, the regressor that was fitted to them, and the verdict on it."""
+
+    signature: Signature
+    samples: pd.DataFrame
+    """The signature's genes × samples."""
+    findings: Findings
+    regressor: BaseEstimator
+    null_correlations: NDArray
+    calibration: Calibration
+    verdict: Verdict
+    unknown: pd.Series | None
+    """The share of RNA from other cells, if it was asked for."""
+    absolute: str | None
+    totals: NDArray
+    """What each sample's cell types add up to."""
+
+    @property
+    def fractions(self) -> pd.DataFrame:
+        """Samples × cell types or lineages."""
+        shown = self.calibration.apply(np.asarray(self.regressor.fractions_))
+        columns = self.calibration.members.columns
+        return pd.DataFrame(shown * self.totals[:, None], self.samples.columns, columns)
+
+    @property
+    def estimates(self) -> pd.DataFrame:
+        """The `fractions`, and ``Unknown`` if it was asked for."""
+        unknown = {} if self.unknown is None else {UNKNOWN: self.unknown.to_numpy()}
+        return self.fractions.assign(**unknown)
+
+    @property
+    def method(self) -> str:
+        """The name of the method, or of a user's regressor."""
+        known = (name for name, kind in METHODS.items() if isinstance(self.regressor, kind))
+        return next(known, type(self.regressor).__name__)
+
+    @property
+    def adapted(self) -> bool:
+        """Whether the fit had a factor for each gene."""
+        return getattr(self.regressor, "platform", None) is not None
+
+    @property
+    def n_measured(self) -> int:
+        """The number of samples that the calibration rests on."""
+        return self.calibration.n_measured
+
+    @property
+    def shares(self) -> str:
+        """What the fractions are shares of. Measuring only some types does not change that."""
+        return MEASURED if self.calibration.covered.mean() > 0.5 else self.signature.shares
+
+    @property
+    def shares_in_words(self) -> str:
+        """The same, as a phrase."""
+        return IN_WORDS[self.shares]
+
+    @property
+    def flags(self) -> pd.Series:
+        """Each sample's flag."""
+        return self.verdict.flags
+
+    @property
+    def unusable(self) -> pd.Series:
+        """Flags the samples that are unexplained or have no fit."""
+        return self.flags.isin(UNUSABLE)
+
+    def resample(self, n_resamples: int, combinations: NDArray | None = None) -> NDArray:
+        """Return samples × refits × columns, with random gene weights that all samples share.
+
+        Given `combinations`, samples × k, their k weighted means are refitted instead.
+        """
+        return np.array(list(self._refits(n_resamples, combinations)))
+
+    def table(
+        self, confidence: float | None = None, n_resamples: int = 200, flags: bool = False
+    ) -> pd.DataFrame:
+        """Return the table of :func:`deconvolve`."""
+        check_table_options(confidence, n_resamples, flags)
+        names = self.samples.columns
+        correlation, rmse = (
+            np.asarray(getattr(self.regressor, name, np.full(len(names), np.nan)))
+            for name in ("correlation_", "rmse_")
+        )
+        statistics = np.c_[p_values(correlation, self.null_correlations), correlation, rmse]
+        parts = [self.estimates, pd.DataFrame(statistics, names, STATISTICS)]
+        if self.absolute:
+            parts.append(parts[0].sum(axis=1, skipna=False).rename(f"{_SCORE}{self.absolute})"))
+        if confidence is not None:
+            parts.append(self._intervals(confidence, n_resamples))
+        table = pd.concat(parts, axis=1).rename_axis(index="Mixture", columns=None)
+        if flags:
+            texts = {FLAG: self.flags.to_numpy(), METHOD: self.method, SHARES: self.shares}
+            table = table.assign(**texts)
+        table.attrs["diagnosis"] = {
+            "method": self.method,
+            "shares": self.shares,
+            "adapted": self.adapted,
+            **self.findings._asdict(),
+            "flags": self.flags[self.flags != OK].to_dict(),
+            "unexplained": names[self.flags == UNEXPLAINED].tolist(),
+            "no_fit": names[self.flags == NO_FIT].tolist(),
+        }
+        if self.unknown is not None and self.unknown[self.flags != NO_FIT].isna().any():
+            table.attrs["diagnosis"]["no_unknown"] = self.verdict.no_unknown
+        return table
+
+    def _refits(self, n_resamples: int, combinations: NDArray | None = None) -> Iterator[NDArray]:
+        if not hasattr(self.regressor, "resample"):
+            text = "This needs a regressor with a resample method, as the built-in ones have."
+            raise InputError(text, "regressor")
+        samples, totals = self.samples[~self.signature.anchors], self.totals
+        if combinations is not None:
+            levels = level(samples.to_numpy().T + 1e-300)
+            samples = pd.DataFrame(samples.to_numpy() / levels.T @ combinations, samples.index)
+            totals = np.nan_to_num(totals) @ combinations / combinations.sum(axis=0)
+        refits = self.regressor.resample(self.signature.markers, samples, n_resamples)
+        for weights, total in zip(refits, totals, strict=True):
+            yield self.calibration.apply(to_fractions(weights)) * total
+
+    def _intervals(self, confidence: float, n_resamples: int) -> pd.DataFrame:
+        """Add the variance of refits to that of a whole type's shift, on the scale of angles."""
+        fractions = self.fractions
+        totals = np.where(self.totals > 0, self.totals, 1)[:, None]
+        angles = to_angle(fractions.to_numpy() / totals)
+        variance = self.calibration.remaining(
+            SHIFT * self.verdict.scatter, np.asarray(self.regressor.fractions_)
+        )
+        for row, refits in enumerate(self._refits(n_resamples)):
+            drawn = to_angle(np.nan_to_num(refits) / totals[row])
+            variance[row] += np.mean((drawn - angles[row]) ** 2, axis=0)
+        reach = norm.isf((1 - confidence) / 2) * np.sqrt(variance)
+        ends = np.stack([angles - reach, angles + reach], axis=2).reshape(len(angles), -1)
+        return pd.DataFrame(
+            np.sin(ends.clip(0, np.pi / 2)) ** 2 * self.totals[:, None],
+            fractions.index,
+            [f"{column}_{side}" for column in fractions for side in _SIDES],
+        )
+
+
+def check_table_options(confidence: float | None, n_resamples: int, flags: bool) -> None:
+    """Check the options of `Result.table`, which can be done before any long work."""
+    check_flags(flags=flags)
+    if confidence is not None:
+        check_number("confidence", confidence, 0, 0.999, above=True)
+        check_number("n_resamples", n_resamples, 20, 10_000, integer=True)
+
+
+def check_names(names: pd.Index, unknown: bool) -> None:
+    """Refuse cell types that are named like the result's other columns."""
+    if len(taken := names[names.isin([*_OTHERS, *[UNKNOWN] * unknown])]):
+        raise InputError(
+            f"The result has a column {listing(taken)} of its own. Rename that cell type."
+        )
+
+
+def estimate_columns(table: pd.DataFrame) -> pd.DataFrame:
+    """Return the cell types of a result table, and ``Unknown``, found by name."""
+    names = pd.Index([str(name) for name in table.columns])
+    ends = [[f"{name}_{side}" for side in _SIDES] for name in names]
+    intervals = [end for pair in ends if set(pair) <= set(names) for end in pair]
+    return table.loc[:, ~(names.isin([*_OTHERS, *intervals]) | names.str.startswith(_SCORE))]
+
+
+def sample_flags(table: pd.DataFrame) -> pd.Series:
+    """Return each sample's flag, from a result's column or its diagnosis."""
+    if FLAG in table:
+        return table[FLAG]
+    flags = table.attrs.get("diagnosis", {}).get("flags", {})
+    return pd.Series([flags.get(sample, OK) for sample in table.index], table.index)
+
+
+def table_shares(table: pd.DataFrame) -> str:
+    """Return what a result's fractions are shares of, from its column or its diagnosis."""
+    if SHARES in table and table[SHARES].nunique() == 1:
+        return table[SHARES].iloc[0]
+    return table.attrs.get("diagnosis", {}).get("shares", UNSTATED)

@@ -1,0 +1,334 @@
+"""Build a signature from labelled cells or sorted bulk samples."""
+
+from collections.abc import Hashable, Mapping
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import Tags, check_random_state
+
+from ..._core._blocks import row_totals
+from ..._core._counts import COUNT_OPTIONS, check_counts, is_fractional
+from ..._core._errors import DataLossWarning, InputError, RemarkWarning, listing, warn
+from ..._core._estimators import validate
+from ..._core._parameters import Seed, check_choice, check_flags, check_number
+from ..._core._tables import Matrix, TableLike, as_table
+from .._pseudobulk import draw_cells
+from .._rows import correlate_rows
+from ..regressors._regressors import LogNormalRegressor
+from . import _markers
+from ._format import CELLS, RNA, Signature
+from ._labels import FEWEST_CELLS, type_codes
+
+# Past this many counts a row is a bulk or full-length library, whose total is sequencing depth.
+MOST_UMIS = 500_000
+# Ribosomal, mitochondrial, haemoglobin and two nuclear genes, of humans and mice. Their
+# level depends more on the protocol than on the cell.
+PROTOCOL_GENES = (
+    r"RP[LS]\d+[AXYL]?\d?|RPLP\d|RPSA|MT-.*|MTRNR.*|HB[ABDEGMQZ]\d?|HB[AB]-.*|MALAT1|NEAT1"
+)
+
+
+class _Reference(NamedTuple):
+    """Checked counts, with each row's total and the code of its type, or -1."""
+
+    counts: Matrix
+    totals: NDArray
+    codes: NDArray
+    types: pd.Index
+    genes: pd.Index
+
+
+class SignatureBuilder(BaseEstimator):
+    """A signature from labelled single cells, or from sorted bulk samples.
+
+    Each type's rows are added up and scaled to a million. Its markers are the genes
+    that best tell it from each other type, leaving out ribosomal, mitochondrial and
+    haemoglobin genes, MALAT1 and NEAT1. Sparse counts stay sparse.
+
+    There is no ``transform``: a Pipeline would refit this on patients and take their
+    outcomes for cell types. Give `signature_` to :class:`CellFractionTransformer`.
+
+    Parameters
+    ----------
+    n_markers : int or "auto", default="auto"
+        Markers for each type. "auto" takes the best 12 against each other type (more
+        where there are few types), of the genes that are safely 1.5 times as high.
+    rna_content : "auto", "totals", mapping or None, default="auto"
+        RNA in a cell of each type, which turns shares of RNA into shares of cells.
+        "totals" reads it from each type's mean total count, a mapping states it, and
+        None gives shares of RNA. "auto" is "totals" for UMI counts. For bulk or
+        full-length libraries and for scaled cells, whose totals say nothing of it,
+        "auto" warns and is None.
+    joined : bool or None, default=None
+        Whether the rows come from tables with different genes, joined with zeros. True
+        leaves out the genes that one part lacks, and False takes every zero as measured.
+        With None, a reference that looks joined is an error.
+
+    Attributes
+    ----------
+    signature_ : DataFrame of shape (n_genes, n_cell_types)
+        **Rows are genes**: the markers, the anchors as ``anchor:GENE``, and one row whose
+        name says how the table was built, so that the log fit is its default.
+    profiles_ : DataFrame of shape (n_all_genes, n_cell_types)
+        Every gene's mean in each type, on the signature's scale.
+    shares_ : {"cells", "RNA"}
+        What fractions from this signature are shares of.
+    markers_ : dict
+        Each cell type's markers, best first. Related types share some.
+    anchors_ : list
+        Genes that all types express alike, by which RNA of other cells is measured.
+    rna_content_ : Series
+        The correction applied to each type, with mean 1.
+    n_cells_ : Series
+        The number of rows used for each type.
+
+    See Also
+    --------
+    deconvolve : Estimate fractions with `signature_`.
+    compare_expression : Find changed genes with `profiles_`.
+
+    Examples
+    --------
+    >>> from skcellmix import SignatureBuilder
+    >>> from skcellmix.datasets import make_counts
+    >>> cells = make_counts(random_state=0)
+    >>> builder = SignatureBuilder().fit(cells.counts, cells.labels, genes=cells.genes)
+    >>> builder.signature_.columns.tolist()
+    ['type 0', 'type 1', 'type 2', 'type 3']
+    """
+
+    def __init__(
+        self,
+        n_markers: int | str = "auto",
+        *,
+        rna_content: str | Mapping[Hashable, float] | pd.Series | None = "auto",
+        joined: bool | None = None,
+    ) -> None:
+        self.n_markers = n_markers
+        self.rna_content = rna_content
+        self.joined = joined
+
+    def fit(self, X: TableLike, y: TableLike, genes: ArrayLike | None = None) -> Self:
+        """Build the signature.
+
+        Parameters
+        ----------
+        X : sparse matrix, array, DataFrame or AnnData of shape (n_cells, n_genes)
+            Raw counts, or linear expression of sorted samples.
+        y : array-like of shape (n_cells,), or DataFrame of shape (n_types, n_cells)
+            The type of each row. Rows without one are left out, with a warning. A table is
+            CIBERSORT's class file: for each type, 1 under its rows, and 2 or 0 under others.
+        genes : array-like of shape (n_genes,), optional
+            Gene names, where `X` has none.
+
+        Returns
+        -------
+        self
+        """
+        self._build(self._check(X, y, genes))
+        return self
+
+    def validate(
+        self,
+        X: TableLike,
+        y: TableLike,
+        *,
+        genes: ArrayLike | None = None,
+        n_samples: int = 200,
+        n_cells: int = 500,
+        random_state: Seed = None,
+    ) -> pd.DataFrame:
+        """Estimate each type's error on pseudo-bulk samples of held-out cells.
+
+        Half of each type's cells build a signature and the others make mixtures. The
+        errors leave out differences of platform and donor, so real ones are larger.
+        This estimator is not changed.
+
+        Parameters
+        ----------
+        X, y, genes
+            As in `fit`.
+        n_samples, n_cells : int
+            Number of simulated samples, and of cells in each.
+        random_state : int, RandomState or None, default=None
+            Seeds the split and the mixtures.
+
+        Returns
+        -------
+        DataFrame
+            By cell type: ``rmse``, ``bias`` and ``correlation`` against the truth;
+            ``confused_with``, the type that takes most of its share, and
+            ``confusion``, how much of the share that is.
+        """
+        check_number("n_samples", n_samples, 3, integer=True)
+        check_number("n_cells", n_cells, 1, integer=True)
+        builder = clone(self)
+        reference = builder._check(X, y, genes)
+        counts, totals, codes, types = reference[:4]
+        single = np.bincount(codes[codes >= 0]) < 2
+        if single.any():
+            raise InputError(
+                f"Cell type {listing(types[single])} has one row, so none can be held "
+                "out. Add rows, or leave the type out."
+            )
+        rng = check_random_state(random_state)
+        halves = [np.flatnonzero(codes == code) for code in range(len(types))]
+        held_out = np.concatenate([rng.permutation(half)[::2] for half in halves])
+        training = codes.copy()
+        training[held_out] = -1
+        columns, stated = builder._build(reference._replace(codes=training))
+        amounts = totals if stated is None else stated[codes]
+
+        drawn, truth = draw_cells(codes[held_out], n_samples, n_cells, rng)
+        cells = sparse.csr_array(counts[:, columns][held_out])
+        scale = sparse.diags_array(amounts[held_out] / totals[held_out])
+        mixtures = (drawn @ scale @ cells).toarray().T
+        model = LogNormalRegressor().fit(builder.signature_.to_numpy()[: len(columns)], mixtures)
+        return _error_table(truth, model.fractions_, types)
+
+    def _check(self, X: TableLike, y: TableLike, genes: ArrayLike | None) -> _Reference:
+        check_number("n_markers", self.n_markers, 1, integer=True, also=("auto",))
+        if y is None:
+            raise InputError("fit requires y to be passed, but the target y is None.")
+        table = as_table(X, names_first=True)
+        counts = validate(self, table, reset=True, ensure_min_samples=2, **COUNT_OPTIONS)
+        table = table.with_columns(genes)
+        counts = check_counts(counts, table)
+        totals = row_totals(counts)
+        if not totals.all():
+            empty = listing(table.rows[totals == 0])
+            warn(DataLossWarning(f"Cell {empty} has no counts and is left out of the signature."))
+        codes, types = type_codes(y, table, totals > 0)
+        measured = ~self._joined_genes(counts, codes, table.columns)
+        if not measured.all():
+            counts = counts[:, measured]
+            totals = row_totals(counts)
+        return _Reference(counts, totals, codes, types, table.columns[measured])
+
+    def _joined_genes(self, counts: Matrix, codes: NDArray, genes: pd.Index) -> NDArray:
+        """Flag the genes to leave out, since some rows were never measured for them."""
+        check_flags(joined=self.joined or False)
+        if self.joined is not None and not self.joined:
+            return np.zeros(len(genes), dtype=bool)
+        gaps = _markers.joined_genes(counts, codes)
+        text = (
+            f"Gene {listing(genes[gaps], 3)} is 0 throughout one part of the reference, though "
+            "many of these are common in the rest. "
+        )
+        if gaps.any() and self.joined is None:
+            raise InputError(
+                f"{text}If tables with different genes were joined, say so, and these genes are "
+                "left out. If the zeros were measured, say that nothing was joined.",
+                "joined",
+            )
+        if gaps.any():
+            warn(DataLossWarning(f"{text}They are left out."))
+        return gaps
+
+    def _build(self, reference: _Reference) -> tuple[NDArray, NDArray | None]:
+        """Set the attributes. Return the markers' columns, and `_stated_content`."""
+        counts, totals, codes, types, names = reference
+        profiles = _markers.type_profiles(counts, totals, codes)
+        usable = ~names.astype(str).str.fullmatch(PROTOCOL_GENES, case=False)
+        n_markers = None if isinstance(self.n_markers, str) else self.n_markers
+        markers = _markers.pick_markers(profiles, usable, n_markers)
+        _check_markers(markers, profiles, types)
+        columns = pd.unique(np.concatenate(markers))
+        usable[columns] = False
+        anchors = _markers.pick_anchors(profiles, usable)
+        self.markers_ = {t: names[g].tolist() for t, g in zip(types, markers, strict=True)}
+        self.anchors_ = names[anchors].tolist()
+
+        used = codes >= 0
+        self.n_cells_ = pd.Series(np.bincount(codes[used]), types)
+        stated = self._stated_content(reference)
+        content = np.bincount(codes[used], totals[used]) / self.n_cells_.to_numpy()
+        content = content if stated is None else stated
+        self.rna_content_ = pd.Series(content / content.mean(), types)
+        self.profiles_ = pd.DataFrame(profiles.mean.T, names.rename("gene"), types)
+        self.profiles_ *= self.rna_content_
+
+        rows = np.r_[columns, anchors]
+        is_anchor, values = np.isin(rows, anchors), self.profiles_.iloc[rows].copy()
+        values[is_anchor] = np.outer(profiles.mean[:, anchors].mean(axis=0), self.rna_content_)
+        scaled = _are_scaled(counts, totals[used])
+        reads = np.median(totals[used]) > MOST_UMIS and not (scaled or is_fractional(counts))
+        self.signature_ = Signature(values, is_anchor, True, self.shares_, bool(reads)).to_table()
+        return columns, stated
+
+    def _stated_content(self, reference: _Reference) -> NDArray | None:
+        """Set `shares_`. Return each type's RNA content, or None to read it from the totals."""
+        self.shares_ = CELLS
+        counts, totals, codes, types, _ = reference
+        if isinstance(self.rna_content, Mapping | pd.Series):
+            content = pd.Series(self.rna_content, dtype=float).reindex(types)
+            if not (content > 0).all():
+                raise InputError(
+                    "The RNA content needs a positive value for cell type "
+                    f"{listing(types[~(content > 0)])}.",
+                    "rna_content",
+                )
+            return content.to_numpy()
+        check_choice("rna_content", self.rna_content, ["auto", "totals", None])
+        totals, kind = totals[codes >= 0], ""
+        if _are_scaled(counts, totals):
+            kind = "are scaled to one total, which does"
+        elif self.n_cells_.max() < FEWEST_CELLS or np.median(totals) > MOST_UMIS:
+            kind = "look like bulk or full-length libraries, whose totals do"
+        if self.rna_content == "totals" or (self.rna_content == "auto" and not kind):
+            return None
+        if self.rna_content == "auto":
+            text = (
+                f"The rows {kind} not measure RNA content, so fractions will be shares of RNA. "
+                "Ask for shares of RNA to confirm that, or give each type's RNA content."
+            )
+            warn(RemarkWarning(text, "rna_content"))
+        self.shares_ = RNA
+        return np.ones(len(types))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.positive_only = True
+        tags.target_tags.required = True
+        return tags
+
+
+def _are_scaled(counts: Matrix, totals: NDArray) -> bool:
+    """Say whether rows were brought to one total, perhaps before genes were filtered out."""
+    low, high = np.quantile(totals, [0.1, 0.9])
+    return bool(high < low * (1.5 if is_fractional(counts) else 1.02))
+
+
+def _check_markers(markers: list[NDArray], profiles: _markers.Profiles, types: pd.Index) -> None:
+    highest = profiles.mean.argmax(axis=0)
+    bare = [not (highest[genes] == code).any() for code, genes in enumerate(markers)]
+    if any(bare):
+        warn(
+            RemarkWarning(
+                f"No marker is highest in cell type {listing(types[bare])}, so its "
+                "fraction will be unreliable. Merge it with the type it resembles."
+            )
+        )
+
+
+def _error_table(truth: NDArray, estimates: NDArray, types: pd.Index) -> pd.DataFrame:
+    solved = ~np.isnan(estimates[:, 0])
+    truth, estimates = truth[solved], estimates[solved]
+    # Row t of this regression says where the share of type t ends up.
+    flow = np.linalg.lstsq(truth, estimates, rcond=None)[0]
+    np.fill_diagonal(flow, -np.inf)
+    return pd.DataFrame(
+        {
+            "rmse": np.sqrt(np.mean((estimates - truth) ** 2, axis=0)),
+            "bias": np.mean(estimates - truth, axis=0),
+            "correlation": correlate_rows(truth.T, estimates.T),
+            "confused_with": types[flow.argmax(axis=1)],
+            "confusion": flow.max(axis=1).clip(0, 1),
+        },
+        index=types.rename("cell_type"),
+    )
