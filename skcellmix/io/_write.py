@@ -16,6 +16,34 @@ from .._core._errors import InputError
 from .._core._parameters import import_extra
 
 TABLES = (".tsv", ".txt", ".csv")
+# The endings of the outputs that are no tables, by their parameter, and what an ending needs.
+_FORMATS = {"report": (".html",), "model": (".json",)}
+_NEEDS = {".html": ("jinja2", "matplotlib"), ".h5ad": ("anndata",)}
+
+
+def check_outputs(
+    inputs: Iterable[Path | None], formats: Sequence[str] = TABLES, **outputs: Path | None
+) -> None:
+    """Refuse, before any work, outputs that could not be written. None stands for no file.
+
+    They go by their parameters' names. `formats` are the endings allowed for ``output``.
+    """
+    sources, taken = [path for path in inputs if path], set()
+    for name, path in outputs.items():
+        if path is None:
+            continue
+        check_output(path, sources, (_FORMATS | {"output": formats}).get(name, TABLES))
+        if path.resolve() in taken:
+            raise InputError(f"Two outputs would go to {path}. They need a file each.", name)
+        taken.add(path.resolve())
+        for module in _NEEDS.get(_format(path), ()):
+            import_extra(module)
+
+
+def beside(output: Path, word: str) -> Path:
+    """Name a further table after the output, as ``scores_word.tsv``."""
+    ending = "".join(output.suffixes[-2:]) if output.suffix.lower() == ".gz" else output.suffix
+    return output.with_name(f"{output.name.removesuffix(ending)}_{word}{ending}")
 
 
 def check_output(path: Path, inputs: Iterable[Path], formats: Sequence[str] = TABLES) -> None:
