@@ -17,8 +17,7 @@ from .._core._parameters import find_name, import_extra
 from ..io import Counts, read_counts
 from ..io._write import TABLES, check_output, write_outputs
 from ..singlecell._recipes import make_clustering_pipeline
-from ..singlecell.annotation._contaminants import find_contaminants
-from ..singlecell.annotation._markers import find_markers
+from ..singlecell.annotation._markers import find_contaminants, find_markers
 from ._messages import say, show
 from ._parser import reading_options
 from .options import counts_options

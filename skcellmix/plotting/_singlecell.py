@@ -8,18 +8,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from sklearn.manifold import TSNE
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from .._core._errors import InputError
-from .._core._parameters import check_flags, check_number, import_extra
-from .._core._tables import TableLike, as_table, dense
-from ..singlecell.annotation._markers import (
-    cluster_codes,
-    cluster_profiles,
-    name_markers,
-    rank_markers,
-)
+from .._core._alignment import align_labels
+from .._core._blocks import row_totals
+from .._core._errors import InputError, listing
+from .._core._parameters import check_flags, check_number, find_name, import_extra
+from .._core._tables import TableLike, as_table, dense, row_names
+from ..singlecell._input import cluster_codes, raw_counts
+from ..singlecell.annotation._markers import Profiles, rank_markers, sum_scaled
+from ..singlecell.embedding._picture import flatten
 from . import _style
 
 if TYPE_CHECKING:
@@ -27,8 +25,8 @@ if TYPE_CHECKING:
 
     from ..singlecell.embedding._embedding import DiffusionMapEmbedding
 
-# A t-SNE draws about this many cells, and of each cluster at least the second number.
-TSNE_CELLS, TSNE_LEAST = 4000, 40
+# Whole numbers with more values than this are a measurement, since clusters need a colour each.
+MAX_COLORS = 40
 
 
 def plot_spectrum(embedding: DiffusionMapEmbedding, ax: Axes | None = None) -> Axes:
@@ -44,6 +42,17 @@ def plot_spectrum(embedding: DiffusionMapEmbedding, ax: Axes | None = None) -> A
     Returns
     -------
     Axes
+
+    See Also
+    --------
+    plot_embedding : The cells in the map.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> from skcellmix import DiffusionMapEmbedding
+    >>> plot_spectrum(DiffusionMapEmbedding().fit(make_blobs(random_state=0)[0])).get_ylabel()
+    'Eigenvalue'
     """
     check_is_fitted(embedding)
     ax = _style.axes(ax)
@@ -67,53 +76,72 @@ def plot_embedding(
     *,
     tsne: bool = False,
     names: Mapping[Hashable, str] | None = None,
+    gene: Hashable | None = None,
+    continuous: bool | None = None,
 ) -> Axes:
-    """Scatter the cells, coloured by cluster.
+    """Scatter the cells, coloured by cluster, by a gene or by any number.
 
     Parameters
     ----------
     coordinates : array or DataFrame of shape (n_cells, n_coordinates)
         Such as a diffusion map's ``embedding_``.
     labels : array-like of shape (n_cells,)
-        Each cell's cluster.
+        Each cell's cluster, or a number such as its pseudotime. Cells without a number are
+        grey. With `gene`, the raw counts of all genes.
     components : pair of int, default=(0, 1)
         The two coordinates to show, counted from 0.
     ax : Axes, optional
         Where to draw.
     tsne : bool, default=False
-        Show a t-SNE of all coordinates instead, with each cluster's name on it. Beyond 4,000
-        cells it shows a sample of every cluster, and says so.
+        Show a t-SNE of all coordinates instead, with each cluster's name on it. Two
+        coordinates are taken to be such a picture already.
     names : mapping, optional
         What to call the clusters, as in ``{0: "T cells"}``.
+    gene : str, optional
+        Colour by this gene's counts, with every cell scaled to the median depth.
+    continuous : bool, optional
+        Whether `labels` are numbers for a colour bar. By default they are if some are not
+        whole, or if they have over 40 values.
 
     Returns
     -------
     Axes
+
+    See Also
+    --------
+    plot_markers : Many genes at once, by cluster.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> X, y = make_blobs(random_state=0)
+    >>> len(plot_embedding(X, y).get_legend().texts)
+    3
+    >>> plot_embedding(X, X[:, 0]).get_legend() is None
+    True
     """
-    check_flags(tsne=tsne)
+    check_flags(tsne=tsne, continuous=continuous or False)
     table = as_table(coordinates, names_first=True)
     points = check_array(dense(table.matrix()))
-    codes, clusters = cluster_codes(labels, table)
-    titles = _titles(clusters, names)
-    ax = _style.axes(ax, 6 + _style.room(titles), max(4.5, 0.2 * min(len(titles), 25)))
+    labels = labels if gene is None else _expression(labels, gene)
+    values = pd.Series(align_labels(labels, table, "labels", complete=False)).infer_objects()
+    if continuous is None:
+        continuous = gene is not None or _is_measurement(values)
     if tsne:
-        points, codes = _draw_tsne(ax, points, codes, titles)
+        points = flatten(points)
+        frame = {"xlabel": "t-SNE 1", "ylabel": "t-SNE 2", "xticks": [], "yticks": []}
     else:
         for component in components:
             check_number("components", component, -points.shape[1], points.shape[1] - 1)
         points = points[:, list(components)]
-        ax.set(xlabel=f"DMC{components[0] + 1}", ylabel=f"DMC{components[1] + 1}")
+        frame = {"xlabel": f"DMC{components[0] + 1}", "ylabel": f"DMC{components[1] + 1}"}
     size = float(np.clip(15_000 / len(points), 0.5, 20))
-    # Small clusters go on top, where large ones cannot hide them.
-    depth = 1 - np.bincount(codes) / len(codes)
-    x, y = points.T
-    clouds = [
-        ax.scatter(
-            x[codes == i], y[codes == i], size, color=color, lw=0, zorder=depth[i], rasterized=True
-        )
-        for i, color in enumerate(_style.colors(len(titles)))
-    ]
-    _style.side_legend(ax, clouds, titles, markerscale=np.sqrt(40 / size))
+    if continuous:
+        ax = _draw_numbers(ax, points, size, values, getattr(labels, "name", None))
+    else:
+        codes, clusters = cluster_codes(values.to_numpy(), table)
+        ax = _draw_clusters(ax, points, size, codes, _titles(clusters, names), named=tsne)
+    ax.set(**frame)
     return ax
 
 
@@ -145,17 +173,38 @@ def plot_markers(
     Returns
     -------
     Axes
+
+    See Also
+    --------
+    skcellmix.find_markers : The same markers, as a table.
+
+    Examples
+    --------
+    >>> from skcellmix.datasets import make_counts
+    >>> cells = make_counts(200, 500, random_state=0)
+    >>> len(plot_markers(cells.counts, cells.labels, 2, genes=cells.genes).get_xticks())
+    8
     """
-    profiles = cluster_profiles(counts, labels, genes)
+    table, matrix = raw_counts(counts, genes)
+    codes, clusters = cluster_codes(labels, table)
+    profiles = Profiles(clusters, table.columns, sum_scaled(matrix, codes, len(clusters)))
+    return draw_markers(profiles, markers, ax, names)
+
+
+def draw_markers(
+    profiles: Profiles,
+    markers: int | Sequence[Hashable] = 3,
+    ax: Axes | None = None,
+    names: Mapping[Hashable, str] | None = None,
+) -> Axes:
+    """Do as `plot_markers`, from the clusters' sums."""
     if isinstance(markers, int | np.integer):
         check_number("markers", markers, 1)
         markers = list(rank_markers(profiles, markers)["gene"])
         if not markers:
             raise InputError("No cluster has a marker. Name the genes to show.", "markers")
-    shown, groups = name_markers(markers, profiles.genes), profiles.sums
-    # Of genes that share a symbol, the one with most counts is shown.
-    totals = groups.sums.sum(axis=0)
-    columns = [np.where(profiles.genes == gene, totals, -1).argmax() for gene in shown]
+    columns, groups = profiles.columns(markers), profiles.sums
+    shown = columns.index
     mean, rates = groups.mean[:, columns], groups.detected[:, columns] / groups.sizes[:, None]
     titles = _titles(profiles.clusters, names)
     ax = _style.axes(
@@ -190,6 +239,17 @@ def plot_marker_detection(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     Returns
     -------
     Axes
+
+    See Also
+    --------
+    plot_markers : Detection and expression together.
+
+    Examples
+    --------
+    >>> from skcellmix import find_contaminants
+    >>> table = find_contaminants([[0], [0], [4], [9]], ["T", "T", "red", "red"], [0])
+    >>> [label.get_text() for label in plot_marker_detection(table).get_yticklabels()]
+    ['T (n = 2)', 'red (n = 2)']
     """
     rates = table.drop(columns=["size", "contaminant"])
     names = [
@@ -216,22 +276,55 @@ def _titles(clusters: pd.Index, names: Mapping[Hashable, str] | None) -> list[Ha
     return [cluster if names is None else names.get(cluster, cluster) for cluster in clusters]
 
 
-def _draw_tsne(
-    ax: Axes, points: NDArray, codes: NDArray, titles: list[Hashable]
-) -> tuple[NDArray, NDArray]:
-    """Label the axes and the clusters, and return the places and codes of the cells shown."""
-    order = np.random.default_rng(0).permutation(len(codes))
-    ranks = pd.Series(codes[order]).groupby(codes[order]).cumcount().to_numpy()
-    shown = np.sort(order[(np.arange(len(order)) < TSNE_CELLS) | (ranks < TSNE_LEAST)])
-    model = TSNE(perplexity=min(30, (len(shown) - 1) / 3), max_iter=500, angle=0.7, random_state=0)
-    places = model.fit_transform(points[shown])
+def _expression(counts: TableLike, gene: Hashable) -> pd.Series:
+    """Return a gene's counts in cells of the median depth, on a log scale."""
+    table, matrix = raw_counts(counts)
+    gene, totals = find_name(gene, table.columns, "gene", "gene"), row_totals(matrix)
+    scaled = matrix @ (table.columns == gene) * np.median(totals) / np.maximum(totals, 1)
+    return pd.Series(np.log1p(scaled), row_names(table), name=f"{gene}, log(1 + count)")
+
+
+def _is_measurement(values: pd.Series) -> bool:
+    numeric = values.dtype.kind in "iuf"
+    return numeric and (values.nunique() > MAX_COLORS or (values.dropna() % 1 != 0).any())
+
+
+def _draw_numbers(
+    ax: Axes | None, points: NDArray, size: float, values: pd.Series, title: Hashable
+) -> Axes:
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"A colour bar needs numbers; got {listing(values[:3])}.", "continuous")
+    ax, numbers = _style.axes(ax, 6, 4.5), values.to_numpy(dtype=float)
+    known = np.isfinite(numbers)
+    # High values go on top, where the many cells without a gene cannot hide them.
+    order = np.flatnonzero(known)[np.argsort(numbers[known])]
+    ax.scatter(*points[~known].T, size, color=_style.FAINT, lw=0, rasterized=True)
+    dots = ax.scatter(*points[order].T, size, numbers[order], lw=0, rasterized=True)
+    ax.figure.colorbar(dots, ax=ax, label="" if title is None else _style.labels([title])[0])
+    return ax
+
+
+def _draw_clusters(
+    ax: Axes | None,
+    points: NDArray,
+    size: float,
+    codes: NDArray,
+    titles: list[Hashable],
+    named: bool,
+) -> Axes:
+    ax = _style.axes(ax, 6 + _style.room(titles), max(4.5, 0.2 * min(len(titles), 25)))
+    # Small clusters go on top, where large ones cannot hide them.
+    depth = 1 - np.bincount(codes) / len(codes)
+    clouds = [
+        ax.scatter(*points[codes == i].T, size, color=color, lw=0, zorder=depth[i], rasterized=True)
+        for i, color in enumerate(_style.colors(len(titles)))
+    ]
+    _style.side_legend(ax, clouds, titles, markerscale=np.sqrt(40 / size))
     halo = [import_extra("matplotlib.patheffects").withStroke(linewidth=3, foreground="white")]
-    for code, title in enumerate(_style.labels(titles)):
-        middle = np.median(places[codes[shown] == code], axis=0)
+    for code, title in enumerate(_style.labels(titles) if named else ()):
+        middle = tuple(np.median(points[codes == code], axis=0))
         # Just above the middle, so that a small cluster is not hidden by its name.
         ax.annotate(
-            title, tuple(middle), (0, 6), textcoords="offset points", ha="center", path_effects=halo
+            title, middle, (0, 6), textcoords="offset points", ha="center", path_effects=halo
         )
-    sample = f" ({len(shown):,} of {len(codes):,} cells)" if len(shown) < len(codes) else ""
-    ax.set(xlabel=f"t-SNE 1{sample}", ylabel="t-SNE 2", xticks=[], yticks=[])
-    return places, codes[shown]
+    return ax

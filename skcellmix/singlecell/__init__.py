@@ -1,9 +1,9 @@
 """From single-cell counts to clusters."""
 
 from ._recipes import make_clustering_pipeline
-from .annotation._contaminants import find_contaminants
-from .annotation._markers import find_markers
+from .annotation._markers import find_contaminants, find_markers
 from .clustering._clusterer import JaccardLouvainClusterer
+from .clustering._subclusters import find_subclusters
 from .embedding._embedding import DiffusionMapEmbedding
 from .normalisation._gene_selector import VariableGeneSelector
 from .normalisation._normalizer import NBResidualNormalizer
@@ -15,5 +15,6 @@ __all__ = [
     "VariableGeneSelector",
     "find_contaminants",
     "find_markers",
+    "find_subclusters",
     "make_clustering_pipeline",
 ]

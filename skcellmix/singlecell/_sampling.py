@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.cluster.vq import vq
 
-from .._core._blocks import row_blocks
+from .._core._blocks import row_blocks, take_rows
 from .._core._tables import Matrix, dense
 from .._core._tasks import one_blas_thread
 
@@ -20,6 +20,13 @@ CACHE_VALUES = 2**17
 def dense_blocks(cells: Matrix) -> list[slice]:
     """Cut `cells` into blocks that stay in the cache once they are dense."""
     return row_blocks(cells.shape[0], max(CACHE_VALUES // cells.shape[1], 32))
+
+
+def order_cells(counts: Matrix) -> NDArray:
+    """Sort cells roughly by depth, and by their counts alone, so row order does not matter."""
+    weights = np.random.default_rng(0).uniform(1, 2, counts.shape[1])
+    keys = [take_rows(counts, block) @ weights for block in row_blocks(counts.shape[0], 256)]
+    return np.argsort(np.concatenate(keys))
 
 
 def fingerprints(cells: Matrix) -> NDArray:

@@ -8,7 +8,8 @@ from sklearn.metrics import silhouette_score
 
 import skcellmix
 from skcellmix import plotting
-from skcellmix.plotting import _singlecell
+from skcellmix.exceptions import InputError
+from skcellmix.singlecell.embedding import _picture
 from tests.plotting import texts
 
 
@@ -27,15 +28,44 @@ def test_single_cell_plots(cells):
     assert texts(label for label in labels if label.get_color() == "tab:red") == ["type 3 (n = 60)"]
 
 
-def test_tsne_names_the_clusters_and_samples_every_one(monkeypatch):
-    monkeypatch.setattr(_singlecell, "TSNE_CELLS", 150)
+def test_tsne_names_the_clusters_and_places_every_cell(monkeypatch):
+    monkeypatch.setattr(_picture, "TSNE_CELLS", 400)
     X, y = make_blobs([900, 600, 8], 10, random_state=0)
     ax = plotting.plot_embedding(X, y, tsne=True, names={0: "T cells", 2: "$rare"})
     clouds = [cloud.get_offsets() for cloud in ax.collections]
-    assert len(clouds[2]) == 8
+    assert [*map(len, clouds)] == [900, 600, 8]
     assert silhouette_score(np.vstack(clouds), np.repeat(range(3), [*map(len, clouds)])) > 0.6
     assert texts(ax.texts) == ["T cells", "1", r"\$rare"]
-    assert f"{sum(map(len, clouds))} of 1,508 cells" in ax.get_xlabel()
+
+
+@pytest.mark.parametrize("numbers", [np.linspace(1, 0, 100), np.arange(100)[::-1]])
+def test_a_number_gets_a_colour_bar_and_a_gap_is_grey(numbers):
+    X = make_blobs(100, random_state=0)[0]
+    ax = plotting.plot_embedding(X, pd.Series(numbers, name="age").where(np.arange(100) > 2))
+    grey, dots = ax.collections
+    assert ax.get_legend() is None
+    assert dots.colorbar.ax.get_ylabel() == "age"
+    assert_allclose(grey.get_offsets(), X[:3])
+    assert_allclose(dots.get_offsets(), X[:2:-1])
+    assert_allclose(dots.get_array(), numbers[:2:-1])
+
+
+def test_what_is_stated_about_the_colours_is_final():
+    X, y = make_blobs(100, random_state=0)
+    assert plotting.plot_embedding(X, y, continuous=True).get_legend() is None
+    assert len(plotting.plot_embedding(X, y / 2, continuous=False).get_legend().texts) == 3
+    with pytest.raises(InputError, match="needs numbers"):
+        plotting.plot_embedding(X, y.astype(str), continuous=True)
+
+
+def test_a_gene_colours_the_cells_whatever_their_depth_and_order():
+    counts = pd.DataFrame({"A": [0, 10, 10], "B": [10, 30, 10]}, list("xyz"))
+    places = pd.DataFrame({"u": [2.0, 1, 0], "v": 0.0}, list("zyx"))
+    dots = plotting.plot_embedding(places, counts, gene="a").collections[1]
+    assert_allclose(dots.get_offsets()[:, 0], [0, 1, 2])
+    assert_allclose(dots.get_array(), np.log1p([0, 5, 10]))
+    with pytest.raises(InputError, match="no gene 'C'"):
+        plotting.plot_embedding(places, counts, gene="C")
 
 
 def test_dots_show_detection_and_relative_means():

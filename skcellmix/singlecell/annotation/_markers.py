@@ -1,4 +1,4 @@
-"""Find the genes that set each cluster apart."""
+"""Read markers and contaminants from each cluster's sums over its cells."""
 
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
@@ -8,13 +8,13 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_array
 
-from ..._core._alignment import align_labels
 from ..._core._blocks import row_totals
-from ..._core._counts import COUNT_OPTIONS, check_counts
-from ..._core._errors import InputError
+from ..._core._counts import COUNT_OPTIONS
+from ..._core._errors import InputError, listing
 from ..._core._parameters import check_number, find_name
-from ..._core._sums import GroupSums, sum_by_group
-from ..._core._tables import Table, TableLike, as_table
+from ..._core._sums import GroupSums, add_by_group, sum_by_group
+from ..._core._tables import Matrix, TableLike, as_table, dense
+from .._input import cluster_codes, raw_counts
 
 # Added to both means of a fold change, in counts per cell of median depth.
 PSEUDOCOUNT = 0.1
@@ -27,12 +27,23 @@ class Profiles(NamedTuple):
     genes: pd.Index
     sums: GroupSums
 
+    def merged(self, parents: NDArray, clusters: pd.Index) -> "Profiles":
+        """Add up the subclusters of each of `clusters`, given each one's code in `parents`."""
+        return Profiles(clusters.rename("cluster"), self.genes, self.sums.merge(parents))
+
+    def columns(self, markers: str | Sequence[Hashable]) -> pd.Series:
+        """Give each marker's column: of genes that share its symbol, the most detected."""
+        detected = self.sums.detected.sum(axis=0)
+        names = _name_markers(markers, self.genes)
+        return pd.Series([np.where(self.genes == n, detected, -1).argmax() for n in names], names)
+
 
 def find_markers(
     counts: TableLike,
     labels: ArrayLike,
     n_markers: int | None = 50,
     *,
+    within: ArrayLike | None = None,
     genes: ArrayLike | None = None,
 ) -> pd.DataFrame:
     """List the genes that each cluster expresses more than all other cells do.
@@ -49,6 +60,9 @@ def find_markers(
         Each cell's cluster.
     n_markers : int or None, default=50
         Most markers to list for a cluster. None lists all.
+    within : array-like of shape (n_cells,), optional
+        Each cell's cluster, where `labels` are subclusters. A subcluster is then compared
+        with its siblings alone.
     genes : array-like of shape (n_genes,), optional
         Gene names, where `counts` has none.
 
@@ -58,7 +72,12 @@ def find_markers(
         A row for each ``cluster`` and ``gene``, best first within a cluster. ``fold_change``
         is the ratio of the means inside and outside, with cells scaled to the median depth
         and 0.1 added to both. ``detected_inside`` and ``detected_outside`` are the shares of
-        cells with a count. A lone cluster has no markers.
+        cells with a count. A lone cluster has no markers, nor has a lone subcluster.
+
+    See Also
+    --------
+    find_subclusters : Finer labels, for use with `within`.
+    skcellmix.plotting.plot_markers : Draws the markers as dots.
 
     Examples
     --------
@@ -69,34 +88,99 @@ def find_markers(
     ['CD3E', 'HBB']
     """
     check_number("n_markers", n_markers, 1, integer=True, also=(None,))
-    return rank_markers(cluster_profiles(counts, labels, genes), n_markers)
-
-
-def cluster_profiles(counts: TableLike, labels: ArrayLike, genes: ArrayLike | None) -> Profiles:
-    """Check the input of `find_markers`, and sum it by cluster."""
-    table = as_table(counts, names_first=True).with_columns(genes)
-    matrix = check_counts(check_array(table.matrix(), **COUNT_OPTIONS), table)
+    table, matrix = raw_counts(counts, genes)
     codes, clusters = cluster_codes(labels, table)
-    totals = row_totals(matrix)
-    totals[totals == 0] = np.median(totals[totals > 0]) if totals.any() else 1
-    return Profiles(
-        clusters, table.columns, sum_by_group(matrix, codes, np.median(totals) / totals)
-    )
+    parents = None if within is None else _parents(codes, cluster_codes(within, table)[0], clusters)
+    sums = sum_scaled(matrix, codes, len(clusters))
+    return rank_markers(Profiles(clusters, table.columns, sums), n_markers, parents)
 
 
-def rank_markers(profiles: Profiles, n_markers: int | None) -> pd.DataFrame:
-    """Return the table of `find_markers`."""
+def find_contaminants(
+    counts: TableLike,
+    labels: ArrayLike,
+    markers: str | Sequence[Hashable],
+    min_detection: float = 1 / 3,
+    *,
+    genes: ArrayLike | None = None,
+) -> pd.DataFrame:
+    """Flag each cluster in which a contaminant's marker gene is widely detected.
+
+    Parameters
+    ----------
+    counts : sparse matrix, array, DataFrame, Counts or AnnData of shape (n_cells, n_genes)
+        Raw counts, or any values in which zero means not detected.
+    labels : array-like of shape (n_cells,)
+        Each cell's cluster.
+    markers : str or sequence
+        Marker genes by name, or by position where the genes have no names.
+    min_detection : float, default=1/3
+        A cluster is a contaminant if any marker is detected in over this share of it.
+    genes : array-like of shape (n_genes,), optional
+        Gene names, where `counts` has none.
+
+    Returns
+    -------
+    DataFrame
+        By cluster: its ``size``, each marker's detection rate, and ``contaminant``.
+
+    See Also
+    --------
+    find_markers : The genes that set each cluster apart.
+    skcellmix.plotting.plot_marker_detection : Draws this table.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from skcellmix import find_contaminants
+    >>> counts = pd.DataFrame({"HBB": [0, 0, 0, 1, 9, 4], "CD3E": [2, 1, 3, 1, 0, 0]})
+    >>> find_contaminants(counts, [0, 0, 0, 0, 1, 1], ["HBB"]).to_dict("list")
+    {'size': [4, 2], 'HBB': [0.25, 1.0], 'contaminant': [False, True]}
+    """
+    check_number("min_detection", min_detection, 0, 1)
+    table = as_table(counts, names_first=True).with_columns(genes)
+    matrix = check_array(table.matrix(), **COUNT_OPTIONS)
+    codes, clusters = cluster_codes(labels, table)
+    names = pd.Index(_name_markers(markers, table.columns))
+    wanted = table.columns.isin(names)
+    values = dense(matrix[:, wanted])
+    if (faulty := ~(values >= 0).all(axis=0)).any():
+        raise InputError(
+            f"Marker {listing(table.columns[wanted][faulty])} has missing or negative values, "
+            "as scaled data and residuals do. Detection is read from raw counts; give those."
+        )
+    # A symbol that stands for several genes is detected where any of them is.
+    values = add_by_group(values.T.astype(float), names.get_indexer(table.columns[wanted])).T
+    profiles = Profiles(clusters, names, sum_by_group(values, codes))
+    return flag_contaminants(profiles, list(names), min_detection)
+
+
+def sum_scaled(
+    counts: Matrix, codes: NDArray, n_groups: int, depth: float | None = None
+) -> GroupSums:
+    """Sum the cells of each code, scaled to a total of `depth`: by default their median."""
+    totals = row_totals(counts)
+    depth = depth or (np.median(totals[totals > 0]) if totals.any() else 1.0)
+    return sum_by_group(counts, codes, depth / np.where(totals > 0, totals, 1), n_groups)
+
+
+def rank_markers(
+    profiles: Profiles, n_markers: int | None, parents: NDArray | None = None
+) -> pd.DataFrame:
+    """Return the table of `find_markers`. Groups are compared within each code of `parents`."""
     groups, sizes = profiles.sums, profiles.sums.sizes[:, None]
-    others = np.maximum(sizes.sum() - sizes, 1)
-    outside = (groups.sums.sum(axis=0) - groups.sums) / others + PSEUDOCOUNT
+    parents = np.zeros(len(sizes), dtype=int) if parents is None else parents
+    family = groups.merge(parents)
+    n_outside = family.sizes[parents, None] - sizes
+    others = np.maximum(n_outside, 1)
+    outside = (family.sums[parents] - groups.sums) / others + PSEUDOCOUNT
     surely = np.maximum(groups.mean - 2 * np.sqrt(groups.variance / sizes), 0) + PSEUDOCOUNT
-    score = np.log(surely / outside) * groups.detected / sizes * (len(sizes) > 1)
+    score = np.log(surely / outside) * groups.detected / sizes * (n_outside > 0)
     best = np.argsort(-score, axis=1, kind="stable")[:, :n_markers]
     cluster, rank = np.nonzero(np.take_along_axis(score, best, axis=1) > 0)
     measures = {
         "fold_change": (groups.mean + PSEUDOCOUNT) / outside,
         "detected_inside": groups.detected / sizes,
-        "detected_outside": (groups.detected.sum(axis=0) - groups.detected) / others,
+        "detected_outside": (family.detected[parents] - groups.detected) / others,
     }
     gene = best[cluster, rank]
     return pd.DataFrame(
@@ -105,16 +189,30 @@ def rank_markers(profiles: Profiles, n_markers: int | None) -> pd.DataFrame:
     )
 
 
-def cluster_codes(labels: ArrayLike, table: Table) -> tuple[NDArray, pd.Index]:
-    """Number each cell's cluster, and list the clusters, with "2" before "10"."""
-    found = pd.Series(align_labels(labels, table, "labels")).infer_objects()
-    clusters = pd.Index(pd.factorize(found, sort=True)[1], name="cluster")
-    if clusters.astype(str).str.isdecimal().all():
-        clusters = clusters[np.argsort(clusters.astype(float))]
-    return clusters.get_indexer(found), clusters
+def flag_contaminants(
+    profiles: Profiles, markers: str | Sequence[Hashable], min_detection: float = 1 / 3
+) -> pd.DataFrame:
+    """Return the table of `find_contaminants`."""
+    columns, groups = profiles.columns(markers), profiles.sums
+    rates = groups.detected[:, columns] / groups.sizes[:, None]
+    table = pd.DataFrame(rates, profiles.clusters, columns.index)
+    table.insert(0, "size", groups.sizes)
+    return table.assign(contaminant=(rates > min_detection).any(axis=1))
 
 
-def name_markers(markers: str | Sequence[Hashable], genes: pd.Index) -> list[Hashable]:
+def _parents(codes: NDArray, within: NDArray, subclusters: pd.Index) -> NDArray:
+    """Return the one cluster in which each subcluster lies."""
+    parents = within[np.unique(codes, return_index=True)[1]]
+    if (strays := parents[codes] != within).any():
+        raise InputError(
+            f"Subcluster {listing(subclusters[np.unique(codes[strays])])} has cells in more "
+            "than one cluster. Give the finer labels first, and the clusters that hold them here.",
+            "within",
+        )
+    return parents
+
+
+def _name_markers(markers: str | Sequence[Hashable], genes: pd.Index) -> list[Hashable]:
     """Return the markers as `genes` spells them."""
     wanted = [markers] if isinstance(markers, str) else list(markers)
     if not wanted:

@@ -15,7 +15,7 @@ from ..._core._errors import InputError, RemarkWarning, listing, warn
 from ..._core._estimators import TableTransformerMixin, validate
 from ..._core._parameters import Seed, check_choice, check_flags, check_number
 from ..._core._tables import Matrix, Table, TableLike, as_table, dense
-from .._genes import in_fitted_order
+from .._input import in_fitted_order
 from .._sampling import fingerprints, first_twin, sample_widely
 from ._diffusion import DiffusionMap, fit_exact, fit_landmarks
 from ._distances import ANGULAR, Metric, constant_rows

@@ -1,6 +1,7 @@
 """Turn a table of covariates into batches and numeric columns."""
 
 from collections.abc import Hashable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from ..._core._alignment import align_columns
 from ..._core._errors import InputError, RemarkWarning, listing, warn
 from ..._core._tables import Table, TableLike
+from ._pools import Design
 
 # Limits on categories: in the covariate that has most, and in each of the others.
 MAX_BATCHES, MAX_INDICATORS = 1000, 200
@@ -19,6 +21,23 @@ def covariate_table(covariates: TableLike | None, cells: Table) -> pd.DataFrame:
     if covariates is None:
         return pd.DataFrame(index=cells.rows)
     return align_columns(covariates, cells, "Covariate").infer_objects()
+
+
+class Scaling(NamedTuple):
+    """Each column's mean and SD. A constant column becomes 0, in new cells too."""
+
+    centre: NDArray
+    spread: NDArray
+
+    @classmethod
+    def of(cls, terms: NDArray) -> "Scaling":
+        """Measure the columns."""
+        centre, spread = terms.mean(axis=0), terms.std(axis=0)
+        return cls(centre, np.where(spread > 1e-9 * np.abs(centre), spread, np.inf))
+
+    def apply(self, terms: NDArray) -> NDArray:
+        """Return the columns in SDs."""
+        return (terms - self.centre) / self.spread
 
 
 class Coding:
@@ -45,9 +64,11 @@ class Coding:
                     f"{limit:,} for {len(table):,} cells. If it is a measurement, give it "
                     "as numbers."
                 )
+        self.n_batches = len(next(iter(self.shares.values()), ()))
+        self.scaling = Scaling.of(self._raw(table)[0])
 
-    def encode(self, table: pd.DataFrame) -> tuple[list[NDArray], NDArray]:
-        """Return the numbers and indicators, and each cell's batch: -1 if it is new."""
+    def encode(self, table: pd.DataFrame) -> Design:
+        """Return the numbers and indicators in SDs, and each cell's batch: -1 if it is new."""
         if set(table.columns) != set(self.names):
             raise InputError(
                 f"The model was fitted with covariates [{listing(self.names)}] and now has "
@@ -55,12 +76,17 @@ class Coding:
                 "sklearn.set_config(enable_metadata_routing=True) so that they get here.",
                 "covariates",
             )
+        terms, batch = self._raw(table)
+        return Design(self.scaling.apply(terms), batch)
+
+    def _raw(self, table: pd.DataFrame) -> Design:
         columns = [_finite(table[name]) for name in self.numeric]
         codes = {name: self._codes(name, table[name]) for name in self.shares}
         for name in list(codes)[1:]:
             shares = enumerate(self.shares[name].iloc[1:], 1)
             columns += [np.where(codes[name] < 0, share, codes[name] == i) for i, share in shares]
-        return columns, next(iter(codes.values()), np.zeros(len(table), dtype=np.intp))
+        batch = next(iter(codes.values()), np.zeros(len(table), dtype=np.intp))
+        return Design(np.reshape(columns, (len(columns), len(table))).T, batch)
 
     def _codes(self, name: Hashable, values: pd.Series) -> NDArray:
         codes = self.shares[name].index.get_indexer(values.astype(str))

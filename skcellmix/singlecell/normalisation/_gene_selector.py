@@ -14,7 +14,7 @@ from ..._core._errors import RemarkWarning, warn
 from ..._core._estimators import TableSelectorMixin, validate
 from ..._core._parameters import check_number
 from ..._core._tables import Matrix, TableLike, as_table, dense
-from .._genes import in_fitted_order
+from .._input import in_fitted_order
 
 
 class VariableGeneSelector(TableSelectorMixin, BaseEstimator):

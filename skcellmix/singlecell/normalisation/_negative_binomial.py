@@ -13,6 +13,7 @@ from scipy import sparse
 from ..._core._blocks import as_sparse, row_blocks, take_rows
 from ..._core._tables import Matrix, dense
 from ..._core._tasks import one_blas_thread, run_tasks
+from .._sampling import order_cells
 from ._dispersion import own_theta, regularize_theta, tally_counts
 from ._pools import Design, assign_pools, pool_counts, pool_design
 
@@ -48,7 +49,7 @@ def fit_genes(
     counts: Matrix, design: Design, n_numeric: int, genes: NDArray, n_jobs: int | None
 ) -> tuple[Model, NDArray, NDArray]:
     """Return the model of `genes`, their residuals' RMS, and which of the fits converged."""
-    sample = _sample_cells(counts)
+    sample = order_cells(counts)[:: -(-counts.shape[0] // THETA_CELLS)]
     pools = assign_pools(design, n_numeric, sample)
     pooled, within = pool_design(design, pools)
     sizes = np.bincount(pools)
@@ -104,36 +105,31 @@ def residuals(
     """Return the clipped Pearson residuals of `genes`, in single precision."""
     values = dense(counts[:, genes].astype(np.float32))
     intercepts = np.ascontiguousarray(model.intercepts.T)
-    inverse_theta = (1 / model.theta).astype(np.float32)
+    theta = model.theta.astype(np.float32)
     for block in row_blocks(len(values), CACHE_VALUES // len(genes)):
         # Summed in double precision, so that a cell's place in its block leaves no trace.
         exponent = np.dot(design.terms[block], model.slopes.T)
         exponent += intercepts[design.batch[block]]
         mean = exponent.astype(np.float32)
         np.exp(np.clip(mean, -40, 40, out=mean), out=mean)
-        spread = mean * inverse_theta
-        spread += 1
-        spread *= mean
-        part = values[block]
-        part -= mean
-        part /= np.sqrt(spread, out=spread)
-        np.clip(part, -CLIP, CLIP, out=part)
-        if compression is not None:
-            part[:] = _compress(part, np.float32(compression))
+        values[block] = pearson_residuals(values[block] - mean, mean, theta, compression)
     return values
 
 
-def _compress(values: NDArray, scale: np.float32) -> NDArray:
-    """Return scale · asinh(values / scale), several times faster than ``np.arcsinh``."""
-    size = np.abs(values) / scale
-    return np.copysign(scale * np.log(size + np.sqrt(size * size + 1)), values)
-
-
-def _sample_cells(counts: Matrix) -> NDArray:
-    """Choose cells at all depths by their counts alone, so that row order does not matter."""
-    weights = np.random.default_rng(0).uniform(1, 2, counts.shape[1])
-    keys = [take_rows(counts, block) @ weights for block in row_blocks(counts.shape[0], 256)]
-    return np.argsort(np.concatenate(keys))[:: -(-counts.shape[0] // THETA_CELLS)]
+def pearson_residuals(
+    errors: NDArray, mean: NDArray, theta: NDArray, compression: float | None
+) -> NDArray:
+    """Divide `errors` in place by the SD of counts of this `mean`, then clip and compress them."""
+    spread = mean / theta
+    spread += 1
+    spread *= mean
+    errors /= np.sqrt(spread, out=spread)
+    np.clip(errors, -CLIP, CLIP, out=errors)
+    if compression is None:
+        return errors
+    # This is c·asinh(r / c), several times faster than by ``np.arcsinh``.
+    size = np.abs(errors) / np.float32(compression)
+    return np.copysign(np.float32(compression) * np.log(size + np.sqrt(size * size + 1)), errors)
 
 
 def _fit_poisson(

@@ -3,7 +3,6 @@
 from typing import ClassVar, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
@@ -16,9 +15,9 @@ from ..._core._errors import InputError, RemarkWarning, listing, warn
 from ..._core._estimators import TableTransformerMixin, check_input_features, validate
 from ..._core._parameters import check_flags, check_number
 from ..._core._tables import Matrix, Table, TableLike, as_table
-from .._genes import in_fitted_order
+from .._input import in_fitted_order
 from . import _negative_binomial as nb
-from ._covariates import Coding, covariate_table
+from ._covariates import Coding, Scaling, covariate_table
 from ._gene_selector import is_variable
 from ._pools import Design
 
@@ -65,6 +64,11 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
         of the covariate that has most.
     variable_ : ndarray of shape (n_detected,)
         Which of the genes `transform` returns.
+
+    See Also
+    --------
+    VariableGeneSelector : The choice of genes alone, for data that is already normalised.
+    make_clustering_pipeline : From raw counts to clusters.
 
     References
     ----------
@@ -142,11 +146,13 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
         table, absent = in_fitted_order(self, as_table(X, names_first=True), variable)
         counts = check_counts(validate(self, table, reset=False, **COUNT_OPTIONS), table)
         totals = _totals(counts, table)
+        self._check_units(counts, totals)
         # The total makes up for the share of counts that the missing genes had in the fit.
         present = 1 - self._shares[absent[self.genes_]].sum()
-        terms, batch = self._terms(counts, totals, covariate_table(covariates, table))
+        terms = self._own_terms(counts, totals)
         terms[:, 0] -= np.log(present)
-        result = self._residuals(counts, self._design(terms, batch), totals)
+        given = self._coding.encode(covariate_table(covariates, table))
+        result = self._residuals(counts, self._design(terms, given), totals)
         result[:, absent[variable]] = 0
         return self._output(result, X)
 
@@ -190,17 +196,17 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
         table = as_table(X, names_first=True)
         counts = validate(self, table, reset=True, ensure_min_samples=MIN_CELLS, **COUNT_OPTIONS)
         counts = check_counts(counts, table)
-        if is_fractional(counts):
+        self._whole = not is_fractional(counts)
+        self._has_ones = np.mean(as_sparse(counts[:1000]).data == 1) > 0.25
+        if not self._whole:
             text = "The values are not whole numbers, but the model is of raw counts."
             warn(RemarkWarning(f"{text} {WHERE_COUNTS_ARE}"))
         totals, columns = _totals(counts, table), covariate_table(covariates, table)
         filled = totals > 0
         self.genes_ = self._detected_genes(counts, filled.sum())
-        self._coding = Coding(columns[filled])
-        terms, batch = self._terms(counts, totals, columns)
-        self._centre, spread = terms[filled].mean(axis=0), terms[filled].std(axis=0)
-        self._spread = np.where(spread > 1e-9 * np.abs(self._centre), spread, np.inf)
-        design = self._design(terms, batch)
+        terms = self._own_terms(counts, totals)
+        self._coding, self._scaling = Coding(columns), Scaling.of(terms[filled])
+        design = self._design(terms, self._coding.encode(columns))
         self._fit_genes(counts if filled.all() else counts[filled], design.take(filled))
         self.variable_ = self._select_genes()
         return counts, design, totals
@@ -240,18 +246,26 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
             return np.argsort(np.argsort(-self.residual_rms_, kind="stable")) < self.n_genes
         return is_variable(self.residual_rms_, self.variable_z, "variable_z")
 
-    def _terms(
-        self, counts: Matrix, totals: NDArray, covariates: pd.DataFrame
-    ) -> tuple[NDArray, NDArray]:
-        """Return every cell's terms, before they are standardised, and its batch."""
-        own = [np.log(np.where(totals > 0, totals, 1))]
-        if self.counts_per_gene:
-            own.append(totals / np.maximum(_detections(counts, axis=1), 1))
-        given, batch = self._coding.encode(covariates)
-        return np.column_stack(own + given), batch
+    def _check_units(self, counts: Matrix, totals: NDArray) -> None:
+        """Refuse cells that were rescaled since the fit, whose residuals would be inflated."""
+        found = as_sparse(counts[:1000])
+        # Raw counts have thousands of ones. Rescaled and rounded ones have none.
+        is_rounded = self._has_ones and found.nnz >= 100 and not np.any(found.data == 1)
+        if self._whole and (is_fractional(counts) or is_rounded):
+            raise InputError(
+                "The model was fitted on raw counts, but these values look rescaled, as counts "
+                f"per million are. Give raw counts. {WHERE_COUNTS_ARE}"
+            )
 
-    def _design(self, terms: NDArray, batch: NDArray) -> Design:
-        return Design((terms - self._centre) / self._spread, batch)
+    def _own_terms(self, counts: Matrix, totals: NDArray) -> NDArray:
+        """Return the log of each cell's total, and perhaps its counts per detected gene."""
+        terms = [np.log(np.where(totals > 0, totals, 1))]
+        if self.counts_per_gene:
+            terms.append(totals / np.maximum(_detections(counts, axis=1), 1))
+        return np.column_stack(terms)
+
+    def _design(self, terms: NDArray, given: Design) -> Design:
+        return Design(np.c_[self._scaling.apply(terms), given.terms], given.batch)
 
     def _residuals(self, counts: Matrix, design: Design, totals: NDArray) -> NDArray:
         # A new batch has the code -1, which picks this last column.

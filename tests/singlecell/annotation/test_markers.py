@@ -2,8 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
 
 from skcellmix import find_markers
+from skcellmix.exceptions import InputError
+from skcellmix.singlecell.annotation._markers import Profiles, rank_markers, sum_scaled
 from tests.data import labelled_cells
 
 
@@ -40,3 +43,25 @@ def test_a_lone_cluster_an_empty_cell_and_logged_values(cells):
     assert np.isfinite(find_markers(counts, cells.labels)["fold_change"]).all()
     with pytest.raises(ValueError, match="log-normalised"):
         find_markers(np.log1p(counts), cells.labels)
+
+
+def test_a_subcluster_is_compared_with_its_siblings_alone():
+    counts = pd.DataFrame(
+        np.repeat([[9, 1, 0, 0], [9, 0, 1, 0], [0, 0, 5, 5]], 20, axis=0),
+        columns=["CD3E", "CD4", "CD8A", "LYZ"],
+    )
+    fine, coarse = np.repeat(["1_2", "1_10", "2_0"], 20), np.repeat([1, 1, 2], 20)
+    table = find_markers(counts, fine, within=coarse)
+    assert table[["cluster", "gene"]].to_numpy().tolist() == [["1_2", "CD4"], ["1_10", "CD8A"]]
+    assert_allclose(table["fold_change"], 11)
+    assert not table["detected_outside"].any()
+    with pytest.raises(InputError, match="Subcluster 1 has cells in more than one cluster"):
+        find_markers(counts, coarse, within=fine)
+
+
+def test_the_sums_of_blocks_give_the_markers_of_the_whole(cells):
+    codes, depth = pd.factorize(cells.labels, sort=True)[0], np.median(cells.counts.sum(axis=1))
+    first, rest = (sum_scaled(cells.counts[b], codes[b], 4, depth) for b in np.s_[:2, 2:])
+    fine = Profiles(pd.RangeIndex(4), pd.RangeIndex(800), first + rest)
+    coarse = fine.merged(np.array([0, 0, 1, 1]), pd.Index([0, 1]))
+    assert_frame_equal(rank_markers(coarse, 5), find_markers(cells.counts, codes // 2, 5))

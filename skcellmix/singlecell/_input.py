@@ -1,16 +1,35 @@
-"""Match the genes of new cells to those of a fit, by name."""
+"""What the stages are given: raw counts, the labels of cells, and new cells' genes."""
 
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array
 
+from .._core._alignment import align_labels
+from .._core._counts import COUNT_OPTIONS, check_counts
 from .._core._errors import DataLossWarning, InputError, listing, warn
 from .._core._estimators import made_unique
-from .._core._tables import Table
+from .._core._tables import Matrix, Table, TableLike, as_table
+
+
+def raw_counts(counts: TableLike, genes: ArrayLike | None = None) -> tuple[Table, Matrix]:
+    """Return the table of cells × genes, and its checked values."""
+    table = as_table(counts, names_first=True).with_columns(genes)
+    return table, check_counts(check_array(table.matrix(), **COUNT_OPTIONS), table)
+
+
+def cluster_codes(labels: ArrayLike, table: Table) -> tuple[NDArray, pd.Index]:
+    """Number each cell's cluster, and list the clusters, with "2" before "10" and "2_10"."""
+    found = pd.Series(align_labels(labels, table, "labels")).infer_objects()
+    clusters = pd.Index(pd.factorize(found, sort=True)[1], name="cluster")
+    if clusters.astype(str).str.fullmatch(r"\d+(?:_\d+)*").all():
+        numbers = [[*map(int, name.split("_"))] for name in clusters.astype(str)]
+        clusters = clusters[sorted(range(len(numbers)), key=numbers.__getitem__)]
+    return clusters.get_indexer(found), clusters
 
 
 def in_fitted_order(
