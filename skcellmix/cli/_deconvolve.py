@@ -58,7 +58,7 @@ def describe(result: Result) -> str:
     """Say what was found out about the inputs, and what the checks found."""
     found, flags = result.findings, result.flags
     scales = ", ".join(f"{name} ({n:,} samples)" for name, n in found.scale.items())
-    fold = np.exp(pd.Series(result.verdict.scatter).median())
+    fold = np.exp(pd.Series(result.verdict.scatter).dropna().median())
     return "\n".join(
         [
             f"Method: {result.method}" + ", with gene factors from these samples" * result.adapted,

@@ -32,20 +32,19 @@ def to_fractions(weights: NDArray) -> NDArray:
     return clipped / np.where(total > 0, total, np.nan)
 
 
-def find_gaps(values: NDArray, floor: NDArray, fewest: float = 1) -> NDArray:
+def find_gaps(values: NDArray, sure: NDArray, floor: NDArray, fewest: float = 1) -> NDArray:
     """Flag the genes of groups × genes whose zeros come from joining two tables.
 
-    `floor` is the least share of a group's total that each gene should have. A join shows
-    where a twentieth of the genes with the highest floors are zero in the very same groups,
+    `sure` has some of those genes, and `floor` the least share of its rows that each should
+    have. A join shows where a twentieth of the surest are zero in the very same groups,
     `fewest` or more, each deep enough to have seen them. No biology does that. All genes
     that are zero throughout those groups are then suspect.
     """
-    sure = np.argsort(-floor, kind="stable")[: len(floor) // 4][:1000]
-    step = values.min(axis=1, where=values > 0, initial=np.inf)
-    visible = np.outer(values.sum(axis=1) / step, floor[sure]) > 10
-    missed = (visible & (values[:, sure] == 0)).T
+    surest = np.argsort(-floor, kind="stable")[: min(len(floor) // 4, 1000)]
+    step = sure.min(axis=1, where=sure > 0, initial=np.inf)
+    missed = (np.outer(floor[surest], sure.sum(axis=1) / step) > 10) & (sure.T[surest] == 0)
     patterns, n_genes = np.unique(missed[missed.sum(axis=1) >= fewest], axis=0, return_counts=True)
-    gaps = np.zeros(len(floor), dtype=bool)
-    for groups in patterns[n_genes > max(3, len(sure) / 20)]:
+    gaps = np.zeros(values.shape[1], dtype=bool)
+    for groups in patterns[n_genes > max(3, len(surest) / 20)]:
         gaps |= ~values[groups].any(axis=0)
     return gaps

@@ -364,7 +364,8 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         self, regressor: BaseEstimator, samples: pd.DataFrame, findings: Findings, reset: bool
     ) -> Result:
         signature = self._preparation.signature
-        verdict = Verdict.of(signature, samples, np.asarray(regressor.fractions_))
+        earlier = None if reset else self.result_.verdict
+        verdict = Verdict.of(signature, samples, np.asarray(regressor.fractions_), earlier)
         if reset and self._preparation.may_be_reads and any(verdict.scatter > LENGTHLESS_SCATTER):
             raise InputError(
                 "The samples look like counts. In read counts long genes count more than they do "

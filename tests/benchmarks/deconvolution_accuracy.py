@@ -8,6 +8,9 @@ from skcellmix.datasets import make_mixtures, make_pseudobulk
 from tests.data import fraction_error, labelled_cells, public, public_table
 from tests.deconvolution import panel
 
+# The cells that build a signature, in sets whose other cells are mixed.
+BATCHES = {"baron": "human2", "zilionis_lung": "round3_20160313", "pig_airway": "SCF1"}
+
 
 def _fit(cells, name, **options):
     return deconvolve(panel.signature(cells), panel.bulk(name), **options)
@@ -33,6 +36,7 @@ def accuracy_panel():
             **peer.loc[cells, name].add_prefix("Rectangle "),
             "equal shares": _baseline(_equal_shares(truth), truth),
             "cibersort": panel.score(_fit(cells, name, method="cibersort"), truth)["rmse"],
+            **panel.score(_fit(cells, name, adapt=False), truth).add_prefix("alone "),
             "flagged": (table["Flag"] != "ok").sum(),
         }
     _show("The panel", rows)
@@ -47,13 +51,67 @@ def accuracy_panel():
         _show(f"{name}; equal shares {_baseline(_equal_shares(truth), truth):.3f}", rows)
 
 
+def accuracy_tissues():
+    rows = {}
+    for name in panel.TISSUES:
+        table, truth = panel.tissue(name, unknown=True, flags=True)
+        rows[name] = {
+            **panel.measures(table, truth),
+            **panel.measures(*panel.tissue(name, adapt=False)).add_prefix("alone "),
+            "cibersort": panel.measures(*panel.tissue(name, method="cibersort"))["rmse"],
+            "equal shares": panel.measures(truth * 0 + 1, truth)["rmse"],
+            "Unknown": table["Unknown"].mean(),
+            "NaN": table["Unknown"].isna().mean(),
+            "distant": (table["Flag"] == "distant platform").mean(),
+            "other flags": (~table["Flag"].isin(["ok", "distant platform"])).mean(),
+        }
+    _show("Tissues", rows)
+
+
+def accuracy_missing_type():
+    """Take each common type out of a reference in turn, and find its share of the RNA."""
+    rows = {}
+    for name in ("rat_tissues", "cell_lines"):
+        for left_out in panel.truth(f"tissues/{name}"):
+            table, truth = panel.tissue(name, left_out, unknown=True)
+            rows[f"{name} without {left_out}"] = _unknown_error(table, truth[left_out])
+    for name, batch in BATCHES.items():
+        cells, labels = labelled_cells(name)
+        own, labels = (cells.obs["batch"] == batch).to_numpy(), labels.to_numpy()
+        types = (
+            pd.Series(labels[~own]).value_counts().index.intersection(labels[own], sort=False)[:4]
+        )
+        pure = pd.DataFrame({t: cells.X[~own & (labels == t)].sum(axis=0) for t in types})
+        truth = pd.DataFrame(
+            np.random.default_rng(0).dirichlet([1] * len(types), 20), columns=types
+        )
+        mixtures = (1e6 * pure / pure.sum()).set_axis(cells.var_names) @ truth.T
+        for left_out in truth:
+            kept = own & (labels != left_out)
+            builder = SignatureBuilder().fit(cells.X[kept], labels[kept], cells.var_names)
+            table = deconvolve(builder.signature_, mixtures, unknown=True)
+            rows[f"{name} without {left_out}"] = _unknown_error(table, truth[left_out])
+    _show("Unknown, where one type is missing", rows)
+
+
+def _unknown_error(table, truth):
+    unknown = table["Unknown"]
+    return {
+        "true": truth.mean(),
+        "error": (unknown - truth).abs().mean(),
+        "NaN": unknown.isna().mean(),
+    }
+
+
 def accuracy_read_counts():
     """Give the same samples as TPM and as read counts, without lengths."""
     tables = [panel.bulk("finotello", name) for name in ("bulk", "bulk_counts")]
     truth, rows = panel.truth("finotello"), {}
     signatures = {cells: panel.signature(cells) for cells in panel.REFERENCES}
     for name, signature in {**signatures, "abis": public_table("data/abis/signature.tsv")}.items():
-        tpm, counts = (deconvolve(signature, table)[signature.columns] for table in tables)
+        tpm, counts = (
+            deconvolve(signature, t, gene_lengths=False)[signature.columns] for t in tables
+        )
         rows[name] = {
             **panel.score(tpm, truth).add_prefix("TPM "),
             **panel.score(counts, truth).add_prefix("counts "),
@@ -106,11 +164,7 @@ def accuracy_foreign():
 def accuracy_other_cells():
     """Mix cells of another donor, condition or data set, in any proportions and pure."""
     rows = {}
-    for name, batch in [
-        ("baron", "human2"),
-        ("zilionis_lung", "round3_20160313"),
-        ("pig_airway", "SCF1"),
-    ]:
+    for name, batch in BATCHES.items():
         cells, labels = labelled_cells(name)
         own, labels = (cells.obs["batch"] == batch).to_numpy(), labels.to_numpy()
         signature = SignatureBuilder().fit(cells.X[own], labels[own], cells.var_names).signature_
@@ -137,7 +191,9 @@ def _on_cells(signature, counts, labels, genes, lineages):
         ("pure", pure, identity),
     ]:
         for method in ("lognormal", "cibersort"):
-            table = deconvolve(signature, samples, method=method, lineages=lineages)
+            table = deconvolve(
+                signature, samples, method=method, lineages=lineages, gene_lengths=False
+            )
             errors[f"{kind} {method}"] = fraction_error(table, truth)
     return errors
 
@@ -168,46 +224,43 @@ def accuracy_p_values():
     print(f"{len(p):,} gene-shuffled abis samples: {np.mean(p < 0.05):.1%} have p < 0.05")
 
 
-def _coverage(table, truth):
-    low, high = (table[truth.columns + side].to_numpy() for side in ("_low", "_high"))
-    return {"coverage": np.mean((low <= truth) & (truth <= high)), "width": np.mean(high - low)}
-
-
 def accuracy_intervals():
     options = {"confidence": 0.95, "random_state": 0}
-    rows = {}
-    for n_genes, n_types, noise in [(100, 4, 0.3), (300, 6, 0.2), (300, 6, 0.5), (550, 22, 0.3)]:
-        sets = [make_mixtures(8, n_genes, n_types, noise=noise, random_state=s) for s in range(10)]
-        for method in ("lognormal", "cibersort"):
-            tables = [deconvolve(d.signature, d.mixtures, method=method, **options) for d in sets]
-            truth = pd.concat(data.fractions for data in sets)
-            rows[f"{n_genes} × {n_types}, {noise}, {method}"] = _coverage(pd.concat(tables), truth)
-    _show("95% intervals on simulated mixtures", rows)
-
-    found = {"the panel": [], "the panel, calibrated": []}
+    found = {"blood": [], "blood, 3 measured": [], "blood, CIBERSORT": []}
     for cells, name in panel.PAIRS:
-        truth, signature = panel.by_lineage(panel.truth(name)), panel.signature(cells)
-        # The truth is of four lineages, so the signature keeps only those.
-        signature = signature.loc[:, signature.columns.isin(panel.lineages().index)]
-        for scores, measured in zip(found.values(), (None, truth[:3]), strict=True):
-            table = deconvolve(
-                signature, panel.bulk(name), lineages=panel.lineages(), measured=measured, **options
-            )
-            scores.append(_coverage(table[3:], truth[3:]))
+        truth = panel.by_lineage(panel.truth(name))
+        settings = {}, {"measured": truth[:3]}, {"method": "cibersort"}
+        for scores, setting in zip(found.values(), settings, strict=True):
+            table = _fit(cells, name, lineages=panel.lineages(), **setting, **options)
+            scores.append(panel.coverage(table[3 * ("measured" in setting) :], truth))
     rows = {name: pd.DataFrame(scores).mean() for name, scores in found.items()}
-    rows["cellbench"] = _coverage(
+    for name in panel.TISSUES:
+        rows[name] = panel.coverage(*panel.tissue(name, **options))
+    rows["tissues"] = pd.DataFrame([rows[name] for name in panel.TISSUES]).mean()
+    scores = []
+    for name in panel.TISSUES:
+        measured = panel.truth(f"tissues/{name}").sample(3, random_state=0)
+        table, truth = panel.tissue(name, measured=measured, **options)
+        scores.append(panel.coverage(table.drop(measured.index), truth))
+    rows["tissues, 3 measured"] = pd.DataFrame(scores).mean()
+    rows["cellbench"] = panel.coverage(
         _fit("cellbench", "cellbench", **options), panel.truth("cellbench")
     )
     table = deconvolve(public("data/abis/signature.tsv"), public("data/abis/bulk.tsv"), **options)
     truth = public_table("data/abis/truth.tsv").loc[table.index]
-    rows["abis, cibersort"] = _coverage(table, truth.loc[:, truth.columns.isin(table.columns)])
-    _show("95% intervals on real samples", rows)
+    rows["abis, CIBERSORT"] = panel.coverage(table, truth.loc[:, truth.columns.isin(table.columns)])
+    data = make_mixtures(40, random_state=0)
+    table = deconvolve(data.signature, data.mixtures, method="lognormal", **options)
+    rows["simulated"] = panel.coverage(table, data.fractions)
+    print(f"95% intervals\n{pd.DataFrame(rows).T.round(3).to_string()}")
 
 
 BENCHMARKS = [
     accuracy_panel,
+    accuracy_tissues,
     accuracy_calibrated,
     accuracy_foreign,
+    accuracy_missing_type,
     accuracy_read_counts,
     accuracy_other_cells,
     accuracy_abis,

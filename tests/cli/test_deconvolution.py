@@ -152,12 +152,13 @@ def test_samples_without_a_header():
     assert_allclose(table[["B", "T", "Mono"]], expected[["B", "T", "Mono"]], atol=1e-8)
 
 
-def test_profiles_are_written_beside_the_signature(cells, h5ad, pooled, capsys):
+def test_profiles_are_written_beside_the_signature(cells, h5ad, capsys):
     builder = SignatureBuilder().fit(cells.counts, cells.labels, genes=cells.genes)
     command = ["signature", "cells.h5ad", "--label", "type", "-o", "built.tsv", "--profiles"]
     assert main([*command, "./built.tsv"]) == 1
     assert main([*command, "profiles.csv"]) == 0
     assert_frame_equal(pd.read_csv("profiles.csv", index_col=0), builder.profiles_)
+    pooled = make_pseudobulk(cells.counts, cells.labels, 4, genes=cells.genes, random_state=0)
     pooled.mixtures.to_csv("bulk.csv")
     table = run("deconvolve built.tsv bulk.csv --no-adapt -o out.tsv")
     expected = deconvolve(builder.signature_, pooled.mixtures, adapt=False, flags=True)

@@ -190,16 +190,16 @@ class Preparation:
 
     def _joined_genes(self, values: NDArray, keys: pd.Index) -> NDArray:
         """Flag the rows to leave out, since their zeros were never measured."""
+        if self.joined is not None and not self.joined:
+            return np.zeros(len(values), dtype=bool)
         signature, n_samples = self.signature.values, values.shape[1]
-        gaps = ~values.any(axis=1) if self.joined else np.zeros(len(values), dtype=bool)
-        if self.joined is None or self.joined:
-            rows = _genes.merge_repeats(values, keys, signature.index).T
-            floor = (signature / signature.sum()).min(axis=1).to_numpy()
-            # One odd sample does not take genes from the others.
-            found = find_gaps(rows, floor, max(min(2, n_samples), n_samples / 10))
-            if found.any():
-                gaps = keys.isin(signature.index[found]) | ~values.any(axis=1)
-        if gaps.any() and self.joined is None:
+        shared = _genes.merge_repeats(values, keys, signature.index)
+        floor = (signature / signature.sum()).min(axis=1).to_numpy()
+        # One odd sample does not take genes from the others.
+        gaps = find_gaps(values.T, shared.T, floor, max(min(2, n_samples), n_samples / 10))
+        if self.joined:
+            return gaps | ~values.any(axis=1)
+        if gaps.any():
             text = (
                 f"Gene {listing(self.genes[gaps], 3)} is 0 throughout, in all or many samples, "
                 "though every cell type has some of these. That comes of joining tables with "

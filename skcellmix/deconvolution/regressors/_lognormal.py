@@ -36,8 +36,8 @@ KNEE = 2.0
 # The variance of a gene's error that all types share, beside that of each type's own.
 SHARED_VARIANCE = 0.5
 ROUGH_TOL = 1e-3
-# A sample whose markers scatter further than this, fivefold, is not of the signature's tissue.
-MOST_SCATTER = 1.6
+# A sample that lies further than this from its fit, sevenfold, is not of the signature's tissue.
+MOST_SCATTER = 2.0
 # The factors hardly change after this many rounds, or with more samples than this.
 N_ROUNDS, MOST_SAMPLES = 3, 100
 # No gene counts as measured better than this variance, which is an error of a quarter.
@@ -125,10 +125,10 @@ def learn_platform(signature: NDArray, mixtures: NDArray) -> NDArray | None:
         model, trust = _adapted(design, platform)
         for batch in row_blocks(len(coef), max(4, BATCH_VALUES // design.size)):
             weights = np.broadcast_to(trust, observed[batch].shape)
-            coef[batch] = solve(model, observed[batch], weights, prior, ROUGH_TOL, 50, coef[batch])[
+            coef[batch] = solve(model, observed[batch], weights, prior, 1e-5, 50, coef[batch])[
                 0
             ]
-        fits = scatter(observed - np.log1p(coef[:, :-1] @ design.T)) < MOST_SCATTER
+        fits = distance(observed, np.log1p(coef[:, :-1] @ design.T)) < MOST_SCATTER
         observed, coef = observed[fits], coef[fits]
         if len(coef) < 2:
             return None
@@ -138,6 +138,16 @@ def learn_platform(signature: NDArray, mixtures: NDArray) -> NDArray | None:
         platform[0] *= np.exp(residual.mean(axis=0) * (1 - 1 / len(coef)))
         platform[1] = 1 / (variance + np.median(variance) + LEAST_VARIANCE)
     return platform
+
+
+def distance(observed: NDArray, fitted: NDArray) -> NDArray:
+    """Return the scatter of each row of logarithms, over the half that is fitted highest.
+
+    Low genes differ with any platform's background. High ones are missed only where the
+    cells are not the signature's.
+    """
+    high = fitted >= np.median(fitted, axis=1, keepdims=True)
+    return scatter(np.where(high, observed - fitted, np.nan))
 
 
 def offset(signature: NDArray) -> float:

@@ -31,8 +31,8 @@ IN_WORDS = {
 }
 _OTHERS, _SIDES, _SCORE = [*STATISTICS, FLAG, METHOD, SHARES], ("low", "high"), "Absolute score ("
 # The variance of the error that shifts a whole type, as an angle, for each unit of the markers'
-# scatter. No refit of the genes can see that error, so it is taken from seven real tissues.
-SHIFT = 0.14**2
+# scatter. No refit of the genes can see that error, so it is taken from real samples.
+SHIFT = 0.115**2
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from scipy.stats import rankdata
 from ..._core._blocks import row_blocks
 from ..._core._errors import RemarkWarning, listing, warn
 from .._rows import correlate_rows, scatter
-from ..regressors._lognormal import BATCH_VALUES, MOST_SCATTER, level, offset
+from ..regressors._lognormal import BATCH_VALUES, MOST_SCATTER, distance, level, offset
 from ..signature._format import FEWEST_ANCHORS, Signature
 
 OK, UNCHECKED, DISTANT = "ok", "unchecked", "distant platform"
@@ -18,14 +18,15 @@ UNEXPLAINED, NO_FIT = UNUSABLE = "unexplained", "no fit"
 # Under this many markers, neither their scatter nor their ranks show anything.
 FEWEST_MARKERS = 20
 # A sample is unexplained past MOST_SCATTER, under this rank correlation, or over this share of
-# RNA from other cells. Its platform is distant past the milder limits.
+# RNA from other cells. Past one of the milder limits its platform is distant, and past both it
+# is unexplained too.
 LEAST_AGREEMENT, MOST_UNKNOWN = 0.1, 0.75
-DISTANT_SCATTER, DISTANT_AGREEMENT = 1.25, 0.45
+DISTANT_SCATTER, DISTANT_AGREEMENT = 1.4, 0.45
 # A type's markers disagree if they scatter this far, and this many times as far as the others.
 WIDE_SCATTER, TIMES_THE_OTHERS = 0.7, 2.5
 FEWEST_GENES, LEAST_FRACTION = 8, 0.02
 # Anchors are a yardstick only while they stay this close to their fit, and in its order.
-ANCHOR_SCATTER, ANCHOR_AGREEMENT = 0.8, 0.3
+ANCHOR_SCATTER, ANCHOR_AGREEMENT = 0.75, 0.3
 # The share of the markers that are likeliest to be silent in other cells.
 SPECIFIC = 0.25
 LOW_QUANTILES = (0.3, 0.4, 0.5)
@@ -41,18 +42,20 @@ class Verdict(NamedTuple):
 
     flags: pd.Series
     scatter: NDArray
-    """The SD of the markers' log ratios to the signature's mix, with no factor learned."""
+    """The SD of the higher markers' log ratios to the signature's mix, with no factor learned."""
     unknown: pd.Series
     no_unknown: str
     """Why `unknown` is NaN for a sample that has a fit."""
+    anchor_scatter: float
+    """The cohort's median. Where it is wide, a sample's own is narrow only by luck."""
 
     @classmethod
-    def of(cls, signature: Signature, samples: pd.DataFrame, fractions: NDArray) -> Self:
-        """Judge genes × samples, each by itself."""
+    def of(cls, signature: Signature, samples: pd.DataFrame, fractions: NDArray, earlier: Self | None) -> Self:
+        """Judge genes × samples. With an `earlier` verdict on the cohort, none sways another."""
         markers, mixtures = ~signature.anchors, samples.to_numpy().T
         design = signature.values.to_numpy() / offset(signature.markers.to_numpy())
         lack = _why_no_unknown(signature)
-        spread, agreement, unknown = np.full((3, len(mixtures)), np.nan)
+        spread, agreement, unknown, anchors = np.full((4, len(mixtures)), np.nan)
         disagree = np.zeros(fractions.shape, dtype=bool)
         solved = np.flatnonzero(
             (fractions.sum(axis=1) > 0) & (mixtures > 0)[:, markers].any(axis=1)
@@ -62,25 +65,29 @@ class Verdict(NamedTuple):
             fitted, observed = fractions[rows] @ design.T, mixtures[rows].clip(0)
             observed *= level(fitted[:, markers]) / level(observed[:, markers])
             if not lack:
-                unknown[rows] = _unknown_share(design, observed, fitted, markers)
+                unknown[rows], anchors[rows] = _unknown_share(design, observed, fitted, markers)
             observed, fitted = observed[:, markers], fitted[:, markers]
-            spread[rows], agreement[rows] = _distance(observed, fitted)
+            spread[rows] = distance(np.log1p(observed), np.log1p(fitted))
+            agreement[rows] = _agreement(observed, fitted)
             disagree[rows] = _disagreement(design[markers], observed, fitted, fractions[rows])
 
+        cohort = earlier.anchor_scatter if earlier else pd.Series(anchors).dropna().median()
+        unknown[np.fmax(anchors, cohort) > ANCHOR_SCATTER] = np.nan
         flags, types = np.full(len(mixtures), OK, dtype=object), signature.values.columns
         for row in np.flatnonzero(disagree.any(axis=1)):
             flags[row] = "markers disagree: " + " | ".join(map(str, types[disagree[row]]))
-        flags[(spread > DISTANT_SCATTER) | (agreement < DISTANT_AGREEMENT)] = DISTANT
+        signs = np.sum([spread > DISTANT_SCATTER, agreement < DISTANT_AGREEMENT], axis=0)
+        flags[signs == 1] = DISTANT
         if markers.sum() < max(FEWEST_MARKERS, 2 * len(types)):
             flags[:] = UNCHECKED
         far = (spread > MOST_SCATTER) | (agreement < LEAST_AGREEMENT) | (unknown > MOST_UNKNOWN)
-        flags[far], flags[np.isnan(spread)] = UNEXPLAINED, NO_FIT
+        flags[far | (signs == 2)], flags[np.isnan(spread)] = UNEXPLAINED, NO_FIT
         reason = lack or (
             "the anchor genes lie too far from the reference's to measure it, as when nuclei "
             "are compared with whole tissue"
         )
         names = samples.columns
-        return cls(pd.Series(flags, names), spread, pd.Series(unknown, names), reason)
+        return cls(pd.Series(flags, names), spread, pd.Series(unknown, names), reason, cohort)
 
     def warn(self) -> None:
         """Name the flagged samples, with what was checked and what follows."""
@@ -119,16 +126,14 @@ def _why_no_unknown(signature: Signature) -> str:
     return ""
 
 
-def _distance(observed: NDArray, fitted: NDArray) -> tuple[NDArray, NDArray]:
-    """Return each row's scatter around its fit, and Spearman's correlation with it."""
-    ranks = rankdata(observed, axis=1), rankdata(fitted, axis=1)
-    return scatter(np.log((observed + 1) / (fitted + 1))), correlate_rows(*ranks)
+def _agreement(observed: NDArray, fitted: NDArray) -> NDArray:
+    return correlate_rows(rankdata(observed, axis=1), rankdata(fitted, axis=1))
 
 
 def _unknown_share(
     design: NDArray, observed: NDArray, fitted: NDArray, markers: NDArray
-) -> NDArray:
-    """Compare how far specific markers, and how far anchors, lie from their fit.
+) -> tuple[NDArray, NDArray]:
+    """Compare how far specific markers and anchors lie from their fit. Add the anchors' scatter.
 
     Other cells add to the anchors as any cell does, and so dilute the markers. Where they
     do express a marker they can only raise it, so the low end of the ratios is compared.
@@ -140,9 +145,9 @@ def _unknown_share(
         np.quantile(ratios, LOW_QUANTILES, axis=1).mean(axis=0)
         for ratios in (np.take_along_axis(ratio[:, markers], specific, axis=1), ratio[:, ~markers])
     )
-    spread, agreement = _distance(observed[:, ~markers], fitted[:, ~markers])
-    measurable = (spread < ANCHOR_SCATTER) & (agreement > ANCHOR_AGREEMENT)
-    return np.where(measurable, np.maximum(1 - np.exp(LEAK * (low - usual)), 0), np.nan)
+    ordered = _agreement(observed[:, ~markers], fitted[:, ~markers]) > ANCHOR_AGREEMENT
+    share = np.maximum(1 - np.exp(LEAK * (low - usual)), 0)
+    return np.where(ordered, share, np.nan), scatter(ratio[:, ~markers])
 
 
 def _disagreement(

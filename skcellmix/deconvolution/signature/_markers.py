@@ -50,7 +50,7 @@ def joined_genes(counts: Matrix, codes: NDArray) -> NDArray:
     sums = np.r_[by_type, _add_up(counts, runs)]
     shares = sums / np.maximum(sums.sum(axis=1, keepdims=True), 1e-300)
     floor = shares.min(axis=0, where=sums > 0, initial=1) * (np.sum(by_type > 0, axis=0) > 1)
-    return find_gaps(sums, floor)
+    return find_gaps(sums, sums, floor)
 
 
 def pick_markers(profiles: Profiles, usable: NDArray, n_markers: int | None) -> list[NDArray]:

@@ -52,7 +52,7 @@ def test_a_files_lengths_are_used_unasked_only_where_that_is_surely_right(
     plain = Signature.from_table(built).values
     assert not used(plain, pooled.mixtures)
     assert used(plain, counts, gene_lengths=True)
-    assert used(built, np.log2(counts + 1).round(4), scale="log2")
+    assert used(built, np.log2(counts + 1), scale="log2")
 
     sorted_reads = pd.concat([plain.T.mul(lengths[plain.index] * k).round() for k in (1, 1.1)])
     builder = SignatureBuilder(rna_content=None).fit(sorted_reads, sorted_reads.index.to_numpy())

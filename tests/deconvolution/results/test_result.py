@@ -56,7 +56,8 @@ def test_intervals_follow_the_noise_and_ignore_the_batch(method):
 def test_intervals_span_what_twin_types_leave_open(bulk):
     twins = bulk.signature.assign(twin=bulk.signature["type 0"] * np.linspace(0.97, 1.03, 200))
     sample = bulk.mixtures[bulk.fractions["type 0"].idxmax()]
-    plain, table = (deconvolve(s, sample, **INTERVALS).iloc[0] for s in (bulk.signature, twins))
+    options = {"method": "lognormal", **INTERVALS}
+    plain, table = (deconvolve(s, sample, **options).iloc[0] for s in (bulk.signature, twins))
     widths = [row["type 0_high"] - row["type 0_low"] for row in (plain, table)]
     assert widths[1] > 1.5 * widths[0]
 
