@@ -12,7 +12,7 @@ from ..deconvolution import Result, estimate_fractions
 from ..deconvolution.preparation._sources import read_measured, read_pairs
 from ..deconvolution.results import OK
 from ..io import read_expression
-from ..io._write import check_output, write_outputs
+from ..io._write import check_outputs, write_outputs
 from ._messages import say, show
 from ._parser import reading_options
 
@@ -21,7 +21,7 @@ _PASSED_ON = "method adapt joined quantile_normalize scale min_coverage random_s
 
 def run(options: Namespace) -> None:
     """Write the result table, and print the diagnosis."""
-    check_output(options.output, fit_inputs(options))
+    check_outputs(fit_inputs(options), output=options.output)
     signature, mixtures, keywords = read_fit_inputs(options)
     own = {name: getattr(options, name) for name in ("unknown", "n_permutations", "absolute")}
     result = estimate_fractions(signature, mixtures, **keywords, **own)

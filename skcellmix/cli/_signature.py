@@ -10,7 +10,7 @@ from .._core._spelling import is_missing
 from ..deconvolution import SignatureBuilder
 from ..io import Counts, read_counts
 from ..io._table import read_text
-from ..io._write import check_output, write_outputs
+from ..io._write import check_outputs, write_outputs
 from ._messages import say, show
 from ._parser import reading_options
 from .options import counts_options
@@ -21,11 +21,8 @@ CLUSTER = "cluster"
 
 def run(options: Namespace) -> None:
     """Write a signature, and print what it was built from."""
-    inputs = list(filter(None, [options.counts, options.labels, options.y]))
-    for output in filter(None, [options.output, options.profiles]):
-        check_output(output, inputs)
-    if options.profiles and options.profiles.resolve() == options.output.resolve():
-        raise InputError("The signature and the profiles need a file each.", "profiles")
+    inputs = filter(None, [options.counts, options.labels, options.y])
+    check_outputs(list(inputs), output=options.output, profiles=options.profiles)
     if options.y and (options.labels or options.label):
         raise InputError("Give either a class file or labels, not both.", "y")
     counts = read_counts(options.counts, **counts_options(options), **reading_options(options))

@@ -2,7 +2,7 @@
 
 from ._deconvolve import deconvolve, estimate_fractions
 from ._transformer import CellFractionTransformer
-from .preparation._preparation import match_profiles
+from .preparation._matching import match_profiles
 from .regressors._regressors import CibersortRegressor, LogNormalRegressor
 from .results import Result
 from .signature._builder import SignatureBuilder

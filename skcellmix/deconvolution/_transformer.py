@@ -10,21 +10,20 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._core._errors import InputError, RemarkWarning, listing, warn
+from .._core._errors import InputError
 from .._core._estimators import TableTransformerMixin, check_columns, check_input_features, validate
 from .._core._parameters import check_choice, check_flags
 from .._core._tables import Table, TableLike, as_table, dense
 from .preparation._genes import GeneMap, check_table
-from .preparation._preparation import Findings, Preparation, read_signature
+from .preparation._matching import read_signature
+from .preparation._preparation import Findings, Preparation
 from .preparation._sources import FilePath, Lengths, load, load_frame, read_measured, read_pairs
+from .preparation._units import ask_about_reads
 from .regressors._lognormal import learn_platform
 from .regressors._regressors import METHODS, LogNormalRegressor
 from .results._lineages import Lineages, calibrate, group_members
 from .results._result import Result, check_names, check_table_options
-from .results._verdict import NO_FIT, Verdict
-
-# Gene lengths alone scatter markers twice as far as this, so closer samples carry none.
-LENGTHLESS_SCATTER = 0.3
+from .results._verdict import Verdict
 
 
 class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
@@ -366,27 +365,9 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         signature = self._preparation.signature
         earlier = None if reset else self.result_.verdict
         verdict = Verdict.of(signature, samples, np.asarray(regressor.fractions_), earlier)
-        if reset and self._preparation.may_be_reads and any(verdict.scatter > LENGTHLESS_SCATTER):
-            raise InputError(
-                "The samples look like counts. In read counts long genes count more than they do "
-                "in TPM or in single cells' UMIs, which can move a fraction by ten percentage "
-                "points: give the gene lengths, or TPM. If the samples are UMI or 3' counts or "
-                "FPKM, or the signature is in read counts too, turn the lengths off.",
-                "gene_lengths",
-            )
-        verdict.warn()
-        totals, unknown = np.ones(samples.shape[1]), verdict.unknown if self.unknown else None
-        if self.absolute == "sig.score":
-            totals = np.median(samples, axis=0) / self.median_
-        elif self.absolute == "no.sumto1":
-            totals = np.clip(np.asarray(regressor.weights_), 0, None).sum(axis=1)
-        elif unknown is not None:
-            totals -= unknown.fillna(0).to_numpy()
-            if len(names := samples.columns[unknown.isna() & (verdict.flags != NO_FIT)]):
-                text = (
-                    f"The unknown share is NaN for sample {listing(names)}: {verdict.no_unknown}."
-                )
-                warn(RemarkWarning(text, "unknown"))
+        if reset and self._preparation.may_be_reads:
+            ask_about_reads(verdict.scatter)
+        verdict.warn(self.unknown)
         return Result(
             signature,
             samples,
@@ -395,9 +376,9 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
             self.null_correlations_,
             self._calibration,
             verdict,
-            unknown,
+            verdict.unknown if self.unknown else None,
             self.absolute,
-            totals,
+            self.median_,
         )
 
     def __sklearn_tags__(self) -> Tags:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -79,26 +79,32 @@ class Naming(NamedTuple):
     gene_map: GeneMap
     aliases: Mapping[str, str]
 
-    @classmethod
-    def choose(
-        cls, signature: pd.Index, genes: pd.Index, gene_map: GeneMap, aliases: Mapping[str, str]
-    ) -> Self:
-        """Use the second column of names of the samples' file, if it matches better."""
-        plain = cls(_keys(signature, gene_map, "signature"), gene_map, {})
-        if not aliases:
-            return plain
-        with holding_warnings():
-            namings = plain, plain._replace(aliases=aliases)
-            return max(namings, key=lambda n: len(n.shared(n.keys(genes))))
-
     def keys(self, genes: pd.Index) -> pd.Index:
         """Return the key of each of the samples' `genes`."""
         genes = genes.map(lambda gene: self.aliases.get(gene, gene)) if self.aliases else genes
         return respell(_keys(genes, self.gene_map, "mixtures"), self.known)
 
-    def shared(self, keys: pd.Index) -> pd.Index:
-        """Return those of the signature's keys that are among `keys`, sorted."""
-        return self.known.dropna().intersection(keys.dropna()).sort_values()
+
+def match(
+    signature: pd.DataFrame,
+    mixtures: pd.DataFrame,
+    gene_map: GeneMap,
+    in_file: Mapping[str, Mapping],
+) -> tuple[Naming, pd.Index, pd.Index]:
+    """Return a naming, the keys of the samples' rows, and the keys that both have, sorted.
+
+    The second column of names in the samples' file is used if it matches better.
+    """
+    naming = Naming(_keys(signature.index, gene_map, "signature"), gene_map, {})
+    known = naming.known.dropna().unique()
+    if aliases := in_file.get("gene_aliases"):
+        with holding_warnings():
+            namings = naming, naming._replace(aliases=aliases)
+            naming = max(namings, key=lambda n: known.isin(n.keys(mixtures.index)).sum())
+    keys = naming.keys(mixtures.index)
+    shared = known[known.isin(keys)].sort_values()
+    _check_overlap(signature, mixtures, len(shared))
+    return naming, keys, shared
 
 
 def merge_repeats(values: NDArray, keys: pd.Index, wanted: pd.Index) -> NDArray:
@@ -115,7 +121,7 @@ def merge_repeats(values: NDArray, keys: pd.Index, wanted: pd.Index) -> NDArray:
     return np.maximum.reduceat(values[rows], np.unique(places[rows], return_index=True)[1])
 
 
-def check_overlap(signature: pd.DataFrame, mixtures: pd.DataFrame, n: int) -> None:
+def _check_overlap(signature: pd.DataFrame, mixtures: pd.DataFrame, n: int) -> None:
     """Explain why two tables have only `n` genes in common, if that is too few."""
     if n >= min(len(signature), len(mixtures), max(signature.shape[1], 2)):
         return
@@ -143,10 +149,7 @@ def align(signature: pd.DataFrame, mixtures: pd.DataFrame) -> tuple[pd.DataFrame
     """Reduce two labelled tables to their shared genes, in one order."""
     signature = check_table(signature, "signature", "cell type")
     mixtures = check_table(mixtures, "mixtures", "sample")
-    naming = Naming.choose(signature.index, mixtures.index, None, {})
-    keys = naming.keys(mixtures.index)
-    shared = naming.shared(keys)
-    check_overlap(signature, mixtures, len(shared))
+    naming, keys, shared = match(signature, mixtures, None, {})
     ours = merge_repeats(signature.to_numpy(), naming.known, shared)
     theirs = merge_repeats(mixtures.to_numpy(), keys, shared)
     return pd.DataFrame(ours, shared, signature.columns), pd.DataFrame(

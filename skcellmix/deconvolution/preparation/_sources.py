@@ -31,9 +31,9 @@ def load_frame(
     return as_table(load(source, read), names_first=True).frame()
 
 
-def load_lengths(source: Lengths | TableLike) -> pd.Series:
+def load_lengths(given: Lengths | TableLike) -> pd.Series:
     """Return the lengths in a mapping, or a table's column of lengths, or its only column."""
-    source = load(source)
+    source = load(given)
     source = getattr(source, "attrs", {}).get("gene_lengths", source)
     if not isinstance(source, Mapping | pd.Series):
         table = as_table(source, names_first=True)

@@ -125,9 +125,7 @@ def learn_platform(signature: NDArray, mixtures: NDArray) -> NDArray | None:
         model, trust = _adapted(design, platform)
         for batch in row_blocks(len(coef), max(4, BATCH_VALUES // design.size)):
             weights = np.broadcast_to(trust, observed[batch].shape)
-            coef[batch] = solve(model, observed[batch], weights, prior, 1e-5, 50, coef[batch])[
-                0
-            ]
+            coef[batch] = solve(model, observed[batch], weights, prior, 1e-5, 50, coef[batch])[0]
         fits = distance(observed, np.log1p(coef[:, :-1] @ design.T)) < MOST_SCATTER
         observed, coef = observed[fits], coef[fits]
         if len(coef) < 2:

@@ -101,7 +101,7 @@ def calibrate(
         unscaled = _shares(estimated * factors).mean(axis=0) / factors
         factors = (truth.mean(axis=0) + PSEUDOFRACTION) / (unscaled + PSEUDOFRACTION)
     errors = to_angle(_shares(estimated * factors)) - to_angle(truth)
-    covered, misfit = members.any(axis=1), np.sum(errors**2) / max(known.sum(), 1)
+    covered, misfit = members.sum(axis=1) > 0, np.sum(errors**2) / max(known.sum(), 1)
     factors = np.where(covered, members @ factors, 1)
     return Calibration(plain.members, factors, covered, len(truth), misfit)
 

@@ -50,8 +50,18 @@ class Result:
     unknown: pd.Series | None
     """The share of RNA from other cells, if it was asked for."""
     absolute: str | None
-    totals: NDArray
-    """What each sample's cell types add up to."""
+    median: float | None
+    """The cohort's, which ``sig.score`` divides by."""
+
+    @property
+    def totals(self) -> NDArray:
+        """What each sample's cell types add up to."""
+        if self.absolute == "sig.score":
+            return np.median(self.samples, axis=0) / self.median
+        if self.absolute == "no.sumto1":
+            return np.asarray(self.regressor.weights_).clip(0).sum(axis=1)
+        ones = np.ones(self.samples.shape[1])
+        return ones if self.unknown is None else ones - self.unknown.fillna(0).to_numpy()
 
     @property
     def fractions(self) -> pd.DataFrame:
@@ -138,7 +148,7 @@ class Result:
             "unexplained": names[self.flags == UNEXPLAINED].tolist(),
             "no_fit": names[self.flags == NO_FIT].tolist(),
         }
-        if self.unknown is not None and self.unknown[self.flags != NO_FIT].isna().any():
+        if self.unknown is not None and self.verdict.no_unknown:
             table.attrs["diagnosis"]["no_unknown"] = self.verdict.no_unknown
         return table
 

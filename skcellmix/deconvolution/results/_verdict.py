@@ -45,12 +45,14 @@ class Verdict(NamedTuple):
     """The SD of the higher markers' log ratios to the signature's mix, with no factor learned."""
     unknown: pd.Series
     no_unknown: str
-    """Why `unknown` is NaN for a sample that has a fit."""
+    """Why `unknown` is NaN for a sample that has a fit, if it is for any."""
     anchor_scatter: float
     """The cohort's median. Where it is wide, a sample's own is narrow only by luck."""
 
     @classmethod
-    def of(cls, signature: Signature, samples: pd.DataFrame, fractions: NDArray, earlier: Self | None) -> Self:
+    def of(
+        cls, signature: Signature, samples: pd.DataFrame, fractions: NDArray, earlier: Self | None
+    ) -> Self:
         """Judge genes × samples. With an `earlier` verdict on the cohort, none sways another."""
         markers, mixtures = ~signature.anchors, samples.to_numpy().T
         design = signature.values.to_numpy() / offset(signature.markers.to_numpy())
@@ -86,11 +88,15 @@ class Verdict(NamedTuple):
             "the anchor genes lie too far from the reference's to measure it, as when nuclei "
             "are compared with whole tissue"
         )
-        names = samples.columns
+        names, reason = samples.columns, reason if np.isnan(unknown[solved]).any() else ""
         return cls(pd.Series(flags, names), spread, pd.Series(unknown, names), reason, cohort)
 
-    def warn(self) -> None:
-        """Name the flagged samples, with what was checked and what follows."""
+    def warn(self, unknown: bool) -> None:
+        """Name the flagged samples, with what was checked, and those that lack an `unknown`."""
+        if unknown and self.no_unknown:
+            samples = listing(self.flags.index[self.unknown.isna() & (self.flags != NO_FIT)])
+            text = f"The unknown share is NaN for sample {samples}: {self.no_unknown}."
+            warn(RemarkWarning(text, "unknown"))
         for flag in self.flags[~self.flags.isin([OK, UNCHECKED, NO_FIT])].unique():
             rows = (self.flags == flag).to_numpy()
             samples = listing(self.flags.index[rows])

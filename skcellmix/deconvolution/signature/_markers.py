@@ -91,4 +91,5 @@ def pick_anchors(profiles: Profiles, usable: NDArray) -> NDArray:
 def _add_up(counts: Matrix, codes: NDArray) -> NDArray:
     """Sum by code in double precision, without converting the whole matrix."""
     blocks, n = row_blocks(len(codes), 4096), codes.max() + 1
-    return sum(add_by_group(take_rows(counts, b).astype(float), codes[b], n) for b in blocks)
+    parts = (add_by_group(take_rows(counts, b).astype(float), codes[b], n) for b in blocks)
+    return sum(parts, np.zeros(()))
