@@ -76,3 +76,9 @@ def test_a_platform_that_lacks_genes_is_an_error(data):
     model = CellFractionTransformer(data.signature, LogNormalRegressor()).fit(data.mixtures.T)
     with pytest.raises(InputError, match="positive factor and weight"):
         LogNormalRegressor(platform=model.platform_[1:]).fit(data.signature, data.mixtures)
+
+
+def test_genes_without_names_keep_their_own_factors(data):
+    model = CellFractionTransformer(data.signature.to_numpy(), LogNormalRegressor())
+    fractions = model.fit_transform(data.distant.T.to_numpy())
+    assert_allclose(fractions, fit(data, data.distant).iloc[:, :6], atol=1e-5)

@@ -112,3 +112,9 @@ def test_real_read_counts_get_a_question():
     signature, counts = panel.signature("hao"), panel.bulk("finotello", "bulk_counts")
     with pytest.raises(InputError, match="look like counts"):
         deconvolve(signature, counts)
+
+
+@pytest.mark.parametrize(("name", "left_out"), [("rat_tissues", "Brain"), ("cell_lines", "HCC827")])
+def test_a_missing_types_share_is_right_or_nan(name, left_out):
+    table, truth = panel.tissue(name, left_out, unknown=True)
+    assert not (table["Unknown"] - truth[left_out]).abs().mean() > 0.15

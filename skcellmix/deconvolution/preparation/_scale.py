@@ -102,7 +102,8 @@ def are_counts(values: NDArray) -> bool:
         return False
     levels, totals = np.unique(head[:, head.sum(axis=0).argmax()]), head.sum(axis=0)
     stepped = np.median(np.diff(levels[: len(levels) // 10 + 2])) > 0.1
-    return bool(head.min() == 0 and np.ptp(totals) > 0.05 * totals.max()) or bool(stepped)
+    alike = len(totals) > 1 and np.ptp(totals) < 0.05 * totals.max()
+    return bool(stepped or (head.min() == 0 and not alike))
 
 
 def _are_whole(values: NDArray) -> bool:

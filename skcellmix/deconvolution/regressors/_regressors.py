@@ -183,7 +183,8 @@ class LogNormalRegressor(MixtureRegressor):
     def _method(self, genes: pd.Index | None = None) -> LogNormal:
         if self.platform is None or genes is None:
             return LogNormal(self.tol, self.max_iter)
-        platform = pd.DataFrame(self.platform).reindex(genes, columns=["factor", "weight"])
+        platform = pd.DataFrame(self.platform).rename(str)
+        platform = platform.reindex(genes.astype(str), columns=["factor", "weight"])
         if not (platform > 0).all(axis=None):
             raise InputError("Each gene needs a positive factor and weight.", "platform")
         return LogNormal(self.tol, self.max_iter, platform.to_numpy(dtype=float).T, WEAK_PRIOR)

@@ -18,7 +18,8 @@ LEAST_FOLD_CHANGE = 1.5
 # With few types, each pair gives more, so that a type's rankings give this many in all.
 MARKERS_PER_PAIR, PICKS_PER_TYPE = 12, 100
 ANCHOR_POOL = 2000
-N_RUNS = 10
+# A joined reference is looked for in this many runs, by this many rows of each.
+N_RUNS, RUN_ROWS = 10, 100
 
 
 class Profiles(NamedTuple):
@@ -46,8 +47,8 @@ def joined_genes(counts: Matrix, codes: NDArray) -> NDArray:
     A part is some of the types, or a run of rows. A gene that only one type has is a marker.
     """
     by_type = _add_up(counts, codes)
-    runs = np.where(codes >= 0, np.arange(len(codes)) * N_RUNS // len(codes), -1)
-    sums = np.r_[by_type, _add_up(counts, runs)]
+    rows = np.flatnonzero(codes >= 0)[:: len(codes) // (N_RUNS * RUN_ROWS) + 1]
+    sums = np.r_[by_type, _add_up(counts[rows], np.arange(len(rows)) * N_RUNS // len(rows))]
     shares = sums / np.maximum(sums.sum(axis=1, keepdims=True), 1e-300)
     floor = shares.min(axis=0, where=sums > 0, initial=1) * (np.sum(by_type > 0, axis=0) > 1)
     return find_gaps(sums, sums, floor)
