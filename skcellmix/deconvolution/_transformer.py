@@ -324,7 +324,7 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         )
         in_file = in_file if table.has_row_names else None
         prepared = learned.fit(read_signature(table), mixtures, in_file)
-        self.signature_, self.coverage_ = learned.signature.values, learned.coverage
+        self.signature_, self.coverage_ = learned.signature.to_table(), learned.coverage
         self.quantile_target_, self.median_ = learned.quantile_target, learned.median
         return prepared
 

@@ -19,6 +19,7 @@ from . import deconvolution_accuracy
 from .measure import THREAD_VARIABLES, Run, compare, growth, measure, measure_r
 
 PERMUTATIONS = 1000
+RECTANGLE_SECONDS = 25
 
 
 def ours(signature, mixtures, n_permutations=PERMUTATIONS, n_jobs=None):
@@ -165,6 +166,13 @@ def rectangle():
     compare(f"From the cells of {cells} to {name}", run, "Rectangle", peer, errors, agrees)
 
 
+def recorded_rectangle():
+    """Time each reference's cells to `monaco`, against Rectangle's fastest recorded pair."""
+    for cells in panel.REFERENCES:
+        run = measure(cells_to_fractions, *panel.reference(cells), panel.bulk("monaco"))
+        print(f"{cells:10}{run}: {RECTANGLE_SECONDS / run.seconds:.0f} times as fast")
+
+
 def log_fit(signature, mixtures, **options):
     return skcellmix.deconvolve(signature, mixtures, **{"method": "lognormal", **options}).shape
 
@@ -193,4 +201,12 @@ def log_scaling():
         print(f"Intervals of one sample at 3,200 genes × 64 types, {method}:{run}")
 
 
-BENCHMARKS = [speed, rectangle, scaling, log_scaling, cores, *deconvolution_accuracy.BENCHMARKS]
+BENCHMARKS = [
+    speed,
+    rectangle,
+    recorded_rectangle,
+    scaling,
+    log_scaling,
+    cores,
+    *deconvolution_accuracy.BENCHMARKS,
+]

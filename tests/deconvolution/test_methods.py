@@ -18,7 +18,8 @@ def test_a_built_signature_gets_the_log_fit_by_every_route(built, pooled, tmp_pa
     expected = deconvolve(built, pooled.mixtures, method="lognormal")[built.columns]
     path = tmp_path / "signature.csv"
     built.sample(frac=1, random_state=0).to_csv(path, float_format="%.8g")
-    for signature in (built, path, str(path), pd.read_csv(path, index_col=0)):
+    fitted = CellFractionTransformer(built).fit(pooled.mixtures.T).signature_
+    for signature in (built, fitted, path, str(path), pd.read_csv(path, index_col=0)):
         table = deconvolve(signature, pooled.mixtures)
         assert table.attrs["diagnosis"]["method"] == "lognormal"
         assert_allclose(table[built.columns], expected, atol=1e-6)

@@ -97,8 +97,9 @@ class Verdict(NamedTuple):
             samples = listing(self.flags.index[self.unknown.isna() & (self.flags != NO_FIT)])
             text = f"The unknown share is NaN for sample {samples}: {self.no_unknown}."
             warn(RemarkWarning(text, "unknown"))
-        for flag in self.flags[~self.flags.isin([OK, UNCHECKED, NO_FIT])].unique():
-            rows = (self.flags == flag).to_numpy()
+        kinds, _, types = self.flags.str.partition(": ").to_numpy().T
+        for flag in sorted(set(kinds) - {OK, UNCHECKED, NO_FIT}):
+            rows = kinds == flag
             samples = listing(self.flags.index[rows])
             fold = f"{np.exp(np.median(self.scatter[rows])):.1f}-fold"
             if flag == UNEXPLAINED:
@@ -115,8 +116,9 @@ class Verdict(NamedTuple):
                     "though a whole type may be off. Ask for intervals, or measure a few samples."
                 )
             else:
+                named = listing(dict.fromkeys(" | ".join(types[rows]).split(" | ")))
                 text = (
-                    f"The markers of {listing(flag.partition(': ')[2].split(' | '))} disagree in "
+                    f"The markers of {named} disagree in "
                     f"sample {samples}, so that fraction is unsure. The cells may be in another "
                     "state than the reference's, or a cell type that shares some of the markers "
                     "may be missing from it."

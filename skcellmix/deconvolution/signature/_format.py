@@ -71,7 +71,9 @@ class Signature:
         return cls(table[genes], anchors[genes], True, shares, "reads" in words)
 
     def to_table(self) -> pd.DataFrame:
-        """Return a built signature's table. The corner repeats the mark, for earlier releases."""
+        """Return the table. Its corner repeats the mark, so that earlier releases refuse it."""
+        if not self.built:
+            return self.values
         mark = f"skcellmix-signature-v{VERSION}-{self.shares}" + "-reads" * self.from_reads
         rows = zip(self.values.index, self.anchors, strict=True)
         names = [f"{ANCHOR}{gene}" if anchor else gene for gene, anchor in rows]
