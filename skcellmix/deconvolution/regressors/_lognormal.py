@@ -39,7 +39,7 @@ ROUGH_TOL = 1e-3
 # A sample that lies further than this from its fit, sevenfold, is not of the signature's tissue.
 MOST_SCATTER = 2.0
 # The factors hardly change after this many rounds, or with more samples than this.
-N_ROUNDS, MOST_SAMPLES = 3, 100
+N_ROUNDS, MOST_SAMPLES = 3, 50
 # No gene counts as measured better than this variance, which is an error of a quarter.
 LEAST_VARIANCE = 0.05
 
