@@ -20,7 +20,7 @@ _NAMES = {
         CohortEncoder NCASelector RidgeLogistic compare_feature_subsets compare_predictions
         cross_predict estimate_odds_ratios evaluate_classifier make_cohort_pipeline
         fit_classifier score_predictions sensitivity_scorer specificity_scorer
-        validate_classifier""",
+        validate_classifier Equation KernelLogistic RiskEquation""",
 }
 _HOMES = {name: homes for homes, names in _NAMES.items() for name in names.split()}
 _PACKAGES = ("datasets", "exceptions", "io", "plotting", "report")

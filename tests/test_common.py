@@ -36,7 +36,7 @@ class AnyWidthTransformer(skcellmix.CellFractionTransformer):
 ESTIMATORS = [
     getattr(skcellmix, name)()
     for name in skcellmix.__all__
-    if name[0].isupper() and name != "CellFractionTransformer"
+    if name[0].isupper() and name not in ("CellFractionTransformer", "Equation")
 ] + [AnyWidthTransformer(None, scale="linear")]
 TRANSFORMERS = [estimator for estimator in ESTIMATORS if hasattr(estimator, "transform")]
 

@@ -9,7 +9,7 @@ from .evaluation._validation import (
     validate_classifier,
 )
 from .factors._odds import estimate_odds_ratios
-from .models._baseline import RidgeLogistic
+from .models._logistic import RidgeLogistic
 from .models._svc import BayesSVC
 from .selection._selector import NCASelector
 

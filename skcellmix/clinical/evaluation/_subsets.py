@@ -18,7 +18,7 @@ from ..._core._tables import TableLike, as_table
 from ..cohort._cohort import Cohort, prepare_cohort
 from ..cohort._encoder import CohortEncoder
 from ..factors._odds import clearest, odds_ratios
-from ..models._baseline import RidgeLogistic
+from ..models._logistic import RidgeLogistic
 from ..models._search import sigma_of
 from ..models._svc import BayesSVC
 from ..selection._ranking import by_feature

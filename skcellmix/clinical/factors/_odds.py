@@ -1,4 +1,4 @@
-"""The direction and size of each risk factor."""
+"""The direction and size of each risk factor, and whether it can be believed."""
 
 from collections.abc import Iterator
 
@@ -6,16 +6,22 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtri
+from sklearn.utils import check_random_state
 
 from ..._core._errors import InputError
-from ..._core._parameters import check_number
+from ..._core._gaps import Missing
+from ..._core._parameters import Seed, check_number
 from ..._core._roles import FEW_VALUES
 from ..._core._tables import TableLike
-from ..cohort._cohort import Cohort, prepare_cohort
-from ..cohort._columns import typed
-from ._firth import logistic_slopes
+from ..._core._tasks import one_blas_thread
+from ..cohort._cohort import Cohort, Time, prepare_cohort
+from ._firth import adjusted_slopes, logistic_slopes, standardize
+from ._shuffles import shuffled_p_values
 
 RATIO_COLUMNS = ["odds_ratio", "odds_ratio_low", "odds_ratio_high"]
+# The adjusted model has a term for every five patients of the rarer outcome, below which its
+# estimates scatter widely, and no more than a reader can take in.
+PATIENTS_PER_TERM, MOST_TERMS = 5, 20
 
 
 def estimate_odds_ratios(
@@ -25,28 +31,46 @@ def estimate_odds_ratios(
     pos_label: object = None,
     groups: ArrayLike | None = None,
     id_column: str | None = "auto",
+    time: Time = "auto",
+    horizon: float | None = None,
+    missing: Missing = "auto",
     confidence: float = 0.95,
+    random_state: Seed = 0,
 ) -> pd.DataFrame:
-    """Estimate how each feature, taken alone, changes the odds of the event.
+    """Estimate how each feature changes the odds of the event, and say which to believe.
 
-    The ratios are adjusted neither for other features nor for selection: those of features
-    picked for being strong are too far from 1. Each uses the patients who have a value.
-    Measurements over three interquartile ranges beyond a quartile are brought in to that
-    limit, so that one mistyped value cannot decide.
+    A ratio taken alone uses the patients who have a value. An adjusted one holds the other
+    strongest features fixed, and takes a gap for the mean. Neither allows for selection: the
+    ratios of features picked for being strong are too far from 1. Measurements over three
+    interquartile ranges beyond a quartile are brought in to that limit, so that one mistyped
+    value cannot decide. With follow-up, the event is that by the horizon.
 
     Parameters
     ----------
-    X, y, pos_label, groups, id_column, confidence
+    X, y, pos_label, groups, id_column, time, horizon, missing, confidence
         As in :func:`evaluate_classifier`. `X` may have gaps and words.
+    random_state : int, RandomState or None, default=0
+        Seeds the shuffles.
 
     Returns
     -------
     DataFrame
-        By feature: the ``contrast`` in words, its ``odds_ratio`` with ``_low`` and
-        ``_high``, and the ``fewest_patients`` on either side of it. A measurement is
-        compared across its interquartile range. Each category has a row, against "no" or
-        its like, or else the first of two or the commonest of more.
-        A ratio is NaN where it cannot be estimated, as for a constant.
+        By feature, a row for each ``contrast``. A measurement is compared across its
+        interquartile range. A category is compared with "no" or its like, or else with the
+        first of two or the commonest of more. The other columns are:
+
+        - ``odds_ratio``, ``_low`` and ``_high``: Firth's estimate, with its profile-likelihood
+          interval. NaN where there is none, as for a constant.
+        - ``adjusted_odds_ratio``, ``_low`` and ``_high``: the same in one model of the strongest
+          features, with a term for every five events and 20 at most. NaN for the others.
+        - ``strength``: how many standard errors the feature alone lies from no effect.
+        - ``p_value``: the share of shuffled outcomes in which *any* feature is as strong.
+        - ``risk_factor``: whether that is at most 1 − `confidence`. It may also protect.
+        - ``fewest_patients``: on either side of the contrast.
+
+    See Also
+    --------
+    RiskEquation : Coefficients that are shrunk, for predicting.
 
     References
     ----------
@@ -57,40 +81,74 @@ def estimate_odds_ratios(
     >>> from skcellmix.datasets import make_cohort
     >>> cohort = make_cohort(random_state=0)
     >>> ratios = estimate_odds_ratios(cohort.data, cohort.target)
-    >>> bool((ratios.loc[cohort.risk_factors, "odds_ratio_low"] > 1).all())
+    >>> list(ratios.index[ratios["risk_factor"]]) == cohort.risk_factors
     True
     """
     check_number("confidence", confidence, 0, 0.999, above=True)
-    return odds_ratios(prepare_cohort(X, y, pos_label, groups, id_column), confidence)
-
-
-def odds_ratios(cohort: Cohort, confidence: float) -> pd.DataFrame:
-    """Do as :func:`estimate_odds_ratios` for a prepared cohort."""
-    names, words, columns = zip(
-        *(
-            (name, *contrast)
-            for name, column in typed(cohort.table.frame()).items()
-            for contrast in _contrasts(column)
-        ),
-        strict=True,
+    cohort = prepare_cohort(
+        X, y, pos_label, groups, id_column, time=time, horizon=horizon, missing=missing
     )
-    values, weights = np.column_stack(columns), 1 / np.bincount(cohort.patients)[cohort.patients]
-    slopes, errors = logistic_slopes(values, cohort.codes == cohort.event, weights)
-    reach = ndtri((1 + confidence) / 2) * errors
-    # Every contrast is coded so that its reference side is 0 or less.
-    sides = weights @ (values > 0), weights @ (values <= 0)
+    return odds_ratios(cohort, confidence, random_state)
+
+
+def odds_ratios(cohort: Cohort, confidence: float = 0.95, random_state: Seed = 0) -> pd.DataFrame:
+    """Do as :func:`estimate_odds_ratios` for a prepared cohort."""
+    contrasts = [
+        (name, number, *contrast)
+        for number, (name, column) in enumerate(cohort.table.frame().items())
+        for contrast in _contrasts(column)
+    ]
+    names, features, words, alone, joint = zip(*contrasts, strict=True)
+    values, together = np.column_stack(alone), np.column_stack(joint)
+    events, shares = cohort.events, 1 / np.bincount(cohort.patients)[cohort.patients]
+    censoring, z = cohort.weights, ndtri((1 + confidence) / 2)
+    weights, adjusted = shares * censoring, np.full((4, len(names)), np.nan)
+    with one_blas_thread():
+        rng = check_random_state(random_state)
+        strengths, p_values = shuffled_p_values(values, events, weights, cohort.patients, rng)
+        # Those who stand in for the lost are no more patients for that, so each outcome is
+        # scaled to its effective number (Kish's). That moves the intercept, and no ratio.
+        weights *= (np.bincount(events, weights) / np.bincount(events, weights * censoring))[
+            events.astype(int)
+        ]
+        single = logistic_slopes(values, events, weights, z)
+        strengths[np.isnan(single[0])] = 0
+        room = min(np.bincount(events, weights).min() / PATIENTS_PER_TERM, MOST_TERMS)
+        if chosen := _strongest(together, np.array(features), strengths, weights, max(room, 2)):
+            adjusted[:, chosen] = adjusted_slopes(together[:, chosen], events, weights, z)
+
+    table = pd.DataFrame({"contrast": words}, pd.Index(names, name="feature", tupleize_cols=False))
     with np.errstate(over="ignore"):
-        ratios = np.exp([slopes, slopes - reach, slopes + reach])
-    table = {"contrast": words} | dict(zip(RATIO_COLUMNS, ratios, strict=True))
-    table["fewest_patients"] = np.minimum(*sides).round().astype(int)
-    return pd.DataFrame(table, pd.Index(names, name="feature", tupleize_cols=False))
+        table[RATIO_COLUMNS] = np.exp(single[[0, 2, 3]].T)
+        table[[f"adjusted_{name}" for name in RATIO_COLUMNS]] = np.exp(adjusted[[0, 2, 3]].T)
+    # Every contrast is coded so that its reference side is 0 or less.
+    sides = [(shares * (weights > 0)) @ side for side in (values > 0, values <= 0)]
+    return table.assign(
+        strength=strengths,
+        p_value=p_values,
+        risk_factor=p_values <= 1 - confidence + 1e-12,
+        fewest_patients=np.minimum(*sides).round().astype(int),
+    )
 
 
 def clearest(ratios: pd.DataFrame) -> pd.DataFrame:
-    """Keep, of each feature's contrasts, the one most standard errors from no effect."""
-    ratio, high = np.log(ratios[["odds_ratio", "odds_ratio_high"]].to_numpy().T)
-    ordered = ratios.iloc[np.argsort(-np.abs(ratio) / (high - ratio), kind="stable")]
-    return ordered.loc[~ordered.index.duplicated(), ["contrast", *RATIO_COLUMNS]]
+    """Keep each feature's strongest contrast, with the strongest feature first."""
+    ordered = ratios.sort_values("strength", ascending=False, kind="stable")
+    return ordered[~ordered.index.duplicated()]
+
+
+def _strongest(
+    X: NDArray, features: NDArray, strengths: NDArray, weights: NDArray, room: float
+) -> list[int]:
+    """Choose whole features, strongest first, while they fit and each says something new."""
+    values, sd = standardize(X.T, weights * ~np.isnan(X.T))
+    chosen: list[int] = []
+    for feature in pd.unique(features[np.argsort(-strengths, kind="stable")]):
+        terms = [*chosen, *np.flatnonzero((features == feature) & (sd > 0))]
+        if len(chosen) < len(terms) <= room:
+            covariances = np.atleast_2d(np.cov(values[terms], aweights=weights, ddof=0))
+            chosen = terms if np.linalg.eigvalsh(covariances)[0] > 1e-3 else chosen
+    return chosen
 
 
 def _reference(names: pd.Index, sizes: NDArray) -> int:
@@ -101,29 +159,37 @@ def _reference(names: pd.Index, sizes: NDArray) -> int:
     return 0 if len(names) == 2 else int(sizes.argmax())
 
 
-def _contrasts(column: pd.Series) -> Iterator[tuple[str, NDArray]]:
-    """Yield each comparison in words, and as numbers in which it is a step of 1."""
+def _contrasts(column: pd.Series) -> Iterator[tuple[str, NDArray, NDArray]]:
+    """Yield each comparison in words, and as numbers in which it is a step of 1.
+
+    Alone, a category is compared within two levels. In the adjusted model, all levels count.
+    """
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes, names = column.cat.codes.to_numpy(), column.cat.categories
         usual = _reference(names, np.bincount(codes[codes >= 0], minlength=len(names)))
         for code in np.setdiff1d(range(len(names)), usual) if len(names) > 1 else [usual]:
             coded = np.select([codes == usual, codes == code], [0, 1], np.nan)
-            yield f"{names[code]} against {names[usual]}", coded
-        return
+            joint = np.where(codes < 0, np.nan, codes == code)
+            yield f"{names[code]} against {names[usual]}", coded, joint
+    else:
+        words, values = _measurement(column)
+        yield words, values, values
+
+
+def _measurement(column: pd.Series) -> tuple[str, NDArray]:
     values = column.to_numpy(float, na_value=np.nan)
     if np.isinf(values).any():
         raise InputError(f"Column {column.name!r} has infinite values. Make them missing.")
     present = values[~np.isnan(values)]
     distinct = np.unique(present)
     if len(distinct) < 2:
-        yield "constant", values * np.nan
-    elif len(distinct) == 2:
+        return "constant", values * np.nan
+    if len(distinct) == 2:
         low, high = distinct
-        yield f"{high:g} against {low:g}", (values - low) / (high - low)
-    else:
-        lower, median, upper = np.quantile(present, [0.25, 0.5, 0.75])
-        step = upper - lower or np.median(np.abs(present[present != median] - median))
-        values = np.clip(values, lower - 3 * step, upper + 3 * step)
-        graded = len(distinct) <= FEW_VALUES and np.median(np.diff(distinct)) == 1
-        step = 1 if graded else float(f"{step:.3g}")
-        yield f"per {step:g} more", (values - min(median, distinct[-2])) / step
+        return f"{high:g} against {low:g}", (values - low) / (high - low)
+    lower, median, upper = np.quantile(present, [0.25, 0.5, 0.75])
+    step = upper - lower or np.median(np.abs(present[present != median] - median))
+    values = np.clip(values, lower - 3 * step, upper + 3 * step)
+    graded = len(distinct) <= FEW_VALUES and np.median(np.diff(distinct)) == 1
+    step = 1 if graded else float(f"{step:.3g}")
+    return f"per {step:g} more", (values - min(median, distinct[-2])) / step

@@ -16,14 +16,13 @@ from skopt.utils import dimensions_aslist
 from ..._core._errors import InputError
 from ..._core._tasks import progress
 
-# The first candidate is a smooth model, which few small cohorts have the patients to improve
-# on. Its box is raised for very few, or every patient would become a support vector.
-FIRST_BOX, FIRST_BOX_TIMES_PATIENTS = 0.4, 40
-# The next, as (box, σ over the median distance between patients). Nine tenths of the default
-# ranges predict only the majority class, and a search started at random can stay there.
-STARTS = [(1, 0.35), (30, 2), (100, 0.7), (10, 0.15), (1000, 10)]
-# The Gaussian process keeps these: fitting them would take most of the search's time.
+# The first candidates, as (box, σ over the median distance between patients). Nine tenths of the
+# default ranges predict only the majority class, and a search started at random can stay there.
+STARTS = [(1, 1), (1, 0.35), (30, 2), (100, 0.7), (10, 0.15), (1000, 10)]
+# How far apart two candidates are before their scores differ, and the noise in a score. These
+# are fixed, since fitting them would take most of the search's time.
 DECADES_OF_BOX, DECADES_OF_GAMMA, NOISE = 2.0, 1.5, 0.05
+# Random points, of which the most promising is tried next.
 N_CANDIDATES = 500
 
 
@@ -40,10 +39,10 @@ def sigma_of(gamma: ArrayLike) -> NDArray:
 class SVMSearch(BayesSearchCV):
     """A BayesSearchCV that asks its optimiser for each point directly."""
 
-    def fit(self, X: NDArray, y: NDArray) -> Self:
+    def fit(self, X: NDArray, y: ArrayLike, weights: NDArray) -> Self:
         """Search, with a progress bar."""
         steps = iter(progress(range(self.n_iter), "Tuning"))
-        super().fit(X, y, callback=lambda _: next(steps) is None)
+        super().fit(X, y, callback=lambda _: next(steps) is None, sample_weight=weights)
         # skopt keeps its callbacks, which cannot be pickled.
         self._callbacks: list[object] = []
         results = self.cv_results_
@@ -60,18 +59,28 @@ class SVMSearch(BayesSearchCV):
         self.best_score_ = results["mean_test_score"][best]
         return self
 
+    def kept(self, margin: float) -> int:
+        """Return the best candidate if it leads the first by `margin` standard errors, else 0."""
+        pair = [0, self.best_index_]
+        means, spreads = (self.cv_results_[f"{name}_test_score"] for name in ("mean", "std"))
+        error = np.hypot(*spreads[pair]) / np.sqrt(max(self.n_splits_ - 1, 1))
+        return 0 if np.diff(means[pair]) < margin * error else self.best_index_
+
     def _make_optimizer(self, params_space: dict[str, Real]) -> Optimizer:
         return _OnePointOptimizer(dimensions_aslist(params_space), **self.optimizer_kwargs_)
 
 
 def search_options(
-    sigma_range: Sequence[float], box_range: Sequence[float], features: NDArray, kappa: float
+    sigma_range: Sequence[float],
+    box_range: Sequence[float],
+    X: NDArray,
+    weights: NDArray,
+    kappa: float,
 ) -> dict[str, Any]:
     """Return a new search space, which skopt will mutate, and the optimiser's options."""
     bounds = np.array([box_range, gamma_of(np.asarray(sigma_range, float)[::-1])], float)
-    first = max(FIRST_BOX, FIRST_BOX_TIMES_PATIENTS / len(features)), 1
-    distance = _typical_distance(features)
-    starts = np.array([(box, gamma_of(ratio * distance)) for box, ratio in [first, *STARTS]])
+    distance = _typical_distance(np.unique(X[weights > 0], axis=0))
+    starts = np.array([(box, gamma_of(ratio * distance)) for box, ratio in STARTS])
     decades = np.ptp(np.log10(bounds), axis=1)
     kernel = Matern(np.array([DECADES_OF_BOX, DECADES_OF_GAMMA]) / decades, "fixed", nu=2.5)
     return {
@@ -93,17 +102,6 @@ def search_options(
             "model_queue_size": 1,
         },
     }
-
-
-def kept_candidate(means: NDArray, best: int, class_sizes: NDArray, margin: float) -> int:
-    """Keep the first candidate unless the `best` leads it by `margin` standard errors.
-
-    The best of many noisy scores is mostly luck. The error is that of a difference between
-    two balanced accuracies on this many patients: the spread of five folds is too unsteady.
-    """
-    level = np.clip((means[0] + means[best]) / 2, 0.02, 0.98)
-    error = np.sqrt(2 * level * (1 - level) * np.sum(1 / class_sizes)) / len(class_sizes)
-    return 0 if means[best] - means[0] < margin * error and np.ptp(means) != 0 else best
 
 
 def _typical_distance(features: NDArray) -> float:

@@ -4,30 +4,24 @@ from collections.abc import Callable, Mapping
 from typing import ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
-from sklearn.metrics import check_scoring
 from sklearn.svm import SVC
-from sklearn.utils import check_random_state, compute_class_weight
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from ..._core._errors import InputError
 from ..._core._parameters import Seed, check_number
 from ..._core._tables import TableLike, as_table
 from ..._core._tasks import one_blas_thread
-from ..cohort._checks import (
-    CohortClassifierMixin,
-    check_cohort,
-    check_patients,
-    check_standardize,
-    encode_outcome,
-)
-from ..cohort._folds import Split, Splitter, inner_folds, patients_per_class
-from ..cohort._patients import find_patients
+from ..cohort._checks import CohortClassifierMixin, check_patients, check_standardize
+from ..cohort._folds import Splitter
 from ..selection._scaling import Scale
+from ..selection._training import Training, check_training, merge_copies
 from . import _search
-from ._calibration import Calibration, calibrate
+from ._calibration import Scorer, calibrate
 
 # An SVM's time grows as rows² or faster, so a candidate is trained on about this many at most.
 MOST_ROWS = 600
@@ -52,7 +46,8 @@ class BayesSVC(CohortClassifierMixin, BaseEstimator):
         Inner folds. An integer is stratified and shuffled, and shrinks to the size
         of the smallest class.
     scoring : str or callable, default="balanced_accuracy"
-        What to maximise. Tuning for ROC AUC often leaves a model that predicts no event.
+        What to maximise: any scorer of scikit-learn's. Tuning for ROC AUC often leaves
+        a model that predicts no event.
     class_weight : "balanced", dict or None, default="balanced"
         As in ``SVC``.
     standardize : "rank" or bool, default="rank"
@@ -60,11 +55,10 @@ class BayesSVC(CohortClassifierMixin, BaseEstimator):
         cannot upset. True only gives it mean 0 and SD 1, and False leaves it as it is.
     kappa : float, default=1.96
         The √β of the upper confidence bound.
-    margin : float, default=2.5
-        The first candidate is kept unless the best leads it by this many standard errors
-        of a balanced accuracy, since in a small cohort a narrower lead is mostly luck. 0
-        always takes the best, as MATLAB does. The first has σ at the median distance, and
-        a box of 0.4, or of 40 / n_patients if that is more.
+    margin : float, default=1.0
+        The best candidate is kept if it leads the first by this many standard errors of
+        their scores over the folds, since a narrower lead is mostly luck. 0 always takes
+        the best, as MATLAB does. The first has σ at the median distance, and a box of 1.
     random_state : int, RandomState or None, default=None
         Seeds the folds and the search.
 
@@ -85,6 +79,11 @@ class BayesSVC(CohortClassifierMixin, BaseEstimator):
     classes_ : ndarray
         The class labels.
 
+    See Also
+    --------
+    KernelLogistic : As accurate on small cohorts, with better risks and no search.
+    NCASelector : The step before this one in the published study.
+
     References
     ----------
     Platt (1999). Probabilistic outputs for support vector machines and comparisons to
@@ -100,7 +99,7 @@ class BayesSVC(CohortClassifierMixin, BaseEstimator):
     True
     """
 
-    __metadata_request__fit: ClassVar = {"groups": True}
+    __metadata_request__fit: ClassVar = {"groups": True, "sample_weight": True}
 
     def __init__(
         self,
@@ -113,7 +112,7 @@ class BayesSVC(CohortClassifierMixin, BaseEstimator):
         class_weight: str | Mapping | None = "balanced",
         standardize: bool | str = "rank",
         kappa: float = 1.96,
-        margin: float = 2.5,
+        margin: float = 1.0,
         random_state: Seed = None,
     ) -> None:
         self.sigma_range = sigma_range
@@ -127,18 +126,19 @@ class BayesSVC(CohortClassifierMixin, BaseEstimator):
         self.margin = margin
         self.random_state = random_state
 
-    def fit(self, X: TableLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Tune, fit and calibrate.
 
         Parameters
         ----------
-        X : table of shape (n_patients, n_features)
-            Numbers, with none missing.
-        y : array-like of shape (n_patients,)
-            Outcome.
-        groups : array-like of shape (n_patients,), optional
-            The patient of each row. A patient's rows stay in one inner fold, as copies
-            do. By default it is an id that repeats in the index, if there is one.
+        X, y, groups, sample_weight
+            As in :meth:`NCASelector.fit`. A patient's rows stay in one inner fold.
 
         Returns
         -------
@@ -147,39 +147,46 @@ class BayesSVC(CohortClassifierMixin, BaseEstimator):
         """
         self._check_parameters()
         table = as_table(X)
-        features, outcome = check_cohort(self, table, y)
-        self.classes_, codes = encode_outcome(outcome)
-        patients = find_patients(groups, table)
+        features = check_patients(self, table, reset=True)
+        training = check_training(table, y, groups, sample_weight)
+        self.classes_, codes, weights, _ = training
         fold_seed, search_seed = check_random_state(self.random_state).randint(2**31 - 1, size=2)
-        folds = inner_folds(self.cv, self.classes_, codes, patients, fold_seed)
-        self.scaler_ = Scale(features, self.standardize)
+        folds = training.folds(self.cv, fold_seed)
+        if any(len(np.unique(codes[train])) < len(self.classes_) for train, _ in folds):
+            raise InputError("An inner fold lacks a class. Use stratified folds.", "cv")
+        self.scaler_ = Scale(features, self.standardize, weights)
         features = self.scaler_.transform(features)
 
-        weights = compute_class_weight(self.class_weight, classes=self.classes_, y=outcome)
-        svc = SVC(class_weight=dict(zip(self.classes_.tolist(), weights, strict=True)))
-        rng, scoring = np.random.default_rng(fold_seed), self.scoring
+        class_weights = training.class_weights(self.class_weight)
+        svc = SVC(class_weight=dict(zip(self.classes_.tolist(), class_weights, strict=True)))
+        rng = np.random.default_rng(fold_seed)
         self.search_ = search = _search.SVMSearch(
             svc,
             n_iter=int(self.n_iter),
-            scoring=_accuracy if scoring == "balanced_accuracy" else check_scoring(svc, scoring),
+            scoring=Scorer(self.scoring, training, class_weights),
             cv=[(_thinned(train, codes, rng), test) for train, test in folds],
             refit=False,
             random_state=int(search_seed),
-            **_search.search_options(self.sigma_range, self.box_range, features, self.kappa),
+            **_search.search_options(
+                self.sigma_range, self.box_range, features, weights, self.kappa
+            ),
         )
         # BayesSearchCV cannot route metadata, and everything has been checked already.
         quick = {"assume_finite": True, "skip_parameter_validation": True}
         with config_context(enable_metadata_routing=False, **quick), one_blas_thread():
-            results = search.fit(features, outcome).cv_results_
-            sizes = patients_per_class(codes, patients)
-            self.kept_index_ = _search.kept_candidate(
-                results["mean_test_score"], search.best_index_, sizes, self.margin
-            )
-            self.estimator_ = clone(svc).set_params(**results["params"][self.kept_index_])
-            self.estimator_.fit(features, outcome)
-            self.calibration_ = self._calibrate(features, codes, folds, weights)
-        self.sigma_ = float(_search.sigma_of(self.estimator_.gamma))
-        self.box_ = float(self.estimator_.C)
+            search.fit(features, pd.Series(self.classes_[codes]), weights)
+            self.kept_index_ = search.kept(self.margin)
+            svc = clone(svc).set_params(**search.cv_results_["params"][self.kept_index_])
+            self.estimator_ = _fit_rows(svc, features, training, np.flatnonzero(weights))
+            scores = [
+                _fit_rows(svc, features, training, train).decision_function(features[test])
+                for train, test in folds
+            ]
+        rows = np.concatenate([test for _, test in folds])
+        self.calibration_ = calibrate(
+            np.concatenate(scores), codes[rows], weights[rows], class_weights
+        )
+        self.sigma_, self.box_ = float(_search.sigma_of(svc.gamma)), float(svc.C)
         binary = len(self.classes_) == 2
         self.threshold_ = float(self.calibration_.risks(np.zeros(1))[0, 1]) if binary else np.nan
         return self
@@ -234,20 +241,6 @@ class BayesSVC(CohortClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         return self.scaler_.transform(check_patients(self, as_table(X)))
 
-    def _calibrate(
-        self, features: NDArray, codes: NDArray, folds: list[Split], weights: NDArray
-    ) -> Calibration:
-        scores, rows = [], []
-        for train, test in folds:
-            if len(np.unique(codes[train])) < len(weights):
-                raise InputError("An inner fold lacks a class. Use stratified folds.", "cv")
-            # The box weighs a sum over patients, so fewer need a larger one to score alike.
-            svc = clone(self.estimator_).set_params(C=self.estimator_.C * len(codes) / len(train))
-            svc.fit(features[train], self.classes_[codes[train]])
-            scores.append(svc.decision_function(features[test]))
-            rows.append(test)
-        return calibrate(np.concatenate(scores), codes[np.concatenate(rows)], weights)
-
     def _check_parameters(self) -> None:
         for name in ("sigma_range", "box_range"):
             bounds = getattr(self, name)
@@ -268,7 +261,9 @@ def _thinned(rows: NDArray, codes: NDArray, rng: np.random.Generator) -> NDArray
     return np.concatenate([members[: int(np.ceil(share * len(members)))] for members in classes])
 
 
-def _accuracy(estimator: SVC, X: NDArray, y: NDArray) -> float:
-    """Return balanced accuracy, without checks that would take longer than the fit."""
-    codes = np.unique(y, return_inverse=True)[1]
-    return float(np.mean(np.bincount(codes, estimator.predict(X) == y) / np.bincount(codes)))
+def _fit_rows(svc: SVC, features: NDArray, training: Training, rows: NDArray) -> SVC:
+    """Fit a clone to some rows, weighted as the whole cohort so that its scores are alike."""
+    classes, codes, weights, _ = training
+    first, totals, _ = merge_copies(features[rows], codes[rows], weights[rows])
+    totals *= weights.sum() / totals.sum()
+    return clone(svc).fit(features[rows[first]], classes[codes[rows[first]]], totals)

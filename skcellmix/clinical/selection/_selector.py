@@ -192,7 +192,9 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
         columns = np.flatnonzero(np.ptp(values, axis=0))
         if not columns.size:
             raise InputError("Every feature is constant, so none can be selected.")
-        scaled = Scale(values[:, columns], self.standardize).transform(values[:, columns])
+        scaled = Scale(values[:, columns], self.standardize, np.ones(len(values))).transform(
+            values[:, columns]
+        )
         weights = compute_class_weight(self.class_weight, classes=classes, y=outcome)[codes]
         self.feature_weights_, self.selection_frequency_, merit = np.zeros((3, values.shape[1]))
         if self.n_resamples:

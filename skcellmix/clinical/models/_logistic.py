@@ -1,0 +1,205 @@
+"""Logistic models whose risks are calibrated by their evidence."""
+
+from functools import partial
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import softmax
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from ..._core._parameters import Seed
+from ..._core._tables import TableLike, as_table
+from ..._core._tasks import one_blas_thread
+from ..cohort._checks import check_patients, check_standardize
+from ..cohort._folds import Splitter
+from ..selection._scaling import Scale
+from ..selection._training import Training, check_training
+from ._classes import Pair, RiskClassifier, couple
+from ._surfaces import Surface, fit_average, fit_ridge, gaussian
+
+
+class _ScaledLogistic(RiskClassifier):
+    def fit(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        follow_up: ArrayLike | None = None,
+    ) -> Self:
+        """Scale the features and fit.
+
+        Parameters
+        ----------
+        X : table of shape (n_patients, n_features)
+            Numbers, with none missing.
+        y : array-like of shape (n_patients,)
+            Outcome. With `follow_up`, whether the event was seen by the horizon.
+        groups : array-like of shape (n_patients,), optional
+            The patient of each row, whose rows together count as one. By default it is an
+            id that repeats in the index, if there is one.
+        sample_weight : array-like of shape (n_patients,), optional
+            The number of patients that each row counts as.
+        follow_up : array-like of shape (n_patients, 3), optional
+            Each patient's time, whether it ended in the event, and the horizon. The risks
+            are then those by the horizon, and allow for censoring without any weights.
+
+        Returns
+        -------
+        self
+            Itself, fitted.
+        """
+        check_standardize(self.standardize)
+        table = as_table(X)
+        features = check_patients(self, table, reset=True)
+        training = check_training(table, y, groups, sample_weight)
+        pairs = self._pairs(training, follow_up)
+        self.scaler_ = Scale(features, self.standardize, training.weights)
+        features = self.scaler_.transform(features)
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        with one_blas_thread():
+            self.surfaces_ = {
+                (pair.event, pair.other): self._fit_pair(features[pair.rows], pair, training, seed)
+                for pair in pairs
+            }
+        self.amplitude_ = float(np.mean([fit.amplitude for fit in self.surfaces_.values()]))
+        return self
+
+    def predict_proba(self, X: TableLike) -> NDArray:
+        """Return each patient's risk of each class, in a population like the training one.
+
+        Parameters
+        ----------
+        X : table of shape (n_patients, n_features)
+            The columns that `fit` had.
+
+        Returns
+        -------
+        ndarray of shape (n_patients, n_classes)
+            The columns are in the order of `classes_`.
+        """
+        check_is_fitted(self)
+        features = self.scaler_.transform(check_patients(self, as_table(X)))
+        log_odds = [surface(features) for surface in self.surfaces_.values()]
+        return softmax(couple(list(self.surfaces_), log_odds), axis=1)
+
+
+class KernelLogistic(_ScaledLogistic):
+    """Logistic regression with a Gaussian kernel, averaged over models by their evidence.
+
+    The log-odds are a smooth function of the features, which may bend and interact (a Gaussian
+    process). How strongly they vary, and whether many features matter or few, is not tuned:
+    each answer counts by the probability that it gives to the outcomes. So risks are no bolder
+    than the data support, and on noise they are the event rate. More than two classes are
+    fitted in pairs.
+
+    Parameters
+    ----------
+    standardize : "rank" or bool, default="rank"
+        "rank" puts each feature on a normal scale by its ranks, which outliers and skew
+        cannot upset. True only gives it mean 0 and SD 1. False is for features that have them.
+    random_state : int, RandomState or None, default=None
+        Among over 400 patients, seeds the choice of those that the kernel is expanded around.
+        All patients are fitted.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The class labels.
+    shares_ : ndarray of shape (n_classes,)
+        Each class's share of the training patients; with follow-up, by the horizon.
+    threshold_ : float
+        With two classes, `predict` answers ``classes_[1]`` where its risk exceeds this, which
+        is its share. NaN with more classes.
+    amplitude_ : float
+        The SD of the true log-odds among patients that the evidence favours.
+
+    See Also
+    --------
+    make_cohort_pipeline : This model behind an encoder, for tables with gaps and words.
+    RidgeLogistic : The linear baseline.
+
+    References
+    ----------
+    Rasmussen and Williams (2006). Gaussian Processes for Machine Learning, chapter 3. MIT Press.
+
+    Examples
+    --------
+    >>> from skcellmix.datasets import make_cohort
+    >>> cohort = make_cohort(random_state=0)
+    >>> model = KernelLogistic().fit(cohort.data[:60], cohort.target[:60])
+    >>> model.score(cohort.data[60:], cohort.target[60:]) > 0.8
+    True
+    """
+
+    def __init__(self, *, standardize: bool | str = "rank", random_state: Seed = None) -> None:
+        self.standardize = standardize
+        self.random_state = random_state
+
+    def _fit_pair(self, X: NDArray, pair: Pair, training: Training, seed: int) -> Surface:
+        return fit_average(X, pair.outcome, pair.weights, partial(gaussian, seed=seed))
+
+
+class RidgeLogistic(_ScaledLogistic):
+    """Ridge logistic regression: the baseline that a reviewer asks any other model to beat.
+
+    It has the scaling, the weights and the follow-up of :class:`KernelLogistic`, and its
+    penalties too are averaged by their evidence.
+
+    Parameters
+    ----------
+    cv : int, splitter or None, default=None
+        Inner folds, in which to choose the one penalty of least log-loss instead.
+    standardize : "rank" or bool, default="rank"
+        As in :class:`KernelLogistic`.
+    random_state : int, RandomState or None, default=None
+        Seeds the folds.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        Log-odds for each SD of a scaled feature; with two classes, those of ``classes_[1]``.
+    C_ : float
+        One over the typical penalty, as in ``LogisticRegression``.
+    classes_, shares_, threshold_, amplitude_
+        As in :class:`KernelLogistic`.
+
+    See Also
+    --------
+    RiskEquation : A regression in the features' own units, which can be handed on.
+
+    Examples
+    --------
+    >>> from skcellmix.datasets import make_cohort
+    >>> cohort = make_cohort(random_state=0)
+    >>> model = RidgeLogistic().fit(cohort.data, cohort.target)
+    >>> cohort.data.columns[model.coef_.argmax()] in cohort.risk_factors
+    True
+    """
+
+    def __init__(
+        self,
+        *,
+        cv: Splitter | None = None,
+        standardize: bool | str = "rank",
+        random_state: Seed = None,
+    ) -> None:
+        self.cv = cv
+        self.standardize = standardize
+        self.random_state = random_state
+
+    @property
+    def coef_(self) -> NDArray:
+        lines = couple(list(self.surfaces_), [fit.as_line() for fit in self.surfaces_.values()])
+        return (np.diff(lines) if len(self.classes_) == 2 else lines)[1:].T
+
+    @property
+    def C_(self) -> float:
+        return self.amplitude_**2 / self.n_features_in_
+
+    def _fit_pair(self, X: NDArray, pair: Pair, training: Training, seed: int) -> Surface:
+        splits = [] if self.cv is None else training.folds(self.cv, seed)
+        folds = [(np.isin(pair.rows, train), np.isin(pair.rows, test)) for train, test in splits]
+        return fit_ridge(X, pair.outcome, pair.weights, folds)

@@ -1,0 +1,160 @@
+"""The log-odds of one class against another as a function of the features, on arrays."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import gammaln, softmax
+
+from ._laplace import AMPLITUDES, Outcome, average, find_mode, find_modes
+
+# A kernel is expanded around this many patients at most, so its time grows only as the rows.
+MOST_LANDMARKS = 400
+# In the model of a few strong features, the share of the variance that all others keep.
+SHARE_OF_THE_REST = 0.2
+
+
+class Part(NamedTuple):
+    """A sum of the features, or with `landmarks`, of Gaussian bumps around those."""
+
+    coefficients: NDArray
+    scales: NDArray
+    landmarks: NDArray | None = None
+
+    def __call__(self, X: NDArray) -> NDArray:
+        X = X * self.scales
+        return (X if self.landmarks is None else _kernel(X, self.landmarks)) @ self.coefficients
+
+    def combine(self, beta: NDArray) -> "Part":
+        """Return the one function that is this combination of its columns."""
+        return self._replace(coefficients=self.coefficients @ beta)
+
+
+class Surface(NamedTuple):
+    """The intercepts of the intervals up to the horizon, and the parts that are added to them."""
+
+    intercepts: NDArray
+    parts: list[Part]
+    amplitude: float
+
+    def __call__(self, X: NDArray) -> NDArray:
+        return self.log_odds(np.sum([part(X) for part in self.parts], axis=0))
+
+    def log_odds(self, scores: NDArray) -> NDArray:
+        """Return the log-odds of an event in any of the intervals."""
+        hazard = np.logaddexp(0, scores[:, None] + self.intercepts).sum(axis=1)
+        return hazard + np.log(-np.expm1(-np.maximum(hazard, 1e-300)))
+
+    def as_line(self) -> NDArray:
+        """Return the intercept and slopes of a surface without landmarks.
+
+        With several intervals, the log-odds bend slightly, and are straightened.
+        """
+        below, middle, above = self.log_odds(np.array([-1.0, 0, 1]))
+        slopes = np.sum([part.coefficients * part.scales for part in self.parts], axis=0)
+        return np.r_[middle, slopes * (above - below) / 2]
+
+
+def linear(X: NDArray, scales: NDArray) -> Part:
+    """Expand into the features themselves, turned so that there are no more than patients."""
+    return Part(np.linalg.qr((X * scales).T)[0], scales)
+
+
+def gaussian(X: NDArray, scales: NDArray, seed: int) -> Part:
+    """Expand into columns whose products are a Gaussian kernel (Nyström's method).
+
+    Its σ is the root mean square distance between patients, so it bends, but gently.
+    """
+    scales = scales / np.sqrt(2 * scales @ scales)
+    points = X[np.random.default_rng(seed).permutation(len(X))[:MOST_LANDMARKS]] * scales
+    values, vectors = np.linalg.eigh(_kernel(points, points))
+    kept = values > 1e-7 * values[-1]
+    return Part(vectors[:, kept] / np.sqrt(values[kept]), scales, points)
+
+
+class Basis:
+    """The columns of an expansion on the training patients, centred, with a total variance of 1."""
+
+    def __init__(self, part: Part, X: NDArray, weights: NDArray) -> None:
+        columns = part(X)
+        means = np.average(columns, axis=0, weights=weights)
+        spread = np.sqrt(np.average((columns - means) ** 2, axis=0, weights=weights).sum())
+        spread = spread if spread > 1e-9 else np.inf
+        self.columns, self.means = (columns - means) / spread, means / spread
+        self.part = part._replace(coefficients=part.coefficients / spread)
+
+
+def fit_ridge(
+    X: NDArray, outcome: Outcome, weights: NDArray, folds: Sequence[tuple[NDArray, NDArray]] = ()
+) -> Surface:
+    """Average linear models over their amplitudes, or take the best in `folds`."""
+    basis = Basis(linear(X, np.ones(X.shape[1])), X, weights)
+    if folds:
+        scores = sum(_held_out(basis.columns, outcome, *fold) for fold in folds)
+        mode = find_mode(basis.columns, outcome, AMPLITUDES[np.argmax(scores)], None)
+    else:
+        mode = average(find_modes(basis.columns, outcome))
+    return _surface(mode.intercepts, [(basis, mode.beta)], mode.amplitude, outcome)
+
+
+def fit_average(
+    X: NDArray, outcome: Outcome, weights: NDArray, expand: Callable[[NDArray, NDArray], Part]
+) -> Surface:
+    """Average a model in which many features matter a little with one in which few matter much.
+
+    Neither's evidence gains from its look at the outcome. The first leans towards the
+    features that go with it, but is judged with all features equal. The second pays for
+    the number of ways in which its features could have been picked.
+    """
+    centred = X - np.average(X, axis=0, weights=weights)
+    strengths, varies = outcome.associations(centred), np.ptp(X, axis=0) > 0
+    equal = 1.0 * (varies | ~varies.any())
+    plain = Basis(expand(X, equal), X, weights)
+    judged = average(find_modes(plain.columns, outcome))
+    # A feature's variance follows the expected size of its effect, which is about √(1 + z²).
+    leaning = Basis(expand(X, equal * (1 + strengths) ** 0.25), X, weights)
+    many = find_mode(leaning.columns, outcome, judged.amplitude, None)
+
+    picked, price = _strongest(strengths, int(equal.sum()), weights.sum())
+    strong = Basis(Part(1.0 * (np.arange(X.shape[1])[:, None] == picked), equal), X, weights)
+    sizes = np.repeat([1 - SHARE_OF_THE_REST, SHARE_OF_THE_REST], [len(picked), len(plain.means)])
+    few = average(find_modes(np.c_[strong.columns, plain.columns] * np.sqrt(sizes), outcome))
+
+    shares = softmax([judged.evidence, few.evidence - price])
+    betas = shares[0] * many.beta, *np.split(shares[1] * few.beta * np.sqrt(sizes), [len(picked)])
+    return _surface(
+        shares @ [many.intercepts, few.intercepts],
+        list(zip([leaning, strong, plain], betas, strict=True)),
+        shares @ [many.amplitude, few.amplitude],
+        outcome,
+    )
+
+
+def _strongest(strengths: NDArray, n: int, n_patients: float) -> tuple[NDArray, float]:
+    """Pick the few of `n` features that best repay it, and return the log of their price."""
+    order = np.argsort(-strengths, kind="stable")
+    counts = np.arange(1, max(min(n // 2, int(np.sqrt(n_patients))), 1) + 1)
+    prices = gammaln(n + 1) - gammaln(counts + 1) - gammaln(n - counts + 1)
+    variances = np.maximum(np.cumsum(strengths[order])[: len(counts)] / counts, 1)
+    best = np.argmax(counts / 2 * (variances - 1 - np.log(variances)) - prices)
+    return order[: counts[best]], prices[best]
+
+
+def _held_out(columns: NDArray, outcome: Outcome, train: NDArray, test: NDArray) -> NDArray:
+    modes = find_modes(columns[train], outcome.take(train), np.inf)
+    log_odds = (mode.intercepts + (columns[test] @ mode.beta)[:, None] for mode in modes)
+    return np.array([outcome.take(test).log_likelihood(values) for values in log_odds])
+
+
+def _surface(
+    intercepts: NDArray, fits: list[tuple[Basis, NDArray]], amplitude: float, outcome: Outcome
+) -> Surface:
+    shift = sum(basis.means @ beta for basis, beta in fits)
+    parts = [basis.part.combine(beta) for basis, beta in fits]
+    return Surface(intercepts[: outcome.n_before] - shift, parts, float(amplitude))
+
+
+def _kernel(X: NDArray, points: NDArray) -> NDArray:
+    squares = np.sum(X**2, axis=1)[:, None] + np.sum(points**2, axis=1)
+    return np.exp(X @ points.T - squares / 2)
