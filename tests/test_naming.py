@@ -1,0 +1,95 @@
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+
+from skcellmix import SignatureBuilder, name_clusters
+from skcellmix._naming import name_sums
+from skcellmix.exceptions import InputError, RemarkWarning
+from tests.data import labelled_cells
+from tests.deconvolution import panel
+
+TYPES = [f"type {i}" for i in range(4)]
+
+
+@pytest.fixture(scope="module")
+def builder(cells):
+    return SignatureBuilder().fit(cells.counts[:300], cells.labels[:300], cells.genes)
+
+
+@pytest.fixture(scope="module")
+def counts(cells):
+    return pd.DataFrame(cells.counts[300:].toarray(), columns=cells.genes)
+
+
+@pytest.fixture(scope="module")
+def clusters(cells):
+    return pd.Series([3 - TYPES.index(label) for label in cells.labels[300:]])
+
+
+def test_any_signature_names_the_clusters(builder, counts, clusters, tmp_path):
+    builder.signature_.to_csv(tmp_path / "signature.tsv", sep="\t")
+    plain = builder.profiles_.loc[pd.unique(np.concatenate(list(builder.markers_.values())))]
+    for signature in (builder.signature_, tmp_path / "signature.tsv", plain / 7):
+        table = name_clusters(counts, clusters, signature)
+        assert table["cell_type"].to_dict() == dict(enumerate(TYPES[::-1]))
+        assert table["confidence"].between(0.8, 1).all()
+        assert (table["share"] > 0.8).all()
+
+
+def test_a_table_of_all_genes_names_them_too(builder, counts, clusters):
+    table = name_clusters(counts, clusters, builder.profiles_)
+    assert table["cell_type"].tolist() == TYPES[::-1]
+
+
+def test_the_kind_of_table_changes_nothing(builder, cells, counts, clusters):
+    expected = name_clusters(counts, clusters, builder.signature_)
+    data = anndata.AnnData(cells.counts[300:], var=pd.DataFrame(index=cells.genes))
+    for table in [
+        name_clusters(data, clusters.to_numpy(), builder.signature_),
+        name_clusters(cells.counts[300:], clusters, builder.signature_, genes=cells.genes),
+        name_sums(counts.groupby(clusters).sum(), builder.signature_),
+    ]:
+        pd.testing.assert_frame_equal(table, expected)
+    alone = name_clusters(counts, clusters.where(clusters == 2), builder.signature_)
+    assert alone["confidence"].tolist() == pytest.approx([expected.loc[2, "confidence"]])
+
+
+@pytest.mark.parametrize("lacking", [["type 0"], ["type 1", "type 3"]])
+def test_a_type_that_the_signature_lacks_is_unknown(cells, counts, lacking):
+    kept = np.flatnonzero(~np.isin(cells.labels[:300], lacking))
+    builder = SignatureBuilder().fit(cells.counts[kept], cells.labels[kept], cells.genes)
+    table = name_clusters(counts, cells.labels[300:], builder.signature_)
+    assert table["cell_type"].tolist() == ["unknown" if t in lacking else t for t in TYPES]
+    assert "unknown" not in table["closest"].tolist()
+
+
+def test_shuffled_genes_and_empty_clusters_are_unknown(builder, counts, clusters):
+    sums = counts.groupby(clusters).sum()
+    sums.loc[0], sums.loc[1] = 0, np.random.default_rng(0).permutation(sums.loc[1])
+    table = name_sums(sums, builder.signature_)
+    assert table["cell_type"].tolist() == ["unknown", "unknown", "type 1", "type 0"]
+    assert name_sums(sums[:1], builder.signature_)["confidence"].tolist() == [0]
+
+
+def test_faults_are_named(builder, counts, clusters):
+    with pytest.raises(InputError, match="no gene names"):
+        name_clusters(counts.to_numpy(), clusters, builder.signature_)
+    with pytest.raises(InputError, match="share 0 genes"):
+        name_clusters(counts.add_prefix("x"), clusters, builder.signature_)
+    with pytest.raises(InputError, match="log-normalised"):
+        name_clusters(np.log1p(counts), clusters, builder.signature_)
+    with pytest.raises(InputError, match="No cell has a cluster"):
+        name_clusters(counts, [None] * 300, builder.signature_)
+    with pytest.warns(RemarkWarning, match="lack most markers of 'type 2'"):
+        name_clusters(counts.drop(columns=builder.markers_["type 2"]), clusters, builder.signature_)
+
+
+@pytest.mark.filterwarnings("ignore:The counts lack most markers")
+def test_blood_is_named_and_pancreas_is_not():
+    table = name_clusters(*labelled_cells("pbmc3k"), panel.signature("hao")).drop("Platelet")
+    lineages = panel.lineages()
+    assert table["cell_type"].map(lineages).tolist() == table.index.map(lineages).tolist()
+    all_genes = SignatureBuilder().fit(*labelled_cells("zheng")).profiles_
+    for signature in (panel.signature("hao"), all_genes):
+        assert set(name_clusters(*labelled_cells("baron"), signature)["cell_type"]) == {"unknown"}
