@@ -10,7 +10,7 @@ __version__ = "0.3.0"
 _NAMES = {
     ("deconvolution", "_deconvolve"): """CellFractionTransformer CibersortRegressor
         LogNormalRegressor SignatureBuilder deconvolve""",
-    ("deconvolution.comparison",): "compare_expression compare_fractions",
+    ("deconvolution.comparison",): "compare_expression compare_fractions compare_groups",
     ("singlecell",): """DiffusionMapEmbedding JaccardLouvainClusterer NBResidualNormalizer
         VariableGeneSelector find_contaminants find_markers find_subclusters
         make_clustering_pipeline""",

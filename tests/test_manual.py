@@ -26,6 +26,7 @@ PAGES = [
 PRINTED = {
     "tour": r"Mean error of a fraction: 0\.0[0-2].*Signature of.*auc +(0\.9|1\.0)",
     "deconvolution": r"Balanced accuracy for relapse: 0\.[89]",
+    "comparison": r"10 of the 10 planted ones are traced",
     "single_cells": r"with 10[0-2] of the 102 planted.*Mean error of a fraction: 0\.00",
     "clinical": r"balanced_accuracy +0\.9",
     "study": r"top 3 +untuned",

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from .. import __version__
-from .options import Command, between, clinical, deconvolution, singlecell
+from .options import Command, between, clinical, comparison, deconvolution, singlecell
 
 
 class _Parser(argparse.ArgumentParser):
@@ -22,7 +22,12 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=__version__)
     parsers = parser.add_subparsers(dest="command", required=True)
-    for command in [*deconvolution.COMMANDS, *singlecell.COMMANDS, *clinical.COMMANDS]:
+    for command in [
+        *deconvolution.COMMANDS,
+        *comparison.COMMANDS,
+        *singlecell.COMMANDS,
+        *clinical.COMMANDS,
+    ]:
         summary = command.summary
         _fill(parsers.add_parser(command.name, help=summary, description=summary), command)
     return parser

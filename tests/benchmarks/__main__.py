@@ -5,11 +5,11 @@ import sys
 import warnings
 from unittest import SkipTest
 
-from . import clinical, deconvolution, everything, reading, singlecell
+from . import clinical, comparison, deconvolution, everything, naming, reading, singlecell
 
 BENCHMARKS = {
     f"{module.__name__.rpartition('.')[2]}.{benchmark.__name__}": benchmark
-    for module in (deconvolution, singlecell, clinical, reading, everything)
+    for module in (deconvolution, comparison, singlecell, naming, clinical, reading, everything)
     for benchmark in module.BENCHMARKS
 }
 

@@ -1,0 +1,92 @@
+"""``skcellmix compare``"""
+
+from argparse import Namespace
+from typing import Any
+
+import pandas as pd
+
+from .._core._errors import InputError, listing
+from .._core._parameters import find_name
+from .._core._spelling import as_text
+from ..deconvolution.comparison import compare_groups
+from ..deconvolution.comparison._design import as_variable
+from ..deconvolution.comparison._regression import FOUND
+from ..io import read_expression
+from ..io._table import TableFile
+from ..io._write import beside, check_outputs, write_outputs
+from ..report import make_comparison_report
+from ._deconvolve import describe, fit_inputs, read_fit_inputs
+from ._messages import say, show
+
+
+def run(options: Namespace) -> None:
+    """Write the differences in shares, and perhaps those in genes and a report."""
+    if options.genes and not options.profiles:
+        raise InputError("Genes can only be compared given the types' profiles.", "profiles")
+    paths = {name: getattr(options, name) for name in ("output", "fractions", "report")}
+    paths["genes"] = options.profiles and (options.genes or beside(options.output, "genes"))
+    check_outputs([*fit_inputs(options), options.samples, options.profiles], **paths)
+    signature, mixtures, keywords = read_fit_inputs(options)
+    reading = {"encoding": options.encoding, "decimal": options.decimal}
+    comparison = compare_groups(
+        signature,
+        mixtures,
+        profiles=options.profiles and read_expression(options.profiles, **reading),
+        baseline=options.baseline,
+        **_read_samples(TableFile(options.samples, **reading), mixtures.columns, options),
+        **keywords,
+    )
+    differences, genes, result, *_ = comparison
+    outputs = {
+        "output": differences,
+        "genes": genes,
+        "fractions": result.table(flags=True),
+        "report": options.report and make_comparison_report(comparison),
+    }
+    write_outputs({path: outputs[name] for name, path in paths.items() if path})
+
+    show(describe(result))
+    show(differences.drop(columns="shares").to_string(float_format="{:.3g}".format))
+    show("An effect is the log2 odds ratio of the group against the baseline.")
+    if genes is not None:
+        found = genes.loc[genes["q_value"] < FOUND, ["group", "cell_type"]].value_counts()
+        show(f"Genes that differ beyond composition, at q < {FOUND}: {found.sum():,}")
+        for (group, name), n in found.items():
+            show(f"  {n:6,}  {name} ({group})")
+    say(f"Wrote {', '.join(str(path) for path in paths.values() if path)}")
+
+
+def _read_samples(file: TableFile, samples: pd.Index, options: Namespace) -> dict[str, Any]:
+    """Return the groups, the pairs and the covariates, by sample."""
+    sheet = file.text().set_axis(file.header, axis=1)
+
+    def column(name: str, parameter: str) -> pd.Series:
+        cells = sheet[[find_name(name, file.header, f"column of {file.path} called", parameter)]]
+        if cells.shape[1] > 1:
+            raise InputError(f"{file.path} has two columns {name!r}. Rename one.", parameter)
+        text = as_text(cells.iloc[:, 0])
+        return text.astype("category") if text.name in categorical else text
+
+    categorical = [find_name(n, file.header, "column", "categorical") for n in options.categorical]
+    names = column(options.sample, "sample") if options.sample else _names(sheet, samples)
+    sheet.index = pd.Index(names, name="sample")
+    # "age,sex" is two columns, unless one is called so.
+    asked = [n for c in options.covariates for n in ([c] if c in sheet else c.split(","))]
+    covariates = [column(name, "covariates") for name in asked]
+    texts = [text.fillna("").to_frame() for text in covariates if text.name not in categorical]
+    mark = file.decimal_mark(texts)
+    return {
+        "groups": column(options.groups, "groups"),
+        "pairs": options.pairs and column(options.pairs, "pairs"),
+        "covariates": {text.name: as_variable(text, mark) for text in covariates} or None,
+    }
+
+
+def _names(sheet: pd.DataFrame, samples: pd.Index) -> pd.Series:
+    """Return the column that has most of the samples' names."""
+    matches = sheet.apply(lambda cells: samples.isin(cells).sum()).to_numpy()
+    best = sheet.loc[:, matches == matches.max()]
+    if matches.max() and len(best.T.drop_duplicates()) > 1:
+        text = f"Columns {listing(best)} could each hold the samples' names. Say which does."
+        raise InputError(text, "sample")
+    return best.iloc[:, 0]

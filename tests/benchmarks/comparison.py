@@ -1,0 +1,150 @@
+"""Comparing groups: studies simulated from real cell types, and analysed with another's."""
+
+from itertools import count, permutations
+
+import numpy as np
+import pandas as pd
+
+from skcellmix import compare_expression, compare_groups, deconvolve
+from tests.deconvolution import panel
+from tests.deconvolution.comparison import studies
+
+from .measure import measure
+
+SETS = ["hao", "pbmc3k", "zheng"]
+PAIRS = list(permutations(SETS, 2))
+# The simulated counts are UMIs, and `hao` holds only a part of the genome.
+FIT = {"gene_lengths": False, "min_coverage": 0}
+
+
+def _findings(signature, study, **options):
+    """Return whether each type is found: by us, by a plain regression, and from the truth."""
+    found = compare_groups(signature, study.mixtures, study.groups, **FIT, **options)
+    q_values = {
+        "skcellmix": found.differences["q_value"],
+        "plain regression": studies.plain_shares(found.result.fractions, study.groups),
+        "true fractions": studies.plain_shares(study.fractions, study.groups),
+    }
+    return pd.DataFrame(q_values).loc[studies.LINEAGES] < 0.05
+
+
+def _share_studies(n_studies, **design):
+    for seed in range(n_studies):
+        source, reference = PAIRS[seed % len(PAIRS)]
+        builder, means = studies.lineage_builder(reference), studies.lineage_means(source)
+        genes = [name.removeprefix("anchor:") for name in builder.signature_.index]
+        study = studies.simulate(means[means.index.isin(genes)], seed=seed, **design)
+        yield _findings(builder.signature_, study)
+
+
+def accuracy_shares():
+    rows = {"no difference: any found": sum(t.any() for t in _share_studies(200)) / 200}
+    for concentration in (60, 20):
+        found = _share_studies(120, shift=[2, 1, 1, 1], concentration=concentration)
+        rows[f"B doubled, Dirichlet {concentration}"] = sum(t.loc["B"] for t in found) / 120
+    print(f"Share of studies of 12 + 12 samples\n{pd.DataFrame(rows).T.round(3).to_string()}")
+
+
+def accuracy_state():
+    control, stimulated = (studies.lineage_means("kang_ifnb", b) for b in ("CTRL", "STIM"))
+    rows, seeds = {}, count()
+    for name in panel.REFERENCES:
+        for n in (12, 30):
+            runs = [studies.simulate(control, stimulated, n=n, seed=next(seeds)) for _ in range(5)]
+            for kind, signature, lineages in [
+                ("lineages", studies.lineage_builder(name).signature_, None),
+                ("own labels", panel.signature(name), panel.lineages()),
+            ]:
+                found = (_findings(signature, study, lineages=lineages).sum() for study in runs)
+                rows[name, kind, f"{n} + {n}"] = sum(found)
+    table = pd.DataFrame(rows).T
+    print(f"Stimulated against control cells: false findings of 20\n{table.to_string()}")
+    print(f"Of {20 * len(table)} in all:\n{table.sum().to_string()}")
+
+
+def accuracy_planted_genes():
+    rows = {}
+    for seed, (source, reference) in enumerate(PAIRS):
+        means, builder = studies.lineage_means(source), studies.lineage_builder(reference)
+        second, planted = studies.plant(means, seed=seed)
+        shift = [1, 1.6, 1, 0.8]
+        study = studies.simulate(means, second, n=30, shift=shift, concentration=20, seed=seed)
+        estimated = deconvolve(builder.signature_, study.mixtures, **FIT)
+        tables = {
+            name: compare_expression(builder.profiles_, study.mixtures, shares, study.groups)
+            for name, shares in [("deconvolved", estimated), ("measured", study.fractions)]
+        } | {"plain test": studies.plain_genes(builder.profiles_, study)}
+        for name, table in tables.items():
+            rows[name, source, reference] = studies.score_genes(table, planted)
+    table = pd.DataFrame(rows).T.groupby(level=0).agg(["mean", "min", "max"])
+    print(table.round(2).to_string())
+
+
+def accuracy_real_genes():
+    """Score the calls against the differences between stimulated and control cells, by type."""
+    control, stimulated = (studies.lineage_means("kang_ifnb", b) for b in ("CTRL", "STIM"))
+    before, after = (means * studies.USUAL for means in (control, stimulated))
+    net = np.log2((after.sum(axis=1) + 1e-3) / (before.sum(axis=1) + 1e-3))
+    depth = net[before.sum(axis=1) > 0.05].median()
+    net, moved = net - depth, after / 2**depth - before
+    by_type = np.log2((stimulated / 2**depth + 1e-3) / (control + 1e-3))
+    large, rows = net.index[(net.abs() > 1) & ((before + after).sum(axis=1) > 0.1)], {}
+    for reference in panel.REFERENCES:
+        builder = studies.lineage_builder(reference)
+        for name, shift in [("equal shares", 1), ("more myeloid", [1, 1.6, 1, 0.8])]:
+            study = studies.simulate(control, stimulated, n=30, shift=shift, concentration=20)
+            table = deconvolve(builder.signature_, study.mixtures, **FIT)
+            ours = compare_expression(builder.profiles_, study.mixtures, table, study.groups)
+            plain = studies.plain_genes(builder.profiles_, study)
+            for method, genes in [("skcellmix", ours), ("plain test", plain)]:
+                found = genes[genes["q_value"] < 0.05]
+                named = found[found["cell_type"].isin(studies.LINEAGES)]
+                signs, keys = np.sign(named["effect"]), list(named["cell_type"].items())
+                most = moved.loc[named.index].mul(signs, axis=0).idxmax(axis=1)
+                rows[name, method, reference] = {
+                    "calls": len(found),
+                    "right direction": (found["effect"] * net[found.index] > 0).mean(),
+                    "twofold found": large.isin(found.index).mean(),
+                    "named": len(named) / len(found),
+                    "type changed": np.mean(by_type.stack()[keys].to_numpy() * signs > 0.5),
+                    "type moved most": (most == named["cell_type"]).mean(),
+                }
+    print(f"{len(large)} well-expressed genes differ twofold")
+    print(pd.DataFrame(rows).T.groupby(level=[0, 1]).mean().round(2).to_string())
+
+
+def _large_study(changed):
+    rng, names = np.random.default_rng(0), [f"G{i}" for i in range(20_000)]
+    profiles = pd.DataFrame(rng.lognormal(rng.normal(3, 1.5, (20_000, 1)), 1, (20_000, 8)), names)
+    fractions, groups = pd.DataFrame(rng.dirichlet(np.full(8, 3), 500)), np.arange(500) % 2
+    means = profiles.to_numpy() @ fractions.to_numpy().T * rng.lognormal(0, 0.2, (20_000, 500))
+    means[:changed, 1::2] += np.outer(profiles[0][:changed], 3 * fractions[0][1::2])
+    return profiles, pd.DataFrame(rng.poisson(means), names, dtype=float), fractions, groups
+
+
+def _compare(*study):
+    return int((compare_expression(*study)["q_value"] < 0.05).sum())
+
+
+def _least_squares(design, logs):
+    return np.linalg.lstsq(design, logs)[0].shape
+
+
+def speed_genes():
+    for changed in (500, 6000):
+        study = _large_study(changed)
+        design, logs = np.c_[np.ones(500), study[3], np.log(study[2])], np.log1p(study[1].T)
+        ours = measure(_compare, *study, repeats=3)
+        floor = measure(_least_squares, design, logs.to_numpy(), repeats=3)
+        print(f"20,000 genes x 500 samples x 8 types; {changed:,} changed, {ours.answer:,} found")
+        print(f"  {'skcellmix':14}{ours}\n  {'one lstsq':14}{floor}")
+        print(f"  {ours.seconds / floor.seconds:.1f} times as long")
+
+
+BENCHMARKS = [
+    accuracy_shares,
+    accuracy_state,
+    accuracy_planted_genes,
+    accuracy_real_genes,
+    speed_genes,
+]

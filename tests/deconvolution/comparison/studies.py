@@ -1,0 +1,116 @@
+"""Simulated studies of two groups, mixed from real or simulated cell types."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from skcellmix import SignatureBuilder
+from skcellmix.datasets import make_counts
+from tests.data import labelled_cells
+from tests.deconvolution import panel
+
+LINEAGES = ["B", "Myeloid", "NK", "T"]
+USUAL = np.array([0.15, 0.25, 0.12, 0.48])
+
+
+class Study(NamedTuple):
+    mixtures: pd.DataFrame
+    fractions: pd.DataFrame
+    groups: pd.Series
+
+
+def simulate(first, second=None, *, n=12, shift=1.0, concentration=60, cells=2000, seed=0):
+    """Mix n + n samples from each group's mean counts of a cell, as genes × four types.
+
+    `shift` multiplies the second group's usual shares. Each sample's types get log-normal noise
+    of 0.25 on each gene, and its counts are Poisson.
+    """
+    rng, second = np.random.default_rng(seed), first if second is None else second
+    fractions = np.r_[
+        rng.dirichlet(concentration * USUAL, n), rng.dirichlet(concentration * USUAL * shift, n)
+    ]
+    means = [first.to_numpy()] * n + [second.to_numpy()] * n
+    depths = np.broadcast_to(cells, 2).repeat(n)
+    counts = [
+        rng.poisson(depth * (mean * rng.lognormal(0, 0.25, mean.shape)) @ shares)
+        for mean, shares, depth in zip(means, fractions, depths, strict=True)
+    ]
+    names = [f"S{i}" for i in range(2 * n)]
+    return Study(
+        pd.DataFrame(np.transpose(counts), first.index, names),
+        pd.DataFrame(fractions, names, first.columns),
+        pd.Series(["healthy"] * n + ["ill"] * n, names, name="group"),
+    )
+
+
+def plant(means, per_type=25, seed=0):
+    """Make genes four times as high in one type, which gives over a fifth of their RNA."""
+    rng, changed, planted = np.random.default_rng(seed), means.copy(), {}
+    given = means * USUAL
+    for name in means:
+        fit = (given[name] > given.sum(axis=1) / 5) & (given.sum(axis=1) > 0.01)
+        genes = rng.choice(means.index[fit].difference(list(planted)), per_type, replace=False)
+        changed.loc[genes, name] *= 4
+        planted |= dict.fromkeys(genes, name)
+    return changed, pd.Series(planted)
+
+
+def score_genes(table, planted):
+    found = table.index[table["q_value"] < 0.05]
+    hits = planted[planted.index.isin(found)]
+    return {
+        "false": 1 - len(hits) / max(len(found), 1) if len(found) else 0.0,
+        "found": len(hits) / len(planted),
+        "right type": (table.loc[hits.index, "cell_type"] == hits).mean(),
+        "cannot tell": (table.loc[hits.index, "cell_type"] == "cannot tell").mean(),
+    }
+
+
+def plain_shares(fractions, groups):
+    """Return the q-values of a plain regression of each logit on the group."""
+    logits = np.log(fractions.clip(1e-4) / (1 - fractions).clip(1e-4))
+    test = stats.ttest_ind(logits[groups == "ill"], logits[groups != "ill"])
+    return pd.Series(stats.false_discovery_control(test.pvalue), fractions.columns)
+
+
+def plain_genes(profiles, study):
+    """Test the bulk's log counts per million, and name the type that gives most of a gene."""
+    mixtures, ill = study.mixtures[(study.mixtures > 0).mean(axis=1) >= 0.5], study.groups == "ill"
+    logs = np.log2(1e6 * mixtures / mixtures.sum() + 1)
+    test = stats.ttest_ind(logs.loc[:, ill], logs.loc[:, ~ill], axis=1)
+    return pd.DataFrame(
+        {
+            "effect": logs.loc[:, ill].mean(axis=1) - logs.loc[:, ~ill].mean(axis=1),
+            "q_value": stats.false_discovery_control(test.pvalue),
+            "cell_type": (profiles * study.fractions.mean()).idxmax(axis=1).reindex(logs.index),
+        }
+    )
+
+
+@cache
+def simulated_types():
+    """Return a builder fitted to four simulated types, and their mean counts in a cell."""
+    cells = make_counts(1200, 1000, [1, 1, 1, 1], random_state=0)
+    labels = pd.Series(cells.labels).map({f"type {i}": name for i, name in enumerate(LINEAGES)})
+    builder = SignatureBuilder().fit(cells.counts, labels.to_numpy(), cells.genes)
+    return builder, builder.profiles_ * 1500 / 1e6
+
+
+@cache
+def lineage_means(name, batch=None):
+    """Return the four lineages' mean counts in a cell of a public set."""
+    cells, labels = labelled_cells(name)
+    lineages = labels.map(panel.lineages()).to_numpy()
+    kept = True if batch is None else (cells.obs["batch"] == batch).to_numpy()
+    means = {k: np.ravel(cells.X[kept & (lineages == k)].mean(axis=0)) for k in LINEAGES}
+    return pd.DataFrame(means, cells.var_names, dtype=float)
+
+
+@cache
+def lineage_builder(name):
+    cells, labels = panel.reference(name)
+    lineages = labels.map(panel.lineages())
+    return SignatureBuilder().fit(cells[lineages.notna().to_numpy()], lineages.dropna())
