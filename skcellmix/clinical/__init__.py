@@ -1,3 +1,5 @@
+"""Small clinical cohorts: risk factors, each patient's risk, and honest scores."""
+
 from .cohort._encoder import CohortEncoder
 from .evaluation._predictions import compare_predictions, score_predictions
 from .evaluation._scorers import sensitivity_scorer, specificity_scorer

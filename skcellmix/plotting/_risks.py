@@ -10,6 +10,7 @@ import pandas as pd
 
 from .._core._errors import InputError
 from .._core._parameters import check_number
+from ..clinical.cohort._censoring import kaplan_meier
 from ..clinical.evaluation import _curves
 from ..clinical.evaluation._metrics import Answers, auc
 from ..clinical.evaluation._predictions import answers, split
@@ -39,6 +40,18 @@ def plot_roc(predictions: Predictions, ax: Axes | None = None) -> Axes:
     Returns
     -------
     Axes
+
+    See Also
+    --------
+    plot_calibration : Whether the risks themselves are right.
+
+    Examples
+    --------
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from skcellmix import cross_predict
+    >>> from skcellmix.datasets import make_cohort
+    >>> cohort = make_cohort(random_state=0)
+    >>> ax = plot_roc(cross_predict(GaussianNB(), cohort.data, cohort.target, 5, 1))
     """
     models, ax = _models(predictions), _style.axes(ax, 4.6, 4.6)
     for name, held_out in models:
@@ -68,6 +81,18 @@ def plot_calibration(
     Returns
     -------
     Axes
+
+    See Also
+    --------
+    plot_decision_curve : Whether acting on the risks would help.
+
+    Examples
+    --------
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from skcellmix import cross_predict
+    >>> from skcellmix.datasets import make_cohort
+    >>> cohort = make_cohort(random_state=0)
+    >>> ax = plot_calibration(cross_predict(GaussianNB(), cohort.data, cohort.target, 5, 1))
     """
     check_number("n_bins", n_bins, 1, 1000, integer=True, also=(None,))
     models, ax = _models(predictions, risks=True), _style.axes(ax, 4.6, 4.6)
@@ -102,10 +127,22 @@ def plot_decision_curve(predictions: Predictions, ax: Axes | None = None) -> Axe
     -------
     Axes
 
+    See Also
+    --------
+    plot_calibration : Whether the risks are right.
+
     References
     ----------
     Vickers and Elkin (2006). Decision curve analysis: a novel method for evaluating
     prediction models. Medical Decision Making 26:565.
+
+    Examples
+    --------
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from skcellmix import cross_predict
+    >>> from skcellmix.datasets import make_cohort
+    >>> cohort = make_cohort(random_state=0)
+    >>> ax = plot_decision_curve(cross_predict(GaussianNB(), cohort.data, cohort.target, 5, 1))
     """
     models, ax = _models(predictions, risks=True), _style.axes(ax, 4.6, 4.6)
     first = models[0][1]
@@ -118,6 +155,61 @@ def plot_decision_curve(predictions: Predictions, ax: Axes | None = None) -> Axe
     ax.axhline(0, color="0.1", linewidth=1, label="Treat no one")
     ax.set(xlim=thresholds[[0, -1]], ylim=(-0.25 * rate, 1.05 * rate))
     ax.set(xlabel="Risk above which one would treat", ylabel="Net benefit")
+    return _with_legend(ax)
+
+
+def plot_survival(predictions: pd.DataFrame, n_groups: int = 3, ax: Axes | None = None) -> Axes:
+    """Plot Kaplan-Meier curves for groups of equal size, by the risk that they were given.
+
+    A curve ends where fewer than five of its patients are left.
+
+    Parameters
+    ----------
+    predictions : DataFrame
+        One model's held-out answers, from ``cross_predict`` with `time` and `horizon`.
+    n_groups : int, default=3
+        Number of groups.
+    ax : Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    Axes
+
+    See Also
+    --------
+    plot_calibration : The risks against the outcomes at the horizon.
+
+    Examples
+    --------
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from skcellmix import cross_predict
+    >>> from skcellmix.datasets import make_cohort
+    >>> cohort = make_cohort(200, 5, 100, follow_up=1000, random_state=0)
+    >>> follow_up = {"time": cohort.time, "horizon": 365}
+    >>> answers = cross_predict(GaussianNB(), cohort.data, cohort.target, 5, 1, **follow_up)
+    >>> ax = plot_survival(answers)
+    """
+    check_number("n_groups", n_groups, 1, 10, integer=True)
+    if "time" not in predictions or len(_models(predictions, risks=True)) > 1:
+        raise InputError("Give the answers of one model, scored with a time and a horizon.")
+    rows = predictions.groupby("row")[["risk", "time", "observed", "horizon"]].mean()
+    groups = [group for _, group in rows.groupby(_curves.risk_groups(rows["risk"], n_groups))]
+    ax, horizon = _style.axes(ax, 6, 4.8), rows["horizon"].iloc[0]
+    end = min(2 * horizon, max(horizon, rows["time"].nlargest(5).min()))
+    for group in groups:
+        times, free = kaplan_meier(group["time"].to_numpy(), group["observed"].to_numpy(bool))
+        shown = times <= group["time"].nlargest(5).min()
+        label = f"{len(group):,} patients, given a mean risk of {group['risk'].mean():.0%}"
+        ax.step(np.r_[0, times[shown]], np.r_[1, free[shown]], where="post", label=label)
+    ax.axvline(horizon, label="The horizon", **_REFERENCE)
+    ticks = [tick for tick in horizon * np.arange(5) / 2 if tick <= end]
+    at_risk = [
+        [f"{tick:g}", "", *(str((g["time"] >= tick).sum()) for g in groups)] for tick in ticks
+    ]
+    ax.set_xticks(ticks, ["\n".join(lines) for lines in at_risk])
+    ax.set(xlim=(0, 1.02 * end), ylim=(0, 1.01), ylabel="Share without the event")
+    ax.set_xlabel("Time, and below it the patients still at risk in each group")
     return _with_legend(ax)
 
 

@@ -1,15 +1,30 @@
 """Speed and growth of selection, tuning and evaluation."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import minmax_scale, scale
 from sklearn.svm import SVC
 from skopt import BayesSearchCV
 
-from skcellmix import BayesSVC, NCASelector, evaluate_classifier
+from skcellmix import (
+    BayesSVC,
+    NCASelector,
+    compare_predictions,
+    cross_predict,
+    evaluate_classifier,
+    make_cohort_pipeline,
+    score_predictions,
+)
+from skcellmix.cli import main
 from skcellmix.datasets import make_cohort
+from skcellmix.io import read_cohort
+from tests.data import public
 
 from .cohort_accuracy import ACCURACY, population
 from .measure import compare, growth, measure
@@ -91,7 +106,7 @@ def nca():
 
 def evaluate(X, y, n_repeats, n_jobs):
     pipeline = make_pipeline(NCASelector(), BayesSVC())
-    return evaluate_classifier(pipeline, X, y, n_repeats=n_repeats, random_state=0, n_jobs=n_jobs)
+    return evaluate_classifier(pipeline, X, y, (3, 5, 10), n_repeats, random_state=0, n_jobs=n_jobs)
 
 
 def protocol():
@@ -108,6 +123,59 @@ def cores():
     runs = {n: measure(evaluate, X, y, 5, n, repeats=1) for n in (1, 2)}
     growth("90 fits of selection and tuning, by workers, with their start-up", runs)
     pd.testing.assert_frame_equal(runs[1].answer, runs[2].answer, check_exact=True)
+
+
+def write_report(path):
+    command = ["evaluate", path, "--target", "event"]
+    with TemporaryDirectory() as folder:
+        scores, page = Path(folder, "scores.tsv"), Path(folder, "report.html")
+        assert main([*map(str, [*command, "-o", scores, "--report", page])]) == 0
+        return pd.read_table(scores)["auc"][0]
+
+
+def report():
+    path = public("data/cohorts/heart_failure.csv")
+    X = pd.read_csv(path)
+    y = X.pop("event")
+    run = measure(write_report, path, repeats=1)
+    peer = measure(tune, stock_search, [(scale(X), y, None, None)], repeats=1)
+    label = "The default evaluate --report on heart_failure, against one stock search"
+    compare(label, run, "BayesSearchCV", peer, f"AUC {run.answer:.3f}", run.answer > 0.7)
+
+
+def repeats():
+    """The default's AUC against that of 50 repeats, both of the 10 folds that a report shows."""
+    aucs = {}
+    for path in sorted(public("data/cohorts").glob("*.csv")):
+        X = read_cohort(path)
+        y, model = X.pop("event"), make_cohort_pipeline()
+        # The first repeats of a seed are the default's own folds, so it gets another.
+        aucs[path.stem] = {
+            "default": evaluate_classifier(model, X, y, random_state=0, n_jobs=-1).loc[10, "auc"],
+            "50 repeats": evaluate_classifier(model, X, y, 10, 50, random_state=1, n_jobs=-1).loc[
+                10, "auc"
+            ],
+        }
+    table = pd.DataFrame(aucs).T
+    gaps = (table["default"] - table["50 repeats"]).abs()
+    print(table.round(3), table.mean().round(3), sep="\n")
+    print(f"They differ by {gaps.mean():.3f} on average, and by {gaps.max():.3f} at most")
+    assert gaps.mean() <= 0.01
+
+
+def verdicts():
+    """How often two equally good learners are told apart, and one is said to beat chance."""
+    for effect in (0, 0.4, 0.7, 1.2):
+        rng, y, found = np.random.default_rng(0), np.arange(90) < 25, []
+        for seed in range(300):
+            halves = rng.normal(size=(2, 90, 14)) + effect * y[:, None] * (np.arange(14) < 3)
+            one, other = (
+                cross_predict(LogisticRegression(), X, y, random_state=seed) for X in halves
+            )
+            lead = compare_predictions(one, other).iloc[0]
+            differ = lead["auc_difference_low"] * lead["auc_difference_high"] > 0
+            found.append((differ, score_predictions(one)["auc_low"].item() > 0.5))
+        print("Shift {}: told apart {:.1%}, beats chance {:.1%}".format(effect, *np.mean(found, 0)))
 
 
 def fit(model, X, y):
@@ -134,4 +202,4 @@ def scaling():
     assert ours.seconds <= 150 * plain.seconds, "tuning costs too many fits"
 
 
-BENCHMARKS = [tuning, nca, protocol, cores, scaling, *ACCURACY]
+BENCHMARKS = [report, repeats, verdicts, tuning, nca, protocol, cores, scaling, *ACCURACY]

@@ -15,7 +15,6 @@ from ..._core._estimators import made_unique
 from ..._core._gaps import Missing, ask_about_codes, blank_codes, is_asked
 from ..._core._parameters import find_name
 from ..._core._roles import DROPPED, TIME, Roles, find_roles
-from ..._core._spelling import as_text
 from ..._core._tables import Table, TableLike, as_table
 from . import _questions
 from ._censoring import FollowUp, censoring_weights
@@ -55,13 +54,14 @@ class Cohort:
         return self.given if is_numeric(frame).all() else replace(self.given, values=typed(frame))
 
     @property
-    def gaps(self) -> pd.DataFrame:
-        """Whether each value is missing."""
-        frame = self.given.frame()
-        words = frame.columns[~is_numeric(frame)]
-        gaps = frame.isna()
-        gaps[words] = frame[words].apply(as_text).isna()
-        return gaps
+    def event_label(self) -> object:
+        """The class that is the event."""
+        return self.classes.tolist()[self.event]
+
+    @property
+    def time_name(self) -> Hashable:
+        """The column of follow-up times, if it was one."""
+        return next((name for name, why in self.roles.left_out.items() if why == TIME), "time")
 
     @property
     def codes(self) -> NDArray:

@@ -106,6 +106,13 @@ def category_codes(column: pd.Series, categories: list[str]) -> tuple[NDArray, l
     return np.append(found, -1)[codes], text[found < 0].dropna().tolist()
 
 
+def find_gaps(frame: pd.DataFrame) -> pd.DataFrame:
+    """Flag the missing values, however they are spelt."""
+    gaps, words = frame.isna(), frame.columns[~is_numeric(frame)]
+    gaps[words] = frame[words].apply(as_text).isna()
+    return gaps
+
+
 def check_blank_columns(gaps: pd.DataFrame) -> None:
     """Name the features that all new patients lack, and refuse to fill in half of them."""
     names, blank = gaps.columns, gaps.to_numpy().all(axis=0)
@@ -125,6 +132,8 @@ def have_enough(gaps: pd.DataFrame) -> NDArray:
     """Flag the new patients who have at least half of the features, and name the others."""
     check_blank_columns(gaps)
     enough = gaps.to_numpy().sum(axis=1) <= gaps.shape[1] / 2
+    if not enough.any():
+        raise InputError("Every new patient lacks most of the model's features. Fill them in.")
     if not enough.all():
         text = f"Patient {listing(gaps.index[~enough])} lacks most features, and gets no risk."
         warn(DataLossWarning(text))

@@ -1,10 +1,13 @@
 """Find the new patients whom a model has already seen."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..._core._errors import RemarkWarning, listing, warn
+from ..._core._errors import InputError, RemarkWarning, listing, warn
+from ..._core._parameters import find_name
 from ..._core._spelling import as_text, is_number
 from ._cohort import Cohort
 from ._patients import index_levels
@@ -28,3 +31,24 @@ def seen_before(cohort: Cohort, new: pd.DataFrame) -> NDArray:
         text = f"Patient {listing(new.index[seen])} is in the cohort too, so the model has seen "
         warn(RemarkWarning(f"{text}the outcome. Such risks flatter, and are not validated."))
     return seen
+
+
+def unseen(cohort: Cohort, outside: Cohort) -> Cohort:
+    """Return the `outside` cohort without the patients who are in `cohort`."""
+    new = outside.table.frame().rename(
+        columns=lambda n: find_name(n, cohort.table.columns, "column")
+    )
+    rows = np.flatnonzero(~seen_before(cohort, new.set_axis(pd.Index(outside.names, name="id"))))
+    if not rows.size:
+        raise InputError("Every external patient is in the cohort too. Give others.", "external")
+    n_seen = len(new) - len(rows)
+    remark = f"Another {n_seen:,} rows are of patients in the cohort, and were left out."
+    return replace(
+        outside,
+        given=outside.given.take(rows),
+        y=outside.y[rows],
+        patients=pd.factorize(outside.patients[rows])[0],
+        remarks=[*outside.remarks, *[remark] * (n_seen > 0)],
+        names=outside.names[rows],
+        follow_up=outside.follow_up and outside.follow_up.take(rows),
+    )

@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import has_fit_parameter
 
 from ..._core._errors import InputError, RemarkWarning, warn
+from ..._core._parameters import Seed
 from ..._core._tables import Table
 from ..cohort._censoring import censoring_weights
 from ..cohort._cohort import Cohort
@@ -14,10 +15,10 @@ from ..cohort._folds import takes
 
 
 def fit_clone(
-    estimator: BaseEstimator, features: Table, cohort: Cohort, rows: NDArray, seed: int
+    estimator: BaseEstimator, features: Table, cohort: Cohort, rows: NDArray | slice, seed: Seed
 ) -> BaseEstimator:
     """Fit a clone to these rows, and tell it their patients and follow-up if it takes them."""
-    model = clone(estimator)
+    model, rows = clone(estimator), np.arange(len(cohort.y))[rows]
     # Only what the user left open is filled in. The roles of the columns are decided already.
     open_values = {"random_state": (None, seed), "id_column": ("auto", None)}
     for name, value in model.get_params().items():

@@ -5,6 +5,9 @@ nothing of how a score would vary between cohorts. The intervals are therefore s
 intervals on the number of patients: Wilson's for a proportion, combined by squaring
 and adding for a mean of proportions, and with Hanley and McNeil's variance for the AUC.
 Brier scores and differences have normal intervals, from each patient's summed influence.
+
+In a cross-validation each patient also trains the models that test the others, so two patients
+who are alike by luck count twice. Where the signal is weak, that doubles the variance of an AUC.
 """
 
 import math
@@ -35,6 +38,8 @@ class Answers(NamedTuple):
     """Which fitted model gave the answer."""
     weights: NDArray
     """1, or with follow-up the censoring weights."""
+    crossed: bool
+    """Whether the patients trained each other's models."""
 
     def size(self, among: NDArray | slice = slice(None)) -> float:
         """Count patients as if each one's rows were copies (Kish's effective size)."""
@@ -67,7 +72,7 @@ def summarize(answers: Answers, confidence: float) -> dict[str, float]:
         "sensitivity": proportion(flagged, is_event),
         "specificity": proportion(~flagged, ~is_event),
         "balanced_accuracy": (centre, centre - below, centre + above),
-        "auc": _interval(auc(answers)[0], lambda a: _auc_variance(a, *sizes), z),
+        "auc": _interval(auc(answers)[0], lambda a: _auc_variance(a, *sizes, answers.crossed), z),
         "ppv": answers.share(is_event, flagged, z),
         "npv": answers.share(~is_event, ~flagged, z),
     }
@@ -76,17 +81,9 @@ def summarize(answers: Answers, confidence: float) -> dict[str, float]:
     return summary if np.isnan(answers.risks).any() else summary | _summarize_risks(answers, z)
 
 
-def differences(
-    first: Answers, second: Answers, confidence: float, crossed: bool
-) -> dict[str, float]:
-    """Return the first model's AUC and Brier score minus the second's, on the same rows.
-
-    In a cross-validation each patient also trains the models that test the others. Two
-    patients who are alike by luck then count twice, which at most doubles the variance
-    (Bengio and Grandvalet 2004). Small cohorts come close to that, so it is doubled.
-    """
-    z, events = ndtri((1 + confidence) / 2), first.truth == 0
-    z *= math.sqrt(2) if crossed else 1
+def differences(first: Answers, second: Answers, confidence: float) -> dict[str, float]:
+    """Return the first model's AUC and Brier score minus the second's, on the same rows."""
+    z, events = ndtri((1 + confidence) / 2) * math.sqrt(1 + first.crossed), first.truth == 0
     (area, influence), (other, other_influence) = auc(first), auc(second)
     gaps = (first.risks - events) ** 2 - (second.risks - events) ** 2
     return _flat(
@@ -174,6 +171,8 @@ def _interval(estimate: float, variance: Callable[[NDArray], NDArray], z: float)
     return estimate, plausible.min(), plausible.max()
 
 
-def _auc_variance(area: NDArray, n_events: float, n_others: float) -> NDArray:
+def _auc_variance(area: NDArray, n_events: float, n_others: float, crossed: bool) -> NDArray:
     spread = ((n_events + n_others) / 2 - 1) * ((1 - area) / (2 - area) + area / (1 + area))
-    return area * (1 - area) * (1 + spread) / (n_events * n_others)
+    # Luck in training doubles the variance at chance, and adds nothing to a perfect model's.
+    luck = 1 + crossed * 4 * area * (1 - area)
+    return luck * area * (1 - area) * (1 + spread) / (n_events * n_others)

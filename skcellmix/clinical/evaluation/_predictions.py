@@ -19,10 +19,10 @@ _PLACE = ["repeat", "fold", "row"]
 _NEEDED = ["patient", *_PLACE, "truth", "event", "prediction", "score", "risk"]
 
 
-def ask(model: BaseEstimator, X: TableLike, cohort: Cohort) -> dict[str, NDArray]:
-    """Return a fitted model's prediction, and its score and risk for the cohort's event."""
+def ask(model: BaseEstimator, X: TableLike, label: object) -> dict[str, NDArray]:
+    """Return a fitted model's prediction, and its score and risk for the class `label`."""
     prediction, classes = np.asarray(model.predict(X)), list(model.classes_)
-    event = classes.index(cohort.classes[cohort.event])
+    event = classes.index(label)
     risks = np.full((len(prediction), len(classes)), np.nan)
     score = (prediction == classes[event]).astype(float)
     if has_risks := hasattr(model, "predict_proba"):
@@ -152,7 +152,7 @@ def compare_predictions(
                 "patients, event, fold counts, repeats and seed.",
                 "random_state",
             )
-        rows.append(differences(answers(part), answers(other), confidence, bool(_fold_count(part))))
+        rows.append(differences(answers(part), answers(other), confidence))
     return _by_key(predictions, rows)
 
 
@@ -192,6 +192,7 @@ def answers(part: pd.DataFrame) -> Answers:
         pd.factorize(part["patient"])[0],
         part.groupby(["repeat", "fold"]).ngroup().to_numpy(),
         part["weight"].to_numpy(float) if "weight" in part else np.ones(len(part)),
+        bool(_fold_count(part)),
     )
 
 

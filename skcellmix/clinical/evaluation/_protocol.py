@@ -1,9 +1,11 @@
 """Repeated cross-validation of a cohort: its folds and their fits."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import ndtri
 from sklearn import config_context, get_config
@@ -15,10 +17,11 @@ from ..._core._parameters import Seed, check_number
 from ..._core._tables import Table
 from ..._core._tasks import run_tasks
 from ..cohort._cohort import Cohort
+from ..cohort._columns import find_gaps
 from ..cohort._folds import patients_per_class, stratified_folds
 from ..cohort._patients import first_rows
 from ._fitting import fit_clone
-from ._predictions import ask
+from ._predictions import ask, tabulate
 
 T = TypeVar("T")
 
@@ -44,9 +47,22 @@ class Fold(NamedTuple):
         """Return what a fitted model says of the held-out rows."""
         # A rare category or an extreme value must land among the held-out rows at times.
         with holding_warnings():
-            said = ask(model, features.take(self.test).plain(), self.cohort)
+            said = ask(model, features.take(self.test).plain(), self.cohort.event_label)
         place = {name: np.full(len(self.test), number) for name, number in self.place.items()}
         return {"row": self.test} | place | said
+
+
+def cross_answers(
+    estimator: BaseEstimator,
+    cohort: Cohort,
+    folds: int | Sequence[int],
+    n_repeats: int,
+    random_state: Seed,
+    n_jobs: int | None,
+) -> pd.DataFrame:
+    """Return the table of :func:`cross_predict` for a prepared cohort."""
+    test = partial(_fit_and_answer, estimator)
+    return tabulate(cohort, run_folds(test, cohort, folds, n_repeats, random_state, n_jobs))
 
 
 def run_folds(
@@ -69,7 +85,7 @@ def run_folds(
             f"few for {max(counts)} folds. Use fewer folds, or merge classes.",
             "folds",
         )
-    if names := telling_gaps(cohort):
+    if len(names := telling_gaps(cohort).index):
         text = (
             f"Whether {listing(names)} is blank goes with the outcome, so the gaps predict, and "
             "perhaps not the values. If it went unrecorded because of the outcome, drop it."
@@ -89,18 +105,22 @@ def run_folds(
     return run_tasks(_run_fold, tasks, len(tasks), label="Folds", n_jobs=n_jobs)
 
 
-def telling_gaps(cohort: Cohort) -> list[Hashable]:
-    """Name the columns that are blank far more often with the event, or without it."""
+def telling_gaps(cohort: Cohort) -> pd.Series:
+    """Return the AUC of being blank, for the columns where that goes with the outcome."""
     rows = first_rows(cohort.patients)
     rows = rows[cohort.weights[rows] > 0]
-    gaps, events = cohort.gaps.iloc[rows], cohort.events[rows]
+    gaps, events = find_gaps(cohort.given.frame().iloc[rows]), cohort.events[rows]
     gaps = gaps.loc[:, gaps.any() & ~gaps.all()]
     if gaps.empty or events.all() or not events.any():
-        return []
+        return pd.Series(dtype=float)
     lead, shares = (gaps[events].mean() - gaps[~events].mean()).abs(), gaps.mean()
     z = lead / np.sqrt(shares * (1 - shares) / (len(rows) * events.var()))
     # A lead of 0.2 alone gives an AUC of 0.6. Chance gives such a z to 1 cohort in 100.
-    return list(gaps.columns[(lead > 0.2) & (z > -ndtri(0.005 / gaps.shape[1]))])
+    return 0.5 + lead[(lead > 0.2) & (z > -ndtri(0.005 / gaps.shape[1]))] / 2
+
+
+def _fit_and_answer(estimator: BaseEstimator, fold: Fold) -> dict[str, NDArray]:
+    return fold.answers(fold.fit(estimator, fold.cohort.given), fold.cohort.given)
 
 
 def _run_fold(function: Callable[[Fold], T], config: dict[str, Any], *fold: Any) -> T:

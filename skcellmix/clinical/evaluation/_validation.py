@@ -1,27 +1,22 @@
 """Test a classifier on patients that it has not seen."""
 
 from collections.abc import Hashable, Sequence
-from functools import partial
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from ..._core._alignment import align_labels
-from ..._core._errors import InputError, holding_warnings, listing, warn
 from ..._core._gaps import Missing
-from ..._core._parameters import Seed, check_number, find_name
-from ..._core._tables import Table, TableLike, as_table
-from ..cohort._checks import find_event
-from ..cohort._cohort import Cohort, Time, prepare_cohort
-from ..cohort._columns import category_codes, have_enough
+from ..._core._parameters import Seed, check_number
+from ..._core._tables import TableLike, as_table
+from ..cohort._cohort import Time, prepare_cohort
 from ._fitting import fit_clone, parts
-from ._predictions import ask, score_predictions, tabulate
-from ._protocol import FOLDS, N_REPEATS, Fold, run_folds
+from ._outside import outside_predictions, prepare_outside
+from ._predictions import score_predictions
+from ._protocol import FOLDS, N_REPEATS, cross_answers
 
 
 def evaluate_classifier(
@@ -177,8 +172,7 @@ def cross_predict(
     stated = {"time": time, "horizon": horizon, "missing": missing}
     named = _named_columns(estimator)
     cohort = prepare_cohort(X, y, pos_label, groups, id_column, features=named, **stated)
-    test = partial(_fit_and_answer, estimator)
-    return tabulate(cohort, run_folds(test, cohort, folds, n_repeats, random_state, n_jobs))
+    return cross_answers(estimator, cohort, folds, n_repeats, random_state, n_jobs)
 
 
 def fit_classifier(
@@ -225,8 +219,7 @@ def fit_classifier(
     stated = {"time": time, "horizon": horizon, "missing": missing}
     named = _named_columns(estimator)
     cohort = prepare_cohort(X, y, pos_label, groups, id_column, features=named, **stated)
-    seed = check_random_state(random_state).randint(2**31 - 1)
-    return fit_clone(estimator, cohort.given, cohort, np.arange(len(cohort.y)), seed)
+    return fit_clone(estimator, cohort.given, cohort, slice(None), random_state)
 
 
 def validate_classifier(
@@ -279,61 +272,12 @@ def validate_classifier(
     True
     """
     check_is_fitted(fitted)
-    table, classes = as_table(X), np.asarray(fitted.classes_)
-    event, outcome = classes[find_event(classes, pos_label)], as_classes(y, table, classes)
-    needed = list(training_columns(fitted, table).values())
-    stated = {"time": time, "horizon": horizon, "missing": missing}
-    others = [name for name in table.columns if name not in needed]
-    cohort = prepare_cohort(
-        table, outcome, event, groups, id_column, features=needed, drop=others, **stated
-    )
+    model = getattr(fitted, "feature_names_in_", None), np.asarray(fitted.classes_)
+    stated = {"id_column": id_column, "time": time, "horizon": horizon, "missing": missing}
+    cohort = prepare_outside(*model, as_table(X), y, pos_label, groups=groups, **stated)
     predictions = outside_predictions(fitted, cohort)
     scores = score_predictions(predictions, confidence)
     return (scores, predictions) if return_predictions else scores
-
-
-def outside_predictions(fitted: BaseEstimator, cohort: Cohort) -> pd.DataFrame:
-    """Return a fitted model's answers for the patients of another cohort."""
-    names = training_columns(fitted, cohort.given)
-    gaps = cohort.gaps[list(names.values())]
-    first = fitted[0] if hasattr(fitted, "steps") else fitted
-    usual = getattr(first, "recorded_", np.ones(len(names))) > 0.5
-    rows = np.flatnonzero(have_enough(gaps.loc[:, usual]))
-    X = cohort.given.take(rows).plain()
-    if cohort.given.has_column_names:
-        X = X[list(names.values())].set_axis(list(names), axis=1)
-    # Each of the model's methods would give the same warnings.
-    with holding_warnings() as held:
-        said = ask(fitted, X, cohort)
-    for warning in {str(warning): warning for warning in held}.values():
-        warn(warning)
-    return tabulate(cohort, [{"row": rows, "repeat": 0 * rows, "fold": 0 * rows} | said])
-
-
-def training_columns(fitted: BaseEstimator, table: Table) -> dict[Hashable, Hashable]:
-    """Map the columns that a model was trained on to the table's, where both have names."""
-    names = getattr(fitted, "feature_names_in_", None)
-    if names is None or not table.has_column_names:
-        return {name: name for name in table.columns}
-    return {n: n if n in table.columns else find_name(n, table.columns, "column") for n in names}
-
-
-def as_classes(y: ArrayLike, table: Table, classes: NDArray) -> NDArray:
-    """Return the outcome as the model spells it."""
-    outcome = pd.Series(align_labels(y, table, "The outcome"))
-    if outcome.isin(classes).all():
-        return outcome.to_numpy().astype(classes.dtype)
-    codes = category_codes(outcome, list(map(str, classes)))[0]
-    if codes.min() < 0:
-        raise InputError(
-            f"The outcome has {listing(outcome[codes < 0].unique())}, but the model knows "
-            f"only {listing(classes)}. Code both cohorts alike."
-        )
-    return classes[codes]
-
-
-def _fit_and_answer(estimator: BaseEstimator, fold: Fold) -> dict[str, NDArray]:
-    return fold.answers(fold.fit(estimator, fold.cohort.given), fold.cohort.given)
 
 
 def _named_columns(estimator: BaseEstimator) -> list[Hashable]:

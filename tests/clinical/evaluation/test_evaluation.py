@@ -28,6 +28,7 @@ from skcellmix import (
     validate_classifier,
 )
 from skcellmix.datasets import make_cohort
+from skcellmix.exceptions import DataLossWarning, InputError, RemarkWarning
 from tests.data import clinical_cohort
 
 QUICK = {"folds": 5, "n_repeats": 2, "random_state": 0}
@@ -196,3 +197,33 @@ def test_an_outside_cohort_is_scored_without_a_refit(monkeypatch):
         validate_classifier(model, X, y.replace("Died", "gone"), "Died")
     with pytest.raises(ValueError, match="no column 'feature 0'"):
         validate_classifier(model, X.iloc[:, 1:], y, "Died")
+
+
+@pytest.mark.parametrize(("n_blank", "gap"), [(5, np.nan), (4, "?")])
+def test_new_patients_who_lack_most_features_are_refused(cohort, n_blank, gap):
+    X, y = cohort.data, cohort.target
+    model = make_pipeline(CohortEncoder(), GaussianNB()).fit(X, y)
+    new = X.assign(**dict.fromkeys(X.columns[:n_blank], gap))
+    for apply in (model.predict_proba, lambda new: validate_classifier(model, new, y)):
+        with pytest.raises(
+            InputError, match=f"'feature 0', 'feature 1'.* {n_blank} of the model's 8"
+        ):
+            apply(new)
+    with pytest.warns(DataLossWarning, match="'feature 0' is blank for all"):
+        model.predict(X.assign(**{"feature 0": gap}))
+
+
+@pytest.mark.parametrize("n_blank", [8, 5])
+def test_a_patient_who_lacks_most_features_is_not_scored(cohort, n_blank):
+    X, y = cohort.data.copy(), cohort.target
+    model = make_pipeline(CohortEncoder(), GaussianNB()).fit(X, y)
+    X.iloc[7, :n_blank] = np.nan
+    with pytest.warns(DataLossWarning, match="Patient 7 lacks most features"):
+        answers = validate_classifier(model, X, y, return_predictions=True)[1]
+    assert set(X.index) - set(answers["row"]) == {7}
+
+
+def test_gaps_that_go_with_the_outcome_are_named(cohort):
+    X = cohort.data.assign(lactate=cohort.data["feature 0"].mask(cohort.target == 1))
+    with pytest.warns(RemarkWarning, match="'lactate' is blank goes with the outcome"):
+        cross_predict(make_pipeline(CohortEncoder(), GaussianNB()), X, cohort.target, 2, 1)

@@ -2,12 +2,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
+from scipy.spatial.distance import cdist
 from scipy.special import expit
-from sklearn.metrics import roc_auc_score
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import precision_score, roc_auc_score
 from sklearn.naive_bayes import GaussianNB
 
-from skcellmix import RidgeLogistic, compare_predictions, cross_predict, score_predictions
-from skcellmix.datasets import make_cohort
+from skcellmix import compare_predictions, cross_predict, score_predictions
+from skcellmix.clinical.evaluation._metrics import Answers, differences, summarize
 
 
 def table(events, scores, fold=0):
@@ -75,11 +77,56 @@ def test_models_on_other_folds_and_other_tables_are_refused(cohort):
         score_predictions(score_predictions(one))
 
 
-def test_the_baseline_shrinks_noise_and_weighs_the_classes_equally():
-    noise = make_cohort(200, 30, 40, n_risk_factors=0, random_state=0)
-    assert RidgeLogistic(random_state=0).fit(noise.data, noise.target).C_ < 0.02
-    cohort = make_cohort(300, 5, 45, effect=0.8, random_state=0)
-    answers = cross_predict(RidgeLogistic(), cohort.data, cohort.target, 3, 1, random_state=0)
-    row = score_predictions(answers).loc[3]
-    assert min(row["sensitivity"], row["specificity"]) > 0.6
-    assert row["mean_risk"] == pytest.approx(0.15, abs=0.02)
+@pytest.mark.parametrize(("n_classes", "event"), [(3, 1), (5, 2)])
+def test_a_middle_class_is_scored_by_its_risk(n_classes, event):
+    y = np.arange(300) % n_classes
+    X = 3 * y[:, None] + np.random.default_rng(0).normal(size=(300, 1))
+    answers = cross_predict(LogisticRegression(), X, y, 3, 1, event, random_state=0)
+    each = score_predictions(answers, by_class=True)["auc"]
+    assert each.index.tolist() == [(label, 3) for label in range(n_classes)]
+    assert score_predictions(answers).loc[3, "auc"] == each[event, 3] > 0.9
+    assert each[0, 3] == pytest.approx(
+        roc_auc_score(answers["truth"] == 0, answers["risk of 0"]), abs=0.01
+    )
+
+
+def test_predictive_values_the_cutoff_and_calibration_in_the_large(two_models):
+    one = two_models[0]
+    row = score_predictions(one).loc[2]
+    assert row["ppv"] == pytest.approx(precision_score(one["event"], one["prediction"]))
+    assert row["npv"] == pytest.approx(precision_score(~one["event"], ~one["prediction"]))
+    assert row["cutoff"] == pytest.approx(0.5, abs=0.03)
+    low = score_predictions(one.assign(risk=one["risk"] / 2)).loc[2]
+    assert low["observed_expected_low"] > 1 > row["observed_expected_low"]
+
+
+def held_out_scores(X, y, learn):
+    """Cross-validate on arrays, which is quick enough for hundreds of cohorts."""
+    folds, scores = np.arange(len(y)) % 5, np.empty(len(y))
+    for test in folds == np.arange(5)[:, None]:
+        scores[test] = learn(X[~test], y[~test], X[test])
+    codes, rows = 1 - y, np.arange(len(y))
+    return Answers(codes, codes, scores, expit(scores), rows, folds, np.ones(len(y)), True)
+
+
+def linear(X, y, new):
+    return new @ (X[y == 1].mean(axis=0) - X[y == 0].mean(axis=0))
+
+
+def neighbours(X, y, new):
+    return y[np.argsort(cdist(new, X))[:, :10]].mean(axis=1)
+
+
+@pytest.mark.parametrize(("learn", "effect"), [(linear, 0.4), (neighbours, 0.7), (linear, 0)])
+def test_equally_good_learners_differ_in_about_one_cohort_in_twenty(learn, effect):
+    rng, y, differ, beat_chance = np.random.default_rng(0), (np.arange(90) < 25).astype(int), [], []
+    for _ in range(300):
+        halves = rng.normal(size=(2, 90, 14)) + effect * y[:, None] * (np.arange(14) < 3)
+        one, other = (held_out_scores(X, y, learn) for X in halves)
+        lead = differences(one, other, 0.95)
+        differ.append(lead["auc_difference_low"] * lead["auc_difference_high"] > 0)
+        if not effect:
+            beat_chance.append(summarize(one._replace(risks=y * np.nan), 0.95)["auc_low"] > 0.5)
+    # 300 cohorts at a true 5% give from 2.5% to 7.5%.
+    assert 0.02 <= np.mean(differ) <= 0.08
+    assert sum(beat_chance) <= 0.045 * 300

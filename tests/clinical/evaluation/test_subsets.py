@@ -3,7 +3,16 @@ import pytest
 from pandas.testing import assert_frame_equal
 from sklearn.naive_bayes import GaussianNB
 
-from skcellmix import BayesSVC, NCASelector, compare_feature_subsets, cross_predict
+from skcellmix import (
+    BayesSVC,
+    NCASelector,
+    compare_feature_subsets,
+    cross_predict,
+    make_cohort_pipeline,
+    validate_classifier,
+)
+from skcellmix.datasets import make_cohort
+from skcellmix.exceptions import RemarkWarning
 
 
 def test_subsets_models_and_fold_counts(cohort, monkeypatch):
@@ -55,3 +64,17 @@ def test_any_classifier_will_do_and_the_predictions_are_kept(cohort):
     assert result.features.loc[cohort.risk_factors, "odds_ratio_low"].min() > 1
     other = compare_feature_subsets(X, y, classifier=GaussianNB(), **quick)
     assert list(other.scores.xs("tuned", level="model")["auc"]) == list(result.scores["auc"])
+
+
+def test_an_external_cohort_is_scored_without_the_patients_already_seen():
+    cohort = make_cohort(200, 4, 70, random_state=0)
+    X, y = cohort.data, cohort.target
+    quick = {"models": ["kernel", "logistic"], "sizes": None, "folds": 2, "n_repeats": 1}
+    with pytest.warns(RemarkWarning, match="is in the cohort too"):
+        result = compare_feature_subsets(X[:80], y[:80], external=(X[70:], y[70:]), **quick)
+    model = make_cohort_pipeline().fit(X[:80], y[:80])
+    expected = validate_classifier(model, X[80:], y[80:]).iloc[0]
+    assert dict(result.scores.loc["external", "kernel", 0][expected.index]) == pytest.approx(
+        dict(expected)
+    )
+    assert "weight" not in result.features
