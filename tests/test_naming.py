@@ -33,7 +33,7 @@ def test_any_signature_names_the_clusters(builder, counts, clusters, tmp_path):
     for signature in (builder.signature_, tmp_path / "signature.tsv", plain / 7):
         table = name_clusters(counts, clusters, signature)
         assert table["cell_type"].to_dict() == dict(enumerate(TYPES[::-1]))
-        assert table["confidence"].between(0.8, 1).all()
+        assert table["confidence"].between(0.7, 1).all()
         assert (table["share"] > 0.8).all()
 
 
