@@ -8,7 +8,7 @@ __version__ = "0.3.0"
 # Names load on first use, so that `skcellmix --help` and joblib's workers do not
 # wait for scikit-learn, pandas and igraph. The first package that has a name gives it.
 _NAMES = {
-    ("deconvolution", "_deconvolve"): """CellFractionTransformer CibersortRegressor
+    ("deconvolution",): """CellFractionTransformer CibersortRegressor
         LogNormalRegressor SignatureBuilder deconvolve""",
     ("deconvolution.comparison",): "compare_expression compare_fractions compare_groups",
     ("singlecell",): """DiffusionMapEmbedding JaccardLouvainClusterer NBResidualNormalizer
@@ -16,6 +16,7 @@ _NAMES = {
         make_clustering_pipeline""",
     ("singlecell.quality",): "check_cells",
     ("_naming",): "name_clusters",
+    ("study",): "CellStudy cluster_cells",
     ("clinical", "clinical.selection", "clinical.models", "clinical.factors"): """BayesSVC
         CohortEncoder NCASelector RidgeLogistic compare_feature_subsets compare_predictions
         cross_predict estimate_odds_ratios evaluate_classifier make_cohort_pipeline

@@ -8,6 +8,9 @@ from sklearn.pipeline import make_pipeline
 
 import skcellmix
 from skcellmix.datasets import make_cohort, make_counts, make_mixtures
+from skcellmix.io import _store
+from skcellmix.io._h5ad import StoredMatrix
+from tests.singlecell.droplets import simulated_sample
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +56,20 @@ def test_workers_give_the_serial_result(client, job):
         spread = job(-1)
     assert all(count > before[worker] for worker, count in tasks_run(client).items())
     assert_array_equal(spread, job(1))
+
+
+def test_workers_read_their_own_cells(client, write_h5ad, monkeypatch):
+    path = write_h5ad(simulated_sample(2000).to_anndata())
+    monkeypatch.setattr(_store, "BLOCK_CELLS", 100)
+    options = {"max_cells": 400, "random_state": 0}
+    expected, before = skcellmix.cluster_cells(path, **options), tasks_run(client)
+    read, here = StoredMatrix.__getitem__, []
+    monkeypatch.setattr(StoredMatrix, "__getitem__", lambda *key: here.append(key) or read(*key))
+    with joblib.parallel_config(backend="dask"):
+        spread = skcellmix.cluster_cells(path, n_jobs=-1, **options)
+    assert all(count > before[worker] for worker, count in tasks_run(client).items())
+    assert here == []
+    assert spread.cells.equals(expected.cells)
 
 
 def test_the_shared_signature_is_sent_once_for_all_its_tasks(client, monkeypatch):

@@ -10,9 +10,10 @@ from tests.data import ROOT
 JOBS = ["deconvolution", "singlecell", "clinical"]
 LAYERS = [
     ["_core", "__version__"],
-    [*JOBS, "exceptions"],
-    ["io", "plotting", "datasets"],
-    ["_deconvolve", "report"],
+    ["io", "exceptions"],
+    JOBS,
+    ["study", "plotting", "datasets"],
+    ["report"],
     ["cli"],
     ["__init__", "__main__"],
 ]

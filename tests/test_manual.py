@@ -58,15 +58,21 @@ def test_page(page, tmp_path, monkeypatch):
     run_page(page)
 
 
-# The commit of each earlier release.
-RELEASES = ["3c0700f"]
+# The commit of the last release, whose manual users have followed.
+RELEASES = ["b61ad9c"]
 
 
 @pytest.mark.filterwarnings("ignore::skcellmix.exceptions.SkcellmixWarning")
 @pytest.mark.parametrize("release", RELEASES)
 @pytest.mark.parametrize(
     "name",
-    ["README", *(f"docs/{n}" for n in ("deconvolution", "single-cells", "clinical", "pitfalls"))],
+    [
+        "README",
+        *(
+            f"docs/{n}"
+            for n in ["deconvolution", "single-cells", "clinical", "pitfalls", "files", "parallel"]
+        ),
+    ],
 )
 def test_a_released_page_still_runs(release, name, tmp_path, monkeypatch):
     shown = subprocess.run(["git", "show", f"{release}:{name}.md"], cwd=ROOT, capture_output=True)

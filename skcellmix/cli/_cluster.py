@@ -1,74 +1,67 @@
 """``skcellmix cluster``"""
 
 from argparse import Namespace
-from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
+import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-from scipy import sparse
 from sklearn.pipeline import Pipeline
 
-from .._core._blocks import row_totals
-from .._core._errors import InputError, RemarkWarning, warn
-from .._core._estimators import made_unique
-from .._core._parameters import find_name, import_extra
-from ..io import Counts, read_counts
-from ..io._write import TABLES, check_output, write_outputs
-from ..singlecell._recipes import make_clustering_pipeline
-from ..singlecell.annotation._markers import find_contaminants, find_markers
+from .._core._errors import InputError, RemarkWarning, listing, warn
+from ..io import read_expression
+from ..io._counts import open_counts
+from ..io._h5ad import write_h5ad
+from ..io._store import CellStore
+from ..io._write import TABLES, check_outputs, write_outputs
+from ..report._cells import make_cell_report
+from ..singlecell import make_clustering_pipeline
+from ..study import CellStudy, cluster_cells
 from ._messages import say, show
 from ._parser import reading_options
 from .options import counts_options
 
-if TYPE_CHECKING:
-    from anndata import AnnData
-
-SETTINGS = ("n_jobs", "eigenvalue_cutoff", "n_neighbors", "resolution", "max_similarity")
+SETTINGS = ("eigenvalue_cutoff", "n_neighbors", "resolution", "max_similarity")
+OUTPUTS = ("output", "report", "marker_table", "subcluster_markers")
+PASSED_ON = "sample batch covariates markers keep_all mitochondrial random_state n_jobs"
 
 
 def run(options: Namespace) -> None:
-    """Write each cell's cluster, contaminant flag and coordinates, and describe the clusters."""
-    _check_outputs(options)
-    normalizer, embedding, clusterer = _pipeline(options)
-    counts = read_counts(options.counts, **counts_options(options), **reading_options(options))
-    contaminant_genes = _present(options.markers, counts.var_names)
-    covariates = _covariates(counts.obs, options)
+    """Write a row for every barcode, and describe the samples and the clusters."""
+    outputs = {name: getattr(options, name) for name in OUTPUTS}
+    check_outputs([*options.counts, options.reference], (*TABLES, ".h5ad"), **outputs)
+    pipeline, paths = _pipeline(options), options.counts
+    reference = options.reference and read_expression(options.reference, encoding=options.encoding)
+    files = paths if len(paths) > 1 else paths[0]
+    store = open_counts(files, **counts_options(options), **reading_options(options))
+    given = {name: getattr(options, name) for name in PASSED_ON.split()}
+    # The published recipe has every cell in its kernel.
+    if options.max_cells or options.recipe == "mayer":
+        given["max_cells"] = options.max_cells
+    study = cluster_cells(store, reference, pipeline=pipeline, **given)
 
-    say("Normalising {:,} cells x {:,} genes".format(*counts.X.shape))
-    coordinates = embedding.fit_transform(normalizer.fit_transform(counts, covariates=covariates))
-    say(f"Clustering in {coordinates.shape[1]} coordinates of {embedding.n_features_in_:,} genes")
-    labels = clusterer.fit_predict(coordinates)
-
-    markers = find_markers(counts, labels)
-    clusters = _describe(counts, labels, markers, contaminant_genes)
-    flags = clusters["contaminant"].to_numpy()[labels] if contaminant_genes else False
-    cells = pd.DataFrame({"cluster": labels, "contaminant": flags}, counts.obs_names.rename("cell"))
+    markers = {
+        options.marker_table: study.markers,
+        options.subcluster_markers: study.subcluster_markers,
+    }
+    outputs = {path: table.set_index(table.columns[0]) for path, table in markers.items() if path}
     if _is_h5ad(options.output):
-        outputs = {options.output: _annotated(options.counts, counts, cells, coordinates)}
+        outputs[options.output] = _annotated(paths, store, study)
     else:
-        columns = {f"DMC{i}": values for i, values in enumerate(coordinates.T, 1)}
-        outputs = {options.output: cells.assign(**columns)}
-    if options.marker_table:
-        outputs[options.marker_table] = markers.set_index("cluster")
+        coordinates = pd.DataFrame(
+            _all_coordinates(study), study.cells.index, study.coordinates.columns, copy=False
+        )
+        outputs[options.output] = pd.concat([study.cells, coordinates], axis=1)
+    if options.report:
+        outputs[options.report] = make_cell_report(study)
     write_outputs(outputs)
-    show(clusters.round(3).reset_index().to_string(index=False))
-    say(f"Wrote {len(cells):,} cells to {options.output}")
+    show(_describe(study))
+    say(f"Wrote {len(study.cells):,} barcodes to {options.output}")
 
 
 def _is_h5ad(path: Path) -> bool:
     return path.suffix.lower() == ".h5ad"
-
-
-def _check_outputs(options: Namespace) -> None:
-    check_output(options.output, [options.counts], (*TABLES, ".h5ad"))
-    if _is_h5ad(options.output):
-        import_extra("anndata")
-    if options.marker_table:
-        check_output(options.marker_table, [options.counts])
-        if options.marker_table.resolve() == options.output.resolve():
-            raise InputError("The cells and the markers need a file each.", "marker_table")
 
 
 def _pipeline(options: Namespace) -> Pipeline:
@@ -82,56 +75,37 @@ def _pipeline(options: Namespace) -> Pipeline:
     return pipeline
 
 
-def _present(markers: list[str], genes: pd.Index) -> list[str]:
-    """Skip absent markers, since files often drop unexpressed genes. A misspelling is an error."""
-    found = []
-    for marker in markers:
-        try:
-            found.append(find_name(marker, genes, "marker gene", "markers"))
-        except InputError as error:
-            if get_close_matches(marker.upper(), genes.astype(str).str.upper(), 1, 0.85):
-                raise
-            warn(RemarkWarning(f"{error.text} It is skipped, and flags no cluster.", "markers"))
-    return found
+def _describe(study: CellStudy) -> str:
+    """Show the samples, the subclusters if they add anything, and the clusters."""
+    tables = [study.samples.iloc[:, :4], study.subclusters, study.clusters]
+    if len(study.subclusters) == len(study.clusters) and "cell_type" not in study.subclusters:
+        del tables[1]
+    return "\n\n".join(table.round(3).reset_index().to_string(index=False) for table in tables)
 
 
-def _covariates(obs: pd.DataFrame, options: Namespace) -> pd.DataFrame | None:
-    names = [find_name(name, obs.columns, "column", "covariates") for name in options.covariates]
-    columns = {name: obs[name] for name in names}
-    if options.batch:
-        batch = find_name(options.batch, obs.columns, "column", "batch")
-        columns[batch] = obs[batch].astype("category")
-    return pd.DataFrame(columns) if columns else None
+def _all_coordinates(study: CellStudy) -> Any:
+    """Return a row for every barcode, with NaN for those that were left out."""
+    placed = study.coordinates.to_numpy()
+    coordinates = np.full((len(study.cells), placed.shape[1]), np.nan, placed.dtype)
+    coordinates[study.cells["reason"].isna()] = placed
+    return coordinates
 
 
-def _describe(
-    counts: Counts, labels: NDArray, markers: pd.DataFrame, contaminant_genes: list[str]
-) -> pd.DataFrame:
-    """Give each cluster's size, median depth, contaminant evidence and top markers."""
-    depths = pd.Series(row_totals(counts.X)).groupby(pd.Index(labels, name="cluster"))
-    clusters = pd.DataFrame({"size": depths.size(), "median depth": depths.median().astype(int)})
-    if contaminant_genes:
-        evidence = find_contaminants(counts, labels, contaminant_genes)
-        clusters = clusters.join(evidence.drop(columns="size"))
-    top = markers.groupby("cluster")["gene"].agg(lambda genes: " ".join(map(str, genes[:5])))
-    return clusters.assign(**{"top markers": top.reindex(clusters.index, fill_value="")})
-
-
-def _annotated(
-    source: Path, counts: Counts, cells: pd.DataFrame, coordinates: NDArray
-) -> "AnnData":
-    """Add the results to all that an ``.h5ad`` input holds, or else to the counts."""
-    anndata = import_extra("anndata")
-    if _is_h5ad(source):
-        data = anndata.read_h5ad(source)
-    else:
-        genes = pd.DataFrame(index=made_unique(counts.var_names))
-        data = anndata.AnnData(sparse.csr_matrix(counts.X), counts.obs, genes)
-    for name in cells.columns.intersection(data.obs.columns):
-        warn(RemarkWarning(f"The output has a new column {name!r}, in place of the input's."))
-    data.obs["cluster"] = pd.Categorical(cells["cluster"]).rename_categories(str)
-    data.obs["contaminant"] = cells["contaminant"].to_numpy()
-    data.obsm["X_skcellmix"] = coordinates
-    # Where scanpy looks by default. Without it, it would take principal components of counts.
-    data.obsm.setdefault("X_pca", coordinates)
-    return data
+def _annotated(paths: list[Path], store: CellStore, study: CellStudy) -> Any:
+    """Add the results to all that a lone ``.h5ad`` input holds, or else to the counts."""
+    results = study.cells.dropna(axis=1, how="all").assign(reason=study.cells["reason"])
+    results = results.set_axis(store.obs.index).astype({"cluster": "category"})
+    results["cluster"] = results["cluster"].cat.rename_categories(str)
+    clashes = [
+        name
+        for name in store.obs.columns.intersection(results.columns)
+        if not store.obs[name].astype(str).equals(results[name].astype(str))
+    ]
+    if clashes:
+        text = f"The input's column {listing(clashes)} is kept, with '_in_file' after its name."
+        warn(RemarkWarning(text))
+    obs = store.obs.rename(columns={name: f"{name}_in_file" for name in clashes})
+    parts = {"obs": obs.assign(**results), "obsm/X_skcellmix": _all_coordinates(study)}
+    is_lone = len(paths) == 1 and _is_h5ad(paths[0])
+    cells = paths[0] if is_lone else (block.read() for block in store.blocks())
+    return partial(write_h5ad, cells=cells, genes=store.var_names, parts=parts)

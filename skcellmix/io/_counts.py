@@ -1,7 +1,7 @@
 """Single-cell counts from AnnData, 10x Genomics or a table."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
@@ -160,7 +160,7 @@ def open_counts(
     """Do as `read_counts`, but leave on the disk what can be read later in blocks."""
     if cells_in_rows is not None:
         check_flags(cells_in_rows=cells_in_rows)
-    files = sample_files(path)
+    files = _sample_files(path)
     if layer is not None and not any(file.suffix.lower() == ".h5ad" for file in files.values()):
         first = next(iter(files.values()))
         raise InputError(f"{first} has no layers: only .h5ad files do. Leave it out.", "layer")
@@ -168,10 +168,19 @@ def open_counts(
         name: _open(file, layer, cells_in_rows, gene_column, text)
         for name, file in progress(files.items(), "Samples", len(files))
     }
-    return next(iter(samples.values())) if isinstance(path, str | PathLike) else join(samples)
+    if not isinstance(path, str | PathLike):
+        return join(samples)
+    ((name, store),) = samples.items()
+    return replace(store, name=name)
 
 
-def sample_files(path: Files) -> dict[str, Path]:
+def are_files(given: object) -> bool:
+    """Tell one or several paths from a table."""
+    items = given if isinstance(given, list | tuple) else [given]
+    return all(isinstance(item, str | PathLike | Mapping) for item in items)
+
+
+def _sample_files(path: Files) -> dict[str, Path]:
     """Return the files by the names of their samples."""
     paths = [path] if isinstance(path, str | PathLike) else path
     if isinstance(paths, Mapping):

@@ -1,6 +1,8 @@
 """AnnData's files, whose counts stay on the disk until a block of them is needed."""
 
-from collections.abc import Iterable, Mapping
+import io
+import shutil
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -50,7 +52,7 @@ def open_h5ad(path: Path, layer: str | None) -> tuple[Rows, pd.DataFrame, pd.Dat
     anndata = import_extra("anndata")
     with naming(path, "AnnData"), import_extra("h5py").File(path, "r") as file:
         # Before its version 0.8, anndata wrote files that it can only read whole.
-        data = None if is_in_parts(file) else anndata.read_h5ad(path)
+        data = None if _is_in_parts(file) else anndata.read_h5ad(path)
         if data is None:
             stored = {"X": file.get("X"), **file.get("layers", {}), "raw": file.get("raw/X")}
         else:
@@ -70,7 +72,7 @@ def open_h5ad(path: Path, layer: str | None) -> tuple[Rows, pd.DataFrame, pd.Dat
         return matrix, anndata.io.read_elem(obs), anndata.io.read_elem(var)
 
 
-def is_in_parts(file: Any) -> bool:
+def _is_in_parts(file: Any) -> bool:
     """Say whether the parts of an open file can be read one by one."""
     return file.attrs.get("encoding-type") == "anndata"
 
@@ -88,25 +90,55 @@ def _rows(path: Path, stored: Any) -> Rows:
 
 
 def write_h5ad(
-    file: Any, cells: Path | Iterable[sparse.csr_array], genes: pd.Index, parts: Mapping[str, Any]
+    path: Path, cells: Path | Iterable[sparse.csr_array], genes: pd.Index, parts: Mapping[str, Any]
 ) -> None:
-    """Fill an open HDF5 file with a copy of another, or with blocks of counts, and add `parts`."""
-    anndata = import_extra("anndata")
-    write = anndata.io.write_elem
-    with anndata.settings.override(allow_write_nullable_strings=True):
-        if isinstance(cells, Path):
-            with import_extra("h5py").File(cells, "r") as source:
-                if is_in_parts(source):
-                    file.attrs.update(source.attrs)
-                    for key in source.keys() - parts.keys():
-                        source.copy(key, file)
-                else:
-                    write(file, "/", anndata.read_h5ad(cells))
-        else:
-            write(file, "/", anndata.AnnData(var=pd.DataFrame(index=made_unique(genes))))
+    """Write a copy of another file, or blocks of counts, and add `parts` or replace them."""
+    anndata, h5py = import_extra("anndata"), import_extra("h5py")
+    data = anndata.AnnData(var=pd.DataFrame(index=made_unique(genes)))
+    if isinstance(cells, Path):
+        with h5py.File(cells, "r") as source:
+            data = None if _is_in_parts(source) else anndata.read_h5ad(cells)
+    if data is None:
+        shutil.copyfile(str(cells), path)
+    with (
+        anndata.settings.override(allow_write_nullable_strings=True),
+        _PatientFile(path, "r+" if data is None else "w+") as sink,
+        h5py.File(sink, "r+" if data is None else "w") as file,
+    ):
+        if data is not None:
+            anndata.io.write_elem(file, "/", data)
+        if not isinstance(cells, Path):
             empty = sparse.csr_matrix((0, len(genes)), dtype="float32")
-            write(file, "X", empty, dataset_kwargs={"indptr_dtype": "int64", "chunks": (2**16,)})
+            options = {"indptr_dtype": "int64", "chunks": (2**16,)}
+            anndata.io.write_elem(file, "X", empty, dataset_kwargs=options)
             for block in cells:
                 anndata.io.sparse_dataset(file["X"]).append(sparse.csr_matrix(block))
         for key, value in parts.items():
-            write(file, key, value)
+            anndata.io.write_elem(file, key, value)
+
+
+class _PatientFile(io.FileIO):
+    """A file that reports a failed write only as it closes, since HDF5 crashes on one."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data)
+        while rest and not self.failure:
+            rest = rest[self._attempt(super().write, rest) :]
+        return len(data)
+
+    def truncate(self, size: int | None = None) -> int:
+        return self._attempt(super().truncate, size)
+
+    def _attempt(self, action: Callable[[Any], int], argument: Any) -> int:
+        try:
+            return action(argument)
+        except OSError as error:
+            self.failure = error
+            return 0
+
+    def __exit__(self, *details: Any) -> None:
+        super().__exit__(*details)
+        if self.failure:
+            raise self.failure

@@ -20,7 +20,7 @@ from ._h5ad import Rows
 BLOCK_VALUES, BLOCK_CELLS = 2**23, 2**14
 # The parts of a path that name a format, or Cell Ranger's folders, and not a sample.
 _NO_NAME = re.compile(
-    r"(?i)(?:^outs|^count|[_.-]?(?:(?:sample_)?(?:filtered|raw)_(?:feature|gene)_bc_matri(?:x|ces))?)"
+    r"(?i)(?:^outs|^counts?|[_.-]?(?:(?:sample_)?(?:filtered|raw)_(?:feature|gene)_bc_matri(?:x|ces))?)"
     r"(?:\.(?:h5ad|h5|csv|tsv|txt|xlsx)|matrix\.mtx)?(?:\.gz)?$"
 )
 
@@ -58,6 +58,8 @@ class CellStore:
     parts: Sequence[Part]
     obs: pd.DataFrame
     var_names: pd.Index
+    name: str = "all"
+    """What to call the sample, if ``obs`` has no column of samples."""
 
     def blocks(self) -> list[Block]:
         """Cut the cells into blocks that fit in memory, and are cheap to send to a worker."""

@@ -1,10 +1,9 @@
 """Write results: whole or not at all, and with text that stays text."""
 
-import io
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,8 +11,10 @@ from typing import Any
 
 import pandas as pd
 
+from .._core._blocks import row_blocks
 from .._core._errors import InputError
 from .._core._parameters import import_extra
+from .._core._tasks import progress
 
 TABLES = (".tsv", ".txt", ".csv")
 # The endings of the outputs that are no tables, by their parameter, and what an ending needs.
@@ -67,8 +68,7 @@ def check_output(path: Path, inputs: Iterable[Path], formats: Sequence[str] = TA
 def write_outputs(outputs: Mapping[Path, Any]) -> None:
     """Write each output beside its path, and move them into place once all are whole.
 
-    The path's ending says what the output is: a DataFrame, the text of a page or a model, or
-    a function that fills an open HDF5 file.
+    An output is a DataFrame, the text of a page or a model, or a function that writes to a path.
     A file that is replaced passes on its permissions.
     """
     with ExitStack() as stack:
@@ -92,44 +92,19 @@ def write_outputs(outputs: Mapping[Path, Any]) -> None:
 def _write(path: Path, output: Any) -> None:
     if isinstance(output, str):
         path.write_text(output, encoding="utf-8")
-    elif _format(path) == ".h5ad":
-        with _PatientFile(path, "w+") as sink, import_extra("h5py").File(sink, "w") as file:
-            output(file)
+    elif callable(output):
+        output(path)
     else:
-        _as_text(output).to_csv(
-            path,
-            sep="," if _format(path) == ".csv" else "\t",
-            na_rep="NaN",
-            float_format="%.10g",
-            lineterminator="\n",
-        )
-
-
-class _PatientFile(io.FileIO):
-    """A file that reports a failed write only as it closes, since HDF5 crashes on one."""
-
-    failure: OSError | None = None
-
-    def write(self, data: Any) -> int:
-        rest = memoryview(data)
-        while rest and not self.failure:
-            rest = rest[self._attempt(super().write, rest) :]
-        return len(data)
-
-    def truncate(self, size: int | None = None) -> int:
-        return self._attempt(super().truncate, size)
-
-    def _attempt(self, action: Callable[[Any], int], argument: Any) -> int:
-        try:
-            return action(argument)
-        except OSError as error:
-            self.failure = error
-            return 0
-
-    def __exit__(self, *details: Any) -> None:
-        super().__exit__(*details)
-        if self.failure:
-            raise self.failure
+        for rows in progress(row_blocks(max(len(output), 1), 2**15), f"Writing {path.name}"):
+            _as_text(output.iloc[rows]).to_csv(
+                path,
+                sep="," if _format(path) == ".csv" else "\t",
+                na_rep="NaN",
+                float_format="%.10g",
+                lineterminator="\n",
+                mode="a",
+                header=rows.start == 0,
+            )
 
 
 def _format(path: Path) -> str:

@@ -6,6 +6,7 @@ Each takes an optional ``ax``, and otherwise makes a figure of a fitting size.
 from ._clinical import plot_alpha_path, plot_feature_weights, plot_scores, plot_search
 from ._comparison import plot_gene_changes, plot_shares
 from ._deconvolution import plot_agreement, plot_fractions, plot_signature
+from ._quality import plot_checks
 from ._risks import plot_calibration, plot_decision_curve, plot_roc, plot_survival
 from ._singlecell import plot_embedding, plot_marker_detection, plot_markers, plot_spectrum
 
@@ -13,6 +14,7 @@ __all__ = [
     "plot_agreement",
     "plot_alpha_path",
     "plot_calibration",
+    "plot_checks",
     "plot_decision_curve",
     "plot_embedding",
     "plot_feature_weights",

@@ -5,11 +5,12 @@ import sys
 import warnings
 from unittest import SkipTest
 
-from . import clinical, comparison, deconvolution, everything, naming, reading, singlecell
+from . import atlas, clinical, comparison, deconvolution, everything, naming, reading, singlecell
 
+MODULES = deconvolution, comparison, singlecell, naming, atlas, clinical, reading, everything
 BENCHMARKS = {
     f"{module.__name__.rpartition('.')[2]}.{benchmark.__name__}": benchmark
-    for module in (deconvolution, comparison, singlecell, naming, clinical, reading, everything)
+    for module in MODULES
     for benchmark in module.BENCHMARKS
 }
 

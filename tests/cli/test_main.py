@@ -1,6 +1,7 @@
 import io
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -90,3 +91,10 @@ def test_a_command_leaves_standard_output_as_it_was(monkeypatch):
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
     run("deconvolve sig.tsv mix.tsv -o out.tsv")
     assert sys.stdout.errors == "strict"
+
+
+@pytest.mark.parametrize(("mixtures", "status"), [("mix.tsv", 0), ("absent.tsv", 1)])
+def test_a_command_runs_in_a_thread(mixtures, status):
+    with ThreadPoolExecutor(1) as pool:
+        job = pool.submit(main, ["deconvolve", "sig.tsv", mixtures, "-o", "out.tsv"])
+    assert job.result() == status

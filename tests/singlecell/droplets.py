@@ -10,7 +10,7 @@ from skcellmix.io import Counts
 
 def simulated_sample(n_cells, seed=0):
     """Four types, in ``obs["type"]``, and six mitochondrial genes with 3% of the counts."""
-    cells = make_counts(n_cells, 800, random_state=0)
+    cells = make_counts(n_cells, depth=3000, random_state=0)
     rng = np.random.default_rng(seed)
     own = rng.poisson(0.005 * cells.counts.sum(axis=1), (6, n_cells)).T
     genes = pd.Index([*cells.genes, *(f"MT-ND{i}" for i in range(1, 7))])

@@ -26,7 +26,7 @@ def test_any_number_of_empty_droplets_and_the_dying_cells_are_found(n_empty, ske
 def test_a_type_with_little_rna_survives_by_its_own_genes():
     sample = simulated_sample(400)
     profile = np.ones(sample.shape[1])
-    profile[100:110] = 100
+    profile[100:110] = 300
     small = np.random.default_rng(0).multinomial(90, profile / profile.sum(), 15)
     obs = pd.DataFrame(index=pd.RangeIndex(415))
     counts = Counts(sparse.vstack([sample.X, small], format="csr"), obs, sample.var_names)

@@ -6,7 +6,21 @@ from . import COUNTS, Add, Command, add_counts_options, between
 
 
 def _cluster(add: Add) -> None:
-    add("counts", type=Path, help=COUNTS)
+    add("counts", type=Path, nargs="+", help=f"each sample: {COUNTS}")
+    add("--reference", type=Path, metavar="SIGNATURE", help="name the cells by this signature")
+    add("--report", type=Path, metavar="FILE", help="also write a report, as an .html page")
+    add("--keep-all", action="store_true", help="also cluster empty droplets and dying cells")
+    add(
+        "--sample",
+        metavar="COLUMN",
+        help="the .h5ad column of samples (default: 'sample', or else the batches)",
+    )
+    add(
+        "--mitochondrial",
+        nargs="+",
+        metavar="GENE",
+        help="those genes, if they are not named like MT-CO1",
+    )
     add_counts_options(add)
     add(
         "--markers",
@@ -17,9 +31,25 @@ def _cluster(add: Add) -> None:
         "so that one list serves many files",
     )
     add("--marker-table", type=Path, metavar="FILE", help="also write each cluster's markers")
-    add("--batch", metavar="COLUMN", help="the .h5ad column of batches, even if coded 0, 1, 2")
+    add(
+        "--subcluster-markers",
+        type=Path,
+        metavar="FILE",
+        help="also write each subcluster's, against its siblings",
+    )
+    add(
+        "--batch",
+        metavar="COLUMN",
+        help="'sample', or the .h5ad column of batches, even if coded 0, 1, 2",
+    )
     add(
         "--covariates", nargs="+", default=[], metavar="COLUMN", help=".h5ad columns to regress out"
+    )
+    add(
+        "--max-cells",
+        type=between(int, 100, 10**9),
+        metavar="N",
+        help="learn from this many cells, and label the others in blocks (default: 50,000; mayer: all)",
     )
     add(
         "--recipe",
@@ -56,7 +86,7 @@ def _cluster(add: Add) -> None:
 COMMANDS = [
     Command(
         "cluster",
-        "cluster single cells, list their markers and flag contaminants",
+        "check, cluster and name single cells, and list their markers",
         _cluster,
         jobs=1,
         output="a .tsv or .csv table of the cells, or an .h5ad file for scanpy",

@@ -156,7 +156,7 @@ def _measure_block(
     known = (totals > 0) & mitochondrial.any()
     measures = {
         "total": totals,
-        "genes": np.diff((counts if counts.data.all() else counts > 0).indptr),
+        "genes": np.diff((counts if counts.data.all() else counts > 0).indptr).astype(np.int32),
         "mitochondrial": counts @ mitochondrial.astype(float) / np.where(known, totals, np.nan),
     }
     present, codes = np.unique(samples, return_inverse=True)

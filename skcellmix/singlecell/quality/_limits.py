@@ -27,8 +27,9 @@ def least_total(totals: NDArray, has_own: NDArray) -> float:
     # Empty droplets can outnumber the cells and hold most of the molecules. So the typical cell
     # is the median of the sure ones: those with own genes and, should all be alike, the largest.
     typical = np.median(totals[has_own | (totals >= ordered[-N_LARGEST:][0])])
-    edges = typical * np.geomspace(1 / 10, 1 / 2, 9)
-    return float(edges[np.diff(np.searchsorted(ordered, edges)).argmin()])
+    limits = typical * np.geomspace(1 / 10, 1 / 2, 17)
+    nearby = np.searchsorted(ordered, 1.3 * limits) - np.searchsorted(ordered, limits / 1.3)
+    return float(limits[nearby.argmin()])
 
 
 def soup_shares(in_droplets: NDArray, in_all: NDArray) -> NDArray:

@@ -1,0 +1,67 @@
+"""The report of a single-cell study."""
+
+import numpy as np
+
+from ..plotting._deconvolution import plot_fractions
+from ..plotting._quality import plot_checks
+from ..plotting._singlecell import plot_embedding
+from ..singlecell.embedding._picture import flatten
+from ..study import CellStudy
+from ._render import picture, render
+
+# The most cells in a map, and markers shown for a group.
+N_MAPPED, N_SHOWN = 20_000, 6
+
+
+def make_cell_report(study: CellStudy) -> str:
+    """Write up a single-cell study as one HTML page that needs no other file.
+
+    The page has the barcodes kept and left out by sample, the map, the markers and names, each
+    type's share in each sample, and the methods as they were run.
+
+    Parameters
+    ----------
+    study : CellStudy
+        From :func:`~skcellmix.cluster_cells`.
+
+    Returns
+    -------
+    str
+        The page. Save it as UTF-8.
+
+    Examples
+    --------
+    >>> from skcellmix import cluster_cells
+    >>> from skcellmix.datasets import make_counts
+    >>> study = cluster_cells(make_counts(100, 300, random_state=0).counts, random_state=0)
+    >>> "<h2>Methods</h2>" in make_cell_report(study)
+    True
+    """
+    named, several = "cell_type" in study.subclusters, len(study.samples) > 1
+    kept = study.cells[study.cells["reason"].isna()]
+    mapped = np.random.default_rng(0).permutation(len(kept))[:N_MAPPED]
+    places = flatten(study.coordinates.to_numpy()[mapped])
+    views = {"cluster": True, "subcluster": len(study.subclusters) > len(study.clusters)}
+    maps = {
+        name: picture(plot_embedding, (5.6, 4.2), places, kept[name].iloc[mapped].tolist(), tsne=True)
+        for name, is_shown in (views | {"cell_type": named, "sample": several}).items()
+        if is_shown
+    }
+    shares = study.shares("cell_type" if named else "cluster").rename(columns=str)
+    # With equal numbers of cells from each sample, this much of a cluster would be from one.
+    by_cluster = study.shares("cluster")
+    private = by_cluster.columns[several & (by_cluster.max() > 0.9 * by_cluster.sum())]
+    return render(
+        "cells.html",
+        study=study,
+        is_flat=np.isinf(study.pipeline[1].epsilon_),
+        named=named,
+        n_mapped=len(mapped),
+        maps=maps,
+        checks=picture(plot_checks, (9, 3.6), study.cells),
+        shares=shares,
+        stacks=several and picture(plot_fractions, (9, 3.6), shares),
+        private=private,
+        markers=study.markers.groupby("cluster").head(N_SHOWN),
+        submarkers=study.subcluster_markers.groupby("subcluster").head(N_SHOWN),
+    )

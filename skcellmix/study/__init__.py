@@ -1,0 +1,6 @@
+"""A whole single-cell study. It names clusters by deconvolution, so it lies above both jobs."""
+
+from ._result import CellStudy
+from ._run import cluster_cells
+
+__all__ = ["CellStudy", "cluster_cells"]

@@ -1,0 +1,199 @@
+"""From a study's files to named cells, in one call."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+from os import PathLike
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils import check_random_state
+
+from .._core._errors import InputError, RemarkWarning, listing, warn
+from .._core._parameters import Seed, check_flags, check_number, find_name
+from .._core._tables import TableLike, as_table
+from .._naming import name_sums
+from ..io import read_expression
+from ..io._counts import Files, are_files, open_counts
+from ..io._store import CellStore
+from ..singlecell import make_clustering_pipeline
+from ..singlecell.annotation._markers import Profiles, flag_contaminants
+from ..singlecell.quality._checks import as_store, check_store
+from . import _tables
+from ._labelling import label_cells
+from ._result import CellStudy
+
+FEWEST_CELLS = 3
+
+
+def cluster_cells(
+    counts: Files | TableLike,
+    reference: str | PathLike[str] | TableLike | None = None,
+    *,
+    sample: str | None = None,
+    batch: str | None = None,
+    covariates: Sequence[str] = (),
+    markers: Sequence[str] = (),
+    keep_all: bool = False,
+    mitochondrial: Sequence[str] | None = None,
+    pipeline: Pipeline | None = None,
+    max_cells: int | None = 50_000,
+    random_state: Seed = None,
+    n_jobs: int | None = None,
+) -> CellStudy:
+    """Check cells, cluster the sound ones at two levels, list their markers and name them.
+
+    An ``.h5ad`` file is read a block of cells at a time, so it may be larger than memory.
+
+    Parameters
+    ----------
+    counts : path, list or mapping of paths, or a table of shape (n_cells, n_genes)
+        Raw counts: what :func:`~skcellmix.io.read_counts` takes, or what it returns.
+    reference : path or DataFrame of shape (n_genes, n_cell_types), optional
+        A signature, by which :func:`name_clusters` names each subcluster.
+    sample : str, optional
+        The column of ``obs`` that gives each cell's sample. By default that is "sample" if
+        there is one, and otherwise `batch`.
+    batch : str, optional
+        The column whose categories are regressed out, even if they are coded as numbers.
+    covariates : sequence of str, default=()
+        More columns to regress out.
+    markers : sequence of str, default=()
+        Genes that mark contaminants. One that the counts lack is skipped with a warning.
+    keep_all : bool, default=False
+        Also cluster the barcodes that :func:`check_cells` would leave out.
+    mitochondrial : sequence of str, optional
+        As in :func:`check_cells`.
+    pipeline : Pipeline, optional
+        The three steps of :func:`make_clustering_pipeline`, with your own settings.
+    max_cells : int or None, default=50_000
+        Both levels are learned from a random sample of at most this many cells, and the other
+        cells are then labelled in blocks. None learns from all.
+    random_state : int, RandomState or None, default=None
+        Seeds the sample, the subclusters and the default pipeline.
+    n_jobs : int or None, default=None
+        Number of joblib workers, which read their own blocks. Results do not depend on it.
+
+    Returns
+    -------
+    CellStudy
+
+    See Also
+    --------
+    skcellmix.report.make_cell_report : Writes the result up as one page.
+
+    Examples
+    --------
+    >>> from skcellmix import cluster_cells
+    >>> from skcellmix.datasets import make_counts
+    >>> study = cluster_cells(make_counts(300, random_state=0).counts, random_state=0)
+    >>> study.shares("cluster").round(1).to_numpy().tolist()
+    [[0.4, 0.3, 0.2, 0.1]]
+    """
+    check_flags(keep_all=keep_all)
+    check_number("max_cells", max_cells, FEWEST_CELLS, integer=True, also=(None,))
+    store = _open(counts)
+    samples, design = _samples(store, sample, batch), _design(store, batch, covariates)
+    contaminant_genes = _present(markers, store.var_names)
+    signature = read_expression(reference) if isinstance(reference, str | PathLike) else reference
+    if pipeline is None:
+        pipeline = make_clustering_pipeline(random_state=random_state)
+    pipeline = clone(pipeline)
+    pipeline.set_params(**{name: n_jobs for name in pipeline.get_params() if "__n_jobs" in name})
+
+    checks, limits = check_store(store, samples, mitochondrial, n_jobs)
+    if keep_all:
+        checks = checks.assign(kept=True, reason=checks["reason"].where(checks["kept"]))
+    kept = checks["kept"].to_numpy()
+    learned = _draw(kept, max_cells, random_state)
+    model, found = label_cells(store, kept, learned, design, pipeline, random_state, n_jobs)
+
+    fine = Profiles(model.names().rename("subcluster"), store.var_names, found.sums)
+    coarse = fine.merged(model.parents, pd.RangeIndex(model.parents.max() + 1))
+    depths = checks["total"][kept]
+    clusters, tops = _tables.describe(coarse, depths.groupby(model.parents[found.codes]))
+    subclusters, subtops = _tables.describe(fine, depths.groupby(found.codes), model.parents)
+    if contaminant_genes:
+        evidence = flag_contaminants(coarse, contaminant_genes).drop(columns="size")
+        clusters = _tables.add_columns(clusters, evidence)
+    if signature is not None:
+        sums = pd.DataFrame(fine.sums.sums, fine.clusters, fine.genes)
+        subclusters = _tables.add_columns(subclusters, name_sums(sums, signature))
+    cells = _tables.describe_cells(checks, samples, found.codes, clusters, subclusters)
+    names = [f"DMC{i + 1}" for i in range(found.coordinates.shape[1])]
+    return CellStudy(
+        cells=cells,
+        coordinates=pd.DataFrame(found.coordinates, cells.index[kept], names, copy=False),
+        samples=_tables.describe_samples(cells, limits),
+        clusters=clusters,
+        subclusters=subclusters,
+        markers=tops,
+        subcluster_markers=subtops,
+        pipeline=pipeline,
+        n_learned=int(learned.sum()),
+        covariates=list(design),
+        keep_all=keep_all,
+    )
+
+
+def _open(counts: Files | TableLike) -> CellStore:
+    if isinstance(counts, CellStore):
+        return counts
+    if are_files(counts):
+        return open_counts(counts)
+    store = as_store(as_table(counts, names_first=True))
+    return replace(store, obs=getattr(counts, "obs", store.obs))
+
+
+def _samples(store: CellStore, sample: str | None, batch: str | None) -> pd.Categorical:
+    name = sample or ("sample" if "sample" in store.obs else batch)
+    if name is None:
+        return pd.Categorical.from_codes(np.zeros(len(store.obs), dtype=int), [store.name])
+    column = _column(store, name, "sample" if sample else "batch")
+    if column.isna().any():
+        raise InputError(
+            f"Column {column.name!r} gives no sample for cell "
+            f"{listing(column.index[column.isna()])}. Fill it in, or name another column.",
+            "sample",
+        )
+    return pd.Categorical(column).remove_unused_categories()
+
+
+def _design(store: CellStore, batch: str | None, covariates: Sequence[str]) -> pd.DataFrame:
+    names = [covariates] if isinstance(covariates, str) else covariates
+    columns = [_column(store, name, "covariates") for name in names]
+    columns += [_column(store, batch, "batch").astype("category")] if batch else []
+    return pd.DataFrame({column.name: column.array for column in columns}, store.obs.index)
+
+
+def _column(store: CellStore, name: str, parameter: str) -> pd.Series:
+    return store.obs[find_name(name, store.obs.columns, "column", parameter)]
+
+
+def _present(markers: Sequence[str], genes: pd.Index) -> list[str]:
+    """Skip absent markers, since files often drop unexpressed genes. A misspelling is an error."""
+    found = []
+    for marker in [markers] if isinstance(markers, str) else markers:
+        try:
+            found.append(find_name(marker, genes, "marker gene", "markers"))
+        except InputError as error:
+            if get_close_matches(marker.upper(), genes.astype(str).str.upper(), 1, 0.85):
+                raise
+            warn(RemarkWarning(f"{error.text} It is skipped, and flags no cluster.", "markers"))
+    return found
+
+
+def _draw(kept: NDArray, max_cells: int | None, random_state: Seed) -> NDArray:
+    """Flag at most `max_cells` of the kept cells, at random."""
+    if kept.sum() < FEWEST_CELLS:
+        raise InputError(
+            f"Only {kept.sum()} of the {len(kept):,} barcodes are sound cells, which is too few "
+            "to cluster. Check that the file holds raw counts, or keep all barcodes.",
+            "keep_all",
+        )
+    drawn = np.zeros_like(kept)
+    drawn[check_random_state(random_state).permutation(np.flatnonzero(kept))[:max_cells]] = True
+    return drawn

@@ -1,0 +1,79 @@
+"""The checks of cells on real data, and the ``cluster`` command on files beyond memory."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+
+import skcellmix
+from skcellmix.cli import main
+from skcellmix.io._h5ad import write_h5ad
+from tests.data import labelled_cells
+from tests.singlecell import best_f1
+from tests.singlecell.droplets import spoil
+from tests.singlecell.panel import SETS
+
+from .measure import growth, measure
+from .singlecell_accuracy import simulated
+
+
+def accuracy_checks():
+    kept = {name: skcellmix.check_cells(labelled_cells(name)[0])["kept"] for name in SETS}
+    lost = pd.Series({name: 1 - flags.mean() for name, flags in kept.items()})
+    print(f"The panel's cells left out: {1 - pd.concat(kept.values()).mean():.2%}")
+    print(lost[lost > 0].round(3).to_string())
+    cases = {
+        "5,000 droplets of 60": {"n_empty": 5000},
+        "20,000 of 120, skewed soup": {"n_empty": 20_000, "empty_total": 120, "skew": 0.7},
+        "300 of 150": {"n_empty": 300, "empty_total": 150},
+        "dying at 10% to 20%": {"n_empty": 5000, "shares": (0.1, 0.2)},
+    }
+    for label, options in cases.items():
+        rates = {}
+        for name in ("pbmc3k", "zheng", "hao", "zilionis_lung"):
+            counts = spoil(labelled_cells(name)[0], n_dying=100, **options)
+            checks, truth = skcellmix.check_cells(counts), counts.obs["truth"]
+            rates[name] = (~checks["kept"]).groupby(truth).mean()
+            # The rule of scanpy's first tutorial.
+            usual = (checks["genes"] < 200) | (checks["mitochondrial"] > 0.05)
+            rates[f"{name}, 200 genes and 5%"] = usual.groupby(truth).mean()
+        print(f"\nShare left out, {label}\n{pd.DataFrame(rates).T.round(3)}")
+
+
+def write_atlas(path, n_cells, pool):
+    """Repeat the pool's cells, thinned afresh to nine tenths, so that no two are alike."""
+    rng = np.random.default_rng(0)
+
+    def blocks():
+        for start in range(0, n_cells, 10_000):
+            first = start % pool.counts.shape[0]
+            block = pool.counts[first : first + 10_000]
+            block.data = rng.binomial(block.data, 0.9).astype(np.float32)
+            block.eliminate_zeros()
+            yield block
+
+    obs = pd.DataFrame(index=[f"cell{i}" for i in range(n_cells)])
+    write_h5ad(path, blocks(), pd.Index(pool.genes), {"obs": obs})
+
+
+def cluster(*arguments):
+    assert main(["cluster", *map(str, arguments)]) == 0
+
+
+def scaling(sizes=(100_000, 400_000, 1_000_000)):
+    pool = simulated(100_000, depth=1100, proportions=[30, 22, 17, 12, 9, 6.3, 2.6, 1, 0.1])
+    runs = {}
+    for n in sizes:
+        with TemporaryDirectory() as folder:
+            source, output = Path(folder, "atlas.h5ad"), Path(folder, "cells.tsv")
+            write_atlas(source, n, pool)
+            runs[n] = measure(cluster, source, "-o", output, threads=2, repeats=1)
+            found = pd.read_csv(output, sep="\t", usecols=["cluster"])["cluster"].fillna(-1)
+            f1 = best_f1(np.resize(pool.labels, n), found.to_numpy()).round(3).tolist()[-3:]
+            size = source.stat().st_size / 1e9
+            print(f"{n:,} cells, {size:.1f} GB: {runs[n]}; F1 of 2.6%, 1%, 0.1%: {f1}")
+    growth("skcellmix cluster, one process, by cells", runs)
+
+
+BENCHMARKS = [accuracy_checks, scaling]
