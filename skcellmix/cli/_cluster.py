@@ -29,8 +29,8 @@ PASSED_ON = "sample batch covariates markers keep_all mitochondrial random_state
 
 def run(options: Namespace) -> None:
     """Write a row for every barcode, and describe the samples and the clusters."""
-    outputs = {name: getattr(options, name) for name in OUTPUTS}
-    check_outputs([*options.counts, options.reference], (*TABLES, ".h5ad"), **outputs)
+    wanted = {name: getattr(options, name) for name in OUTPUTS}
+    check_outputs([*options.counts, options.reference], (*TABLES, ".h5ad"), **wanted)
     pipeline, paths = _pipeline(options), options.counts
     reference = options.reference and read_expression(options.reference, encoding=options.encoding)
     files = paths if len(paths) > 1 else paths[0]

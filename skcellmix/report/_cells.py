@@ -43,7 +43,9 @@ def make_cell_report(study: CellStudy) -> str:
     places = flatten(study.coordinates.to_numpy()[mapped])
     views = {"cluster": True, "subcluster": len(study.subclusters) > len(study.clusters)}
     maps = {
-        name: picture(plot_embedding, (5.6, 4.2), places, kept[name].iloc[mapped].tolist(), tsne=True)
+        name: picture(
+            plot_embedding, (5.6, 4.2), places, kept[name].iloc[mapped].tolist(), tsne=True
+        )
         for name, is_shown in (views | {"cell_type": named, "sample": several}).items()
         if is_shown
     }

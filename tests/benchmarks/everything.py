@@ -33,7 +33,7 @@ from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
 import skcellmix as cm
-from skcellmix import datasets, io, plotting
+from skcellmix import datasets, io, plotting, report
 
 from .measure import THREAD_VARIABLES, memory
 
@@ -58,14 +58,15 @@ def _in_a_fork(call):
 
 def _command(line):
     """Return the seconds that a command takes, start-up included, and its peak in GB."""
-    report = "import atexit, runpy; from tests.benchmarks.measure import memory; "
-    report += "atexit.register(lambda: print(memory('VmHWM'))); runpy.run_module('skcellmix')"
+    script = "import atexit, runpy; from tests.benchmarks.measure import memory; "
+    script += "atexit.register(lambda: print(memory('VmHWM'))); "
+    script += "runpy.run_module('skcellmix', run_name='__main__')"
     variables = dict.fromkeys(THREAD_VARIABLES, "1") | {
         "PYTHONPATH": str(Path(__file__).parents[2])
     }
     start = time.perf_counter()
     done = subprocess.run(
-        [sys.executable, "-c", report, *line.split()],
+        [sys.executable, "-c", script, *line.split()],
         env=os.environ | variables,
         capture_output=True,
         text=True,
@@ -131,6 +132,30 @@ def _bulk_cases(n):
     yield "plot_signature", lambda: plotting.plot_signature(S), *_scatter(14 * n)
 
 
+def _comparison_cases(n):
+    cells = datasets.make_counts(2000, 9000, [9, 7, 5, 4, 3, 2], random_state=7)
+    builder = cm.SignatureBuilder().fit(cells.counts, cells.labels, genes=cells.genes)
+    S, profiles, rng = builder.signature_, builder.profiles_, np.random.default_rng(7)
+    Y = profiles.dot(rng.dirichlet([5] * 6, n).T).add_prefix("s")
+    Y *= rng.lognormal(0, 0.2, Y.shape)
+    sheet = pd.DataFrame(
+        {"group": np.resize(["a", "b"], n), "age": rng.normal(60, 9, n)}, Y.columns
+    )
+    for name, table in {"signature": S, "profiles": profiles, "bulk": Y, "samples": sheet}.items():
+        table.to_csv(f"{name}.tsv", sep="\t", float_format="%.5g")
+    groups, age = sheet["group"], sheet[["age"]]
+    found, table = cm.compare_groups(S, Y, groups, age, profiles=profiles), cm.deconvolve(S, Y)
+    plain = "`lstsq` of all genes", lambda: np.linalg.lstsq(table.iloc[:, :6], np.log1p(Y.T))
+    yield "deconvolve, built signature", lambda: cm.deconvolve(S, Y), *plain
+    yield "compare_fractions", lambda: cm.compare_fractions(S, Y, groups, age), *plain
+    yield "compare_expression", lambda: cm.compare_expression(profiles, Y, table, groups), *plain
+    yield "plot_shares", lambda: plotting.plot_shares(table, groups=groups), *_scatter(6 * n)
+    yield "plot_gene_changes", lambda: plotting.plot_gene_changes(found.genes), *_scatter(6 * n)
+    yield "make_comparison_report", lambda: report.make_comparison_report(found), *_scatter(6 * n)
+    line = "compare signature.tsv bulk.tsv samples.tsv --group group --adjust age -o out.tsv"
+    yield "skcellmix compare", f"{line} --profiles profiles.tsv --report out.html", *plain
+
+
 def _cell_cases(n):
     def simulate():
         return datasets.make_counts(n, 9000, [9, 7, 5, 4, 3, 1, 1], depth=2200, random_state=7)
@@ -182,6 +207,23 @@ def _cell_cases(n):
     yield "the fitted pipeline's predict", lambda: pipeline.predict(X), *pca
     yield "find_markers", lambda: cm.find_markers(X, y, genes=genes), *sums
     yield "find_contaminants", lambda: cm.find_contaminants(X, y, marker, genes=genes), *sums
+    signature = cm.SignatureBuilder().fit(X, y, genes=genes).signature_
+    signature.to_csv("signature.tsv", sep="\t")
+    study, local = (
+        cm.cluster_cells("cells.h5ad", signature),
+        cm.DiffusionMapEmbedding().fit(residuals),
+    )
+    both = {"a": "cells.h5ad", "b": "cells.h5ad"}
+    yield "read_counts, two samples", lambda: io.read_counts(both), "`read_h5ad`", None
+    yield "check_cells", lambda: cm.check_cells(X), *sums
+    yield "find_subclusters", lambda: cm.find_subclusters(X, y), *pca
+    yield "name_clusters", lambda: cm.name_clusters(X, y, signature, genes=genes), *sums
+    yield "pseudotime", lambda: local.pseudotime(y == "type 0"), *pca
+    yield "cluster_cells", lambda: cm.cluster_cells("cells.h5ad", signature), *pca
+    yield "make_cell_report", lambda: report.make_cell_report(study), *_scatter(n)
+    yield "plot_checks", lambda: plotting.plot_checks(study.cells), *_scatter(n)
+    line = "cluster cells.h5ad --reference signature.tsv -o out.tsv --report out.html"
+    yield "skcellmix cluster, names and report", line, *pca
     yield "skcellmix signature", "signature cells.h5ad --label type -o out.tsv", *sums
     yield "skcellmix cluster", "cluster cells.h5ad -o out.h5ad", *pca
     yield "plot_spectrum", lambda: plotting.plot_spectrum(pipeline[1]), *_scatter(n)
@@ -202,9 +244,8 @@ def _cohort_cases(n):
     Z, bayes = scale(X), GaussianNB().fit(X, y)
     model = make_pipeline(cm.NCASelector(random_state=0), cm.BayesSVC(random_state=0)).fit(X, y)
     kept = cm.cross_predict(GaussianNB(), X, y, folds=5, n_repeats=10)
-    comparison = cm.compare_feature_subsets(
-        X, y, sizes=[], models=["tuned", "logistic"], **folds | {"folds": 2}
-    )
+    models = ["kernel", "logistic", "equation"]
+    comparison = cm.compare_feature_subsets(X, y, sizes=[], models=models, **folds | {"folds": 2})
     grid = {"C": np.logspace(-1, 3, 5), "gamma": np.logspace(-4, 1, 6)}
     search = "grid of 30 SVMs", lambda: GridSearchCV(SVC(), grid).fit(Z, y)
     forest = "random forest", lambda: RandomForestClassifier().fit(X, y)
@@ -251,13 +292,22 @@ def _cohort_cases(n):
         lambda: cm.compare_feature_subsets(X, y, sizes=[], **folds),
         *search,
     )
-    yield "make_report", lambda: cm.report.make_report(comparison), *_scatter(n)
-    yield (
-        "skcellmix evaluate, 5 folds",
-        "evaluate cohort.csv --target event --folds 5 --repeats 1 --jobs 1 "
-        "-o out.tsv --report out.html",
-        *search,
-    )
+    yield "make_report", lambda: report.make_report(comparison), *_scatter(n)
+    recipe, times = cm.make_cohort_pipeline(0), np.random.default_rng(7).exponential(2 - y)
+    follow_up, equation = {"time": times, "horizon": 1}, cm.RiskEquation().fit(X, y).equation_
+    followed = cm.cross_predict(recipe, X, y, **folds, **follow_up)
+    equation.save("model.json")
+    X.assign(event=y, years=times).round(3).to_csv("followed.csv", index=False)
+    yield "make_cohort_pipeline", lambda: recipe.fit(X, y).predict_proba(X), *forest
+    yield "fit_classifier, follow-up", lambda: cm.fit_classifier(recipe, X, y, **follow_up), *forest
+    yield "RiskEquation", lambda: cm.RiskEquation().fit(X, y), *forest
+    yield "Equation.risks", lambda: equation.risks(X), *recall
+    yield "plot_survival", lambda: plotting.plot_survival(followed), *_scatter(n)
+    line = "--target event -o out.tsv --report out.html --model out.json --jobs 1"
+    yield "skcellmix evaluate", f"evaluate cohort.csv {line}", *search
+    timed = f"evaluate followed.csv --time years --horizon 1 {line}"
+    yield "skcellmix evaluate, follow-up", timed, *search
+    yield "skcellmix predict, equation", "predict model.json cohort.csv -o out.tsv", *search
     yield "skcellmix predict", "predict cohort.csv cohort.csv --target event -o out.tsv", *search
     yield "plot_alpha_path", lambda: plotting.plot_alpha_path(model[0]), *_scatter(n)
     yield "plot_feature_weights", lambda: plotting.plot_feature_weights(model[0]), *_scatter(n)
@@ -271,6 +321,10 @@ def bulk():
     _print(_bulk_cases, [200, 2000], "samples")
 
 
+def comparisons():
+    _print(_comparison_cases, [40, 400], "samples")
+
+
 def cells():
     _print(_cell_cases, [5000, 50_000], "cells")
 
@@ -279,4 +333,4 @@ def cohorts():
     _print(_cohort_cases, [150, 1500], "patients")
 
 
-BENCHMARKS = [bulk, cells, cohorts]
+BENCHMARKS = [bulk, comparisons, cells, cohorts]
