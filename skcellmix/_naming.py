@@ -36,9 +36,9 @@ def name_clusters(
 ) -> pd.DataFrame:
     """Name each cluster after the signature's cell type that it matches, if any.
 
-    A cluster's counts are added up and deconvolved, and the type with the largest share is
-    the closest. Some type is always closest, so the match is then checked: the cluster must
-    correlate with that type over all markers, and express the type's own.
+    A cluster's counts are added up and deconvolved. Some type always gets the largest share,
+    so each is also checked: the cluster must correlate with it over all markers, and express
+    its own. The closest type has the highest product of that confidence and its share.
 
     Parameters
     ----------
@@ -114,14 +114,16 @@ def name_sums(
         warn(RemarkWarning(f"{text} Give all genes, not only the variable ones."))
     types, fractions = result.fractions.columns.to_numpy(object), result.fractions.to_numpy()
     observed = result.samples.to_numpy().T
-    fitted, confidence = np.isfinite(fractions[:, 0]), np.zeros(len(sums))
-    confidence[fitted] = _confidence(result.signature, observed[fitted], fractions[fitted])
-    closest = np.where(fitted, types[fractions.argmax(axis=1)], UNKNOWN)
+    fitted, matches = np.isfinite(fractions[:, 0]), np.zeros(fractions.shape)
+    matches[fitted] = _confidence(result.signature, observed[fitted], fractions[fitted])
+    # Without any match, the share alone decides.
+    best = np.arange(len(sums)), np.argmax((matches + 1e-9) * fractions, axis=1)
+    closest = np.where(fitted, types[best[1]], UNKNOWN)
     columns = {
-        "cell_type": np.where(confidence >= LEAST_CONFIDENCE, closest, UNKNOWN),
-        "confidence": confidence,
+        "cell_type": np.where(matches[best] >= LEAST_CONFIDENCE, closest, UNKNOWN),
+        "confidence": matches[best],
         "closest": closest,
-        "share": fractions.max(axis=1),
+        "share": fractions[best],
     }
     return pd.DataFrame(columns, sums.index.rename("cluster"))
 
@@ -134,9 +136,9 @@ def _markers(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _confidence(signature: Signature, observed: NDArray, fractions: NDArray) -> NDArray:
-    """Multiply a correlation by how far the markers have gone towards the closest type's levels.
+    """Return clusters × types: a correlation, times how far the markers have gone to the type's.
 
-    The correlation is with the fit or with that type alone, whichever is lower. It shows cells
+    The correlation is with the fit or with the type alone, whichever is lower. It shows cells
     of another tissue. The markers show a related type that the signature lacks.
     """
     values = signature.values.to_numpy().T / offset(signature.markers.to_numpy())
@@ -145,11 +147,13 @@ def _confidence(signature: Signature, observed: NDArray, fractions: NDArray) -> 
     even = anchors if anchors.any() else ~anchors
     observed = observed * level(fitted[:, even]) / level(observed[:, even] + 1e-9)
     observed, fitted, types = (np.log1p(rows[:, ~anchors]) for rows in (observed, fitted, values))
-    own = types[fractions.argmax(axis=1)]
-    correlation = np.minimum(correlate_rows(observed, own), correlate_rows(observed, fitted))
-    others = (types.sum(axis=0) - own) / (len(types) - 1)
-    way = np.where(own == others, 1e-9, own - others)
-    gone = np.clip((observed - others) / way, 0, 1)
-    on, off = (np.average(gone, 1, side.clip(1e-9) ** 2) for side in (way, -way))
-    # Any foreign cell has other types' markers off, so those can only count against a name.
-    return np.maximum(correlation, 0) * np.minimum(on, (on + off) / 2)
+    with_fit, matches = correlate_rows(observed, fitted), []
+    for own in types:
+        others = (types.sum(axis=0) - own) / (len(types) - 1)
+        way = np.where(own == others, 1e-9, own - others)
+        gone = np.clip((observed - others) / way, 0, 1)
+        on, off = (np.average(gone, 1, side.clip(1e-9) ** 2) for side in (way, -way))
+        correlation = np.minimum(correlate_rows(observed, own[None]), with_fit).clip(0)
+        # Any foreign cell has other types' markers off, so those can only count against a name.
+        matches.append(correlation * np.minimum(on, (on + off) / 2))
+    return np.transpose(matches)

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
-from skcellmix import SignatureBuilder, make_clustering_pipeline, name_clusters
+from skcellmix import SignatureBuilder, find_subclusters, make_clustering_pipeline, name_clusters
 from skcellmix._naming import name_sums
 from tests.data import labelled_cells, public, public_table
 from tests.deconvolution import panel
@@ -18,7 +18,9 @@ reference = cache(panel.reference)
 
 @cache
 def _clusters(name):
-    return make_clustering_pipeline(random_state=0).fit_predict(reference(name)[0])
+    cells = reference(name)[0]
+    clusters = make_clustering_pipeline(random_state=0).fit_predict(cells)
+    return clusters, find_subclusters(cells, clusters, random_state=0)
 
 
 def _names(cells, clusters, signature):
@@ -42,7 +44,8 @@ def accuracy_lineages():
         (cells, labels), signature = reference(target), panel.signature(source)
         truth = labels.map(panel.lineages()).to_numpy()
         calls = {
-            "our clusters": _names(cells, _clusters(target), signature),
+            "subclusters": _names(cells, _clusters(target)[1], signature),
+            "clusters": _names(cells, _clusters(target)[0], signature),
             "authors' clusters": _names(cells, labels, signature),
             "logistic regression": _logistic(source, target),
             "always T": np.full(len(truth), "T"),
@@ -50,7 +53,7 @@ def accuracy_lineages():
         rows[source, target] = {
             name: np.mean((pd.Series(types).map(panel.lineages()) == truth)[pd.notna(truth)])
             for name, types in calls.items()
-        } | {"unknown": np.mean(calls["our clusters"][pd.notna(truth)] == "unknown")}
+        } | {"unknown": np.mean(calls["subclusters"][pd.notna(truth)] == "unknown")}
     table = pd.DataFrame(rows).T
     print(f"Cells given the right lineage\n{table.round(3).to_string()}\n{table.mean().round(3)}")
 
@@ -59,7 +62,7 @@ def accuracy_unknown():
     signatures = {name: panel.signature(name) for name in panel.REFERENCES}
     signatures["abis"] = public("data/abis/signature.tsv")
     rows = {}
-    for name in ["baron", "pancreas_e15", "haber_intestine", "pig_airway", "zilionis_lung"]:
+    for name in ["baron", "pancreas_e15", "haber_intestine", "romanov_neurons", "zilionis_lung"]:
         cells, labels = labelled_cells(name)
         tables = [name_clusters(cells, labels, signature) for signature in signatures.values()]
         rows[name] = pd.concat(tables)["cell_type"]
