@@ -322,7 +322,8 @@ def _draw_clusters(
     _style.side_legend(ax, clouds, titles, markerscale=np.sqrt(40 / size))
     halo = [import_extra("matplotlib.patheffects").withStroke(linewidth=3, foreground="white")]
     for code, title in enumerate(_style.labels(titles) if named else ()):
-        middle = tuple(np.median(points[codes == code], axis=0))
+        own = points[codes == code]
+        middle = tuple(own[np.linalg.norm(own - np.median(own, axis=0), axis=1).argmin()])
         # Just above the middle, so that a small cluster is not hidden by its name.
         ax.annotate(
             title, middle, (0, 6), textcoords="offset points", ha="center", path_effects=halo

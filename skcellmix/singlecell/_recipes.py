@@ -14,9 +14,10 @@ def make_clustering_pipeline(recipe: str = "default", random_state: Seed = None)
     Parameters
     ----------
     recipe : {"default", "mayer"}, default="default"
-        "default" takes each step's defaults. "mayer" is the recipe of Mayer et al. (2018),
-        with every cell in the kernel and the graph. It cuts cell types into pieces on
-        purpose, and needs 4 bytes × cells² of memory.
+        "default" finds cell types. Its map is the flat limit, which is linear and close to
+        principal components, since that tells types apart better than a local kernel does.
+        "mayer" is the recipe of Mayer et al. (2018), with every cell in the kernel and the graph.
+        It cuts cell types into pieces on purpose, and needs 4 bytes × cells² of memory.
     random_state : int, RandomState or None, default=None
         Seeds the steps.
 
@@ -24,6 +25,11 @@ def make_clustering_pipeline(recipe: str = "default", random_state: Seed = None)
     -------
     Pipeline
         From raw counts to clusters, with steps named as ``make_pipeline`` names them.
+
+    See Also
+    --------
+    find_subclusters : A second, finer level.
+    find_markers : The genes that set each cluster apart.
 
     References
     ----------
@@ -40,7 +46,9 @@ def make_clustering_pipeline(recipe: str = "default", random_state: Seed = None)
     """
     check_choice("recipe", recipe, ("default", "mayer"))
     normalizer = NBResidualNormalizer()
-    embedding = DiffusionMapEmbedding(random_state=random_state)
+    embedding = DiffusionMapEmbedding(
+        metric="correlation", epsilon="wide", scale="cells", random_state=random_state
+    )
     clusterer = JaccardLouvainClusterer(random_state=random_state)
     if recipe == "mayer":
         normalizer.set_params(

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import make_blobs
-from sklearn.metrics import silhouette_score
+from sklearn.neighbors import NearestNeighbors
 
 import skcellmix
 from skcellmix import plotting
@@ -15,7 +15,7 @@ from tests.plotting import texts
 
 def test_single_cell_plots(cells):
     residuals = skcellmix.NBResidualNormalizer().fit_transform(cells.counts)
-    model = skcellmix.DiffusionMapEmbedding(eigenvalue_cutoff=0.05).fit(residuals)
+    model = skcellmix.DiffusionMapEmbedding(eigenvalue_cutoff=0.05, epsilon="wide").fit(residuals)
     kept, _, cutoff = plotting.plot_spectrum(model).lines
     assert len(kept.get_xdata()) == np.sum(model.eigenvalues_ > cutoff.get_ydata()[0])
     ax = plt.subplots()[1]
@@ -34,7 +34,8 @@ def test_tsne_names_the_clusters_and_places_every_cell(monkeypatch):
     ax = plotting.plot_embedding(X, y, tsne=True, names={0: "T cells", 2: "$rare"})
     clouds = [cloud.get_offsets() for cloud in ax.collections]
     assert [*map(len, clouds)] == [900, 600, 8]
-    assert silhouette_score(np.vstack(clouds), np.repeat(range(3), [*map(len, clouds)])) > 0.6
+    nearest = NearestNeighbors(n_neighbors=7).fit(np.vstack(clouds).data).kneighbors()[1]
+    assert (np.sort(y)[nearest] == np.sort(y)[:, None]).all()
     assert texts(ax.texts) == ["T cells", "1", r"\$rare"]
 
 

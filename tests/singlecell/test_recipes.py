@@ -15,13 +15,16 @@ from tests.data import labelled_cells, public_table
 from tests.singlecell import best_f1
 
 
-def test_the_default_recipe_is_the_defaults_of_the_steps():
-    plain = make_pipeline(
-        NBResidualNormalizer(), DiffusionMapEmbedding(), JaccardLouvainClusterer()
-    )
-    assert repr(make_clustering_pipeline()) == repr(plain)
+def test_the_default_recipe_asks_for_the_flat_limit_in_plain_sight():
+    assert "epsilon='wide'" in repr(make_clustering_pipeline())
     with pytest.raises(ValueError, match="'default', 'mayer'"):
         make_clustering_pipeline("meyer")
+
+
+def test_the_three_bare_steps_find_the_types():
+    cells = make_counts(3000, 3000, [25, 20, 16, 14, 12, 9.4, 2.6, 1], random_state=0)
+    steps = NBResidualNormalizer(), DiffusionMapEmbedding(), JaccardLouvainClusterer(random_state=0)
+    assert adjusted_rand_score(cells.labels, make_pipeline(*steps).fit_predict(cells.counts)) > 0.85
 
 
 def test_the_published_recipe_gives_clusters_like_those_of_r():

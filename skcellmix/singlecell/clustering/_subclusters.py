@@ -115,7 +115,7 @@ class Subclusters(NamedTuple):
         batches = design.batch[:, None] == np.arange(self.coding.n_batches)
         parts = (
             dense(counts[:, self.genes]),
-            np.maximum(row_totals(counts), 1),
+            np.maximum(counts.sum(axis=1, dtype=float), 1),
             np.c_[np.ones(len(batches)), batches, design.terms],
         )
         return Cells(*(part.astype(np.float32) for part in parts))

@@ -1,52 +1,42 @@
 """The diffusion map estimator."""
 
 import os
+from collections.abc import Hashable
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin
 from sklearn.preprocessing import normalize
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from ..._core._errors import InputError, RemarkWarning, listing, warn
+from ..._core._errors import DataLossWarning, InputError, RemarkWarning, listing, warn
 from ..._core._estimators import TableTransformerMixin, validate
 from ..._core._parameters import Seed, check_choice, check_flags, check_number
 from ..._core._tables import Matrix, Table, TableLike, as_table, dense
-from .._input import in_fitted_order
-from .._sampling import fingerprints, first_twin, sample_widely
-from ._diffusion import DiffusionMap, fit_exact, fit_landmarks
-from ._distances import ANGULAR, Metric, constant_rows
-from ._wide import WideMap, fit_wide
+from .._input import choose_rows, in_fitted_order
+from .._sampling import dense_blocks, fingerprints, first_twin, sample_widely
+from ._dense import GlobalMap, fit_exact
+from ._distances import ANGULAR, Metric, varies
+from ._factored import fit_flat, fit_landmarks
+from ._local import LocalMap, fit_local, fit_space, time_from
 
+# Beyond the first number of cells, a dense kernel takes the second number as landmarks.
 EXACT_CELLS, LANDMARKS = 10_000, 2000
 # Beyond this many genes, a matrix of genes × genes costs more than a kernel between cells.
 WIDE_GENES = 4000
-METRICS = (
-    *ANGULAR,
-    "euclidean",
-    "manhattan",
-    "cityblock",
-    "sqeuclidean",
-    "chebyshev",
-    "minkowski",
-    "canberra",
-    "braycurtis",
-    "hamming",
-    "jaccard",
-    "jensenshannon",
-)
+METRICS = ("auto", *ANGULAR, "euclidean", "manhattan", "cityblock", "sqeuclidean", "chebyshev")
+METRICS += ("minkowski", "canberra", "braycurtis", "hamming", "jaccard", "jensenshannon")
 
 
 class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMixin, BaseEstimator):
     """Diffusion coordinates: the slowest patterns of a random walk between similar cells.
 
-    By default the walk steps between any two cells in proportion to 1 + r, where r is their
-    correlation. That map is exact for any number of cells, and is close to the principal
-    components of cells scaled to unit length. With a finite `epsilon` the kernel is
-    exp(−d²/ε), as in R's diffusionMap. Both work in the precision of the input.
+    By default the walk steps only between near neighbours, so the map follows curved data and
+    orders developing cells. `epsilon` chooses the published kernel instead, or the flat limit,
+    which is linear. Time and memory are linear in the number of cells.
 
     Parameters
     ----------
@@ -57,21 +47,28 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
     eigenvalue_cutoff : float, default=0.0
         Keep coordinates up to the last whose eigenvalue exceeds this share of the sum.
         Mayer et al. use 0.02, which drops the coordinates of rare types.
-    metric : str or callable, default="correlation"
-        "correlation" is 1 − Pearson's. Also "cosine", "euclidean", "manhattan" and others of
-        SciPy. Only "correlation" allows missing values: a kernel between cells uses the genes
-        that both have, and the default map fills a gap with the cell's mean.
-    epsilon : float, "auto" or "wide", default="wide"
-        The kernel's width. "auto" is twice the squared median distance to the ⌈n/100⌉-th
-        nearest cell. "wide" is 1 + r for correlations and cosines, and otherwise "auto".
-    scale : bool or "cells", default="cells"
-        For eigenvector ψ and eigenvalue λ, "cells" takes ψ·√λ and gives each cell length 1
-        over all that were computed, so that a shallow cell lies with the deep ones of its
-        type. True gives each coordinate mean 0 and SD 1. False gives ψ·λ/(1 − λ).
+    metric : str or callable, default="auto"
+        "auto" is "euclidean" for the local kernel, and otherwise "correlation", which is
+        1 − Pearson's. Also "cosine", "manhattan" and others of SciPy. Only the first two allow
+        missing values: the published kernel uses the genes that two cells share, and the
+        others fill a gap with a mean.
+    epsilon : "local", "auto", "wide" or float, default="local"
+        The kernel. "local" gives each cell its own width, and first reduces over 50 columns to
+        their principal components, shrunk by their noise. A number is ε in exp(−d²/ε), as in
+        R's diffusionMap; "auto" takes twice the squared median distance to the ⌈n/100⌉-th
+        nearest cell. "wide" is the flat limit 1 + r for a correlation or cosine r, which is
+        close to the principal components of cells scaled to unit length.
+    n_neighbors : int, default=15
+        Cells to which the local kernel steps. A third of them lie within its width.
+    scale : bool or "cells", default=False
+        For eigenvector ψ and eigenvalue λ, False gives ψ·λ/(1 − λ), which sums over walks of
+        all lengths. True gives each coordinate mean 0 and SD 1. "cells" takes ψ·√λ and gives
+        each cell length 1, so that a shallow cell lies with the deep ones of its type.
     n_landmarks : int, "auto" or None, default="auto"
-        Cells that stand for all in a kernel between cells, chosen so that small distant
-        groups have some. None is exact, in an n × n array. "auto" is exact up to 10,000
-        cells, and takes 2,000 beyond. The default map needs none up to 4,000 genes.
+        Cells that stand for all, chosen so that small distant groups have some. None is exact,
+        which for the published kernel needs an n × n array. "auto" is exact up to 10,000 cells,
+        and beyond takes 10,000 for the local kernel and 2,000 for the published one. The flat
+        limit needs none up to 4,000 genes.
     random_state : int, RandomState or None, default=None
         Seeds the choice of landmarks. Without them the map is deterministic.
 
@@ -82,11 +79,16 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
     eigenvalues_ : ndarray
         All that were computed, without the trivial one.
     epsilon_ : float
-        The kernel width, which is infinite for 1 + r.
+        The kernel width: infinite for the flat limit, and the median σ² of the local kernel.
     n_components_ : int
         Number of coordinates.
     landmarks_ : ndarray or None
         Positions of the landmarks.
+
+    See Also
+    --------
+    make_clustering_pipeline : Takes the flat limit, which is better for telling types apart.
+    sklearn.manifold.SpectralEmbedding : A relative that cannot place new cells.
 
     References
     ----------
@@ -96,10 +98,14 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
     Examples
     --------
     >>> import numpy as np
+    >>> from sklearn.datasets import make_swiss_roll
     >>> from skcellmix import DiffusionMapEmbedding
-    >>> X = np.random.default_rng(0).normal(size=(100, 20))
-    >>> DiffusionMapEmbedding(n_components=3).fit(X[:90]).transform(X[90:]).shape
-    (10, 3)
+    >>> X, position = make_swiss_roll(1000, random_state=0)
+    >>> model = DiffusionMapEmbedding(n_components=2).fit(X)
+    >>> model.transform(X[:10]).shape
+    (10, 2)
+    >>> print(np.corrcoef(model.pseudotime(position < 5), position)[0, 1] > 0.95)
+    True
     """
 
     _names_first = True
@@ -110,9 +116,10 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
         *,
         max_components: int = 30,
         eigenvalue_cutoff: float = 0.0,
-        metric: Metric = "correlation",
-        epsilon: float | str = "wide",
-        scale: bool | str = "cells",
+        metric: Metric = "auto",
+        epsilon: float | str = "local",
+        n_neighbors: int = 15,
+        scale: bool | str = False,
         n_landmarks: int | str | None = "auto",
         random_state: Seed = None,
     ) -> None:
@@ -121,6 +128,7 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
         self.eigenvalue_cutoff = eigenvalue_cutoff
         self.metric = metric
         self.epsilon = epsilon
+        self.n_neighbors = n_neighbors
         self.scale = scale
         self.n_landmarks = n_landmarks
         self.random_state = random_state
@@ -140,23 +148,36 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
         self
         """
         self._check_parameters()
-        cells, constant = self._check(as_table(X, names_first=True), reset=True)
+        table = as_table(X, names_first=True)
+        cells, constant = self._check(table, reset=True)
         hashes = fingerprints(cells)
-        order = np.argsort(hashes)
-        # Constant cells say nothing of the others, and are placed afterwards.
-        rows = order[~constant[order]]
+        order, twin = np.argsort(hashes), first_twin(cells, hashes)
+        # Constant cells say nothing of the others. Copies would fill a neighbourhood.
+        rows = order[~constant[order] & ((twin[order] == order) | (self.epsilon != "local"))]
         if len(rows) < 2:
             raise InputError(
-                f"Only {len(rows)} of the cells vary across genes, so there are no "
-                "correlations to map. Check the input, or use Euclidean distances.",
-                "metric",
+                f"Only {len(rows)} of the cells differ from each other and vary across genes, "
+                "so there is nothing to map. Check the input."
             )
-        self._map, raw = self._fit_map(cells, rows)
+        # Where each cell is among the rows. Constant ones are put at the centre afterwards.
+        position = np.zeros(len(order), dtype=np.intp)
+        position[rows] = np.arange(len(rows))
+        position, self.landmarks_ = position[twin], None
+        asked = 2 if isinstance(self.n_components, str) else self.n_components
+        k = max(min(self.max_components, len(rows) // 2), asked)
+        self._map: LocalMap | GlobalMap
+        if self.epsilon == "local":
+            self._map, places = self._fit_local(cells, rows, k)
+            moves, islands = self._map.moves(places)
+            raw = moves @ self._map.psi
+            inland = (moves @ self._map.inland)[position]
+            self._course = table.rows, inland, np.where(constant, -1, islands[position])
+        else:
+            self._map, raw = self._fit_global(cells, rows, k)
         self.epsilon_, self.eigenvalues_ = self._map.epsilon, self._map.eigenvalues
         self.n_components_ = self._n_features_out = self._count_components()
-        raw = raw[first_twin(cells, hashes)]
-        self._shift, self._factor = self._scaling(raw[rows], np.finfo(cells.dtype).eps)
-        self.embedding_ = self._coordinates(raw, constant, cells.dtype)
+        self._shift, self._factor = self._scaling(raw, np.finfo(cells.dtype).eps)
+        self.embedding_ = self._coordinates(raw[position], constant, cells.dtype)
         return self
 
     def fit_transform(self, X: TableLike, y: object = None) -> NDArray:
@@ -189,14 +210,56 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
         check_is_fitted(self)
         table, _ = in_fitted_order(self, as_table(X, names_first=True))
         cells, constant = self._check(table, reset=False)
-        placed = self._map.project(cells)[first_twin(cells)]
+        rows, position = np.unique(first_twin(cells), return_inverse=True)
+        placed = self._map.project(cells, rows)[position]
         return self._output(self._coordinates(placed, constant, cells.dtype), X)
+
+    def pseudotime(self, root: ArrayLike | Hashable) -> NDArray:
+        """Order the fitted cells by their diffusion distance from where development starts.
+
+        Parameters
+        ----------
+        root : mask of shape (n_cells,), or names
+            The earliest cells. Where the cells had no names, their positions stand in.
+
+        Returns
+        -------
+        ndarray of shape (n_cells,)
+            The mean distance to the nearer half of the root cells, so that a stray one does
+            not matter. Only its order has a meaning. Cells to which no walk leads from the root
+            get NaN, and a warning counts them.
+        """
+        check_is_fitted(self)
+        if not isinstance(self._map, LocalMap):
+            raise InputError(
+                "Pseudotime needs the local kernel, which follows a curved path. Fit "
+                "DiffusionMapEmbedding() with no arguments to the same residuals.",
+                "epsilon",
+            )
+        names, inland, islands = self._course
+        times = time_from(choose_rows(root, names, "root"), inland, islands)
+        if (lost := np.isnan(times)).any():
+            warn(
+                DataLossWarning(
+                    f"The root cannot reach {lost.sum():,} of the {len(lost):,} cells "
+                    f"({listing(names[lost], 3)}), so their pseudotime is NaN. If they are of "
+                    "its lineage, stages are missing; more neighbours may bridge the gap.",
+                    "n_neighbors",
+                )
+            )
+        return times
+
+    @property
+    def _metric(self) -> Metric:
+        own = "euclidean" if self.epsilon == "local" else "correlation"
+        return own if self.metric == "auto" else self.metric
 
     def _check_parameters(self) -> None:
         check_number("n_components", self.n_components, 1, integer=True, also=("auto",))
         check_number("max_components", self.max_components, 2, integer=True)
         check_number("eigenvalue_cutoff", self.eigenvalue_cutoff, 0, 1)
-        check_number("epsilon", self.epsilon, 0, above=True, also=("auto", "wide"))
+        check_number("epsilon", self.epsilon, 0, above=True, also=("local", "auto", "wide"))
+        check_number("n_neighbors", self.n_neighbors, 2, integer=True)
         check_number("n_landmarks", self.n_landmarks, 10, integer=True, also=("auto", None))
         if isinstance(self.scale, str):
             check_choice("scale", self.scale, ["cells"])
@@ -207,7 +270,7 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
 
     def _check(self, table: Table, reset: bool) -> tuple[Matrix, NDArray]:
         """Return the cells, and which of them have no defined correlation."""
-        correlation = self.metric == "correlation"
+        correlation = self._metric == "correlation"
         cells = validate(
             self,
             table,
@@ -219,14 +282,15 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
             ensure_min_samples=3 if reset else 1,
             ensure_min_features=2 if reset and correlation else 1,
         )
-        if not correlation:
+        if self.metric not in ("auto", "correlation"):
             table.check_finite(cells, "cell", "gene", "Impute it, or use metric='correlation'.")
-            return cells, np.zeros(cells.shape[0], dtype=bool)
         values = cells.data if isinstance(cells, sparse.csr_array) else cells
         if np.isinf([np.nanmin(values, initial=0), np.nanmax(values, initial=0)]).any():
             infinite = np.where(np.isinf(dense(cells)), np.inf, 0)
             table.check_finite(infinite, "cell", "gene", "Correct it, or mark it as missing.")
-        constant = constant_rows(cells)
+        if not correlation:
+            return cells, np.zeros(cells.shape[0], dtype=bool)
+        constant = ~np.concatenate([varies(dense(cells[block])) for block in dense_blocks(cells)])
         if constant.any():
             warn(
                 RemarkWarning(
@@ -236,31 +300,42 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
             )
         return cells, constant
 
-    def _fit_map(self, cells: Matrix, rows: NDArray) -> tuple[DiffusionMap | WideMap, NDArray]:
-        """Set the landmarks, and return the map of `rows` and ψ·λ for every cell."""
-        asked = 2 if isinstance(self.n_components, str) else self.n_components
-        k = max(min(self.max_components, len(rows) // 2), asked)
-        wide = self.epsilon == "wide" and self.metric in ANGULAR
-        self.landmarks_ = None
-        if wide and cells.shape[1] <= WIDE_GENES and self.n_landmarks in ("auto", None):
-            wide_map = fit_wide(cells, rows, self.metric == "correlation", k)
-            return wide_map, wide_map.project(cells)
+    def _fit_local(self, cells: Matrix, rows: NDArray, k: int) -> tuple[LocalMap, NDArray]:
+        """Return the map of `rows`, and their places in the space of its neighbours."""
+        space = fit_space(cells, rows, self._metric)
+        places = space(cells)[rows]
+        chosen = self._choose_landmarks(places, rows, self._count_landmarks(len(rows), EXACT_CELLS))
+        return fit_local(space, places[chosen], self.n_neighbors, k), places
 
-        width = np.inf if wide else None if isinstance(self.epsilon, str) else float(self.epsilon)
-        if isinstance(self.n_landmarks, str):
-            size = len(rows) if len(rows) <= EXACT_CELLS else LANDMARKS
-        else:
-            size = min(self.n_landmarks or len(rows), len(rows))
+    def _fit_global(self, cells: Matrix, rows: NDArray, k: int) -> tuple[GlobalMap, NDArray]:
+        """Return the map of `rows`, and ψ·λ for them."""
+        metric = self._metric
+        flat = self.epsilon == "wide" and metric in ANGULAR
+        if flat and cells.shape[1] <= WIDE_GENES and self.n_landmarks in ("auto", None):
+            model = fit_flat(cells, rows, metric == "correlation", k)
+            return model, model.project(cells, rows)
+        width = np.inf if flat else None if isinstance(self.epsilon, str) else float(self.epsilon)
+        size = self._count_landmarks(len(rows), LANDMARKS)
         _check_memory(size, cells.dtype)
         if size == len(rows):
-            model, projected = fit_exact(cells[rows], self.metric, width, k)
-        else:
-            landmarks = _choose_landmarks(cells, rows, size, check_random_state(self.random_state))
-            model, projected = fit_landmarks(cells, rows, landmarks, self.metric, width, k)
-            self.landmarks_ = np.sort(landmarks)
-        raw = np.zeros((cells.shape[0], projected.shape[1]))
-        raw[rows] = projected
-        return model, raw
+            return fit_exact(cells[rows], metric, width, k)
+        # In a few dimensions, noise does not hide distant groups.
+        sketch = fit_space(cells, rows[:LANDMARKS], "euclidean")(cells)[rows]
+        landmarks = rows[self._choose_landmarks(sketch, rows, size)]
+        return fit_landmarks(cells, rows, landmarks, metric, width, k)
+
+    def _count_landmarks(self, n_cells: int, usual: int) -> int:
+        if isinstance(self.n_landmarks, str):
+            return n_cells if n_cells <= EXACT_CELLS else usual
+        return min(self.n_landmarks or n_cells, n_cells)
+
+    def _choose_landmarks(self, places: NDArray, rows: NDArray, size: int) -> NDArray:
+        """Return the positions, among `rows`, of `size` cells, and record them if not all."""
+        if size == len(rows):
+            return np.arange(size)
+        chosen = sample_widely(places, size, 10, check_random_state(self.random_state))
+        self.landmarks_ = np.sort(rows[chosen])
+        return chosen
 
     def _count_components(self) -> int:
         values = self.eigenvalues_
@@ -278,7 +353,9 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
         elif self.scale:
             shift, divisor = raw.mean(axis=0), spread
         else:
-            divisor = np.maximum(1 - values, 1e-6)
+            # Between islands a walk never ends. They count as the slowest, or as 1,000 steps.
+            endless = np.min(1 - values, initial=1e-3, where=values < 1 - 1e-9)
+            divisor = np.maximum(1 - values, endless)
         # Past the rank of the kernel there is only rounding, which must not be scaled up.
         real = np.minimum(np.abs(values), spread) > 100 * precision
         signs = np.where(raw.max(axis=0) - shift >= shift - raw.min(axis=0), 1, -1)
@@ -294,24 +371,9 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.metric == "correlation"
+        tags.input_tags.allow_nan = self.metric in ("auto", "correlation")
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def _choose_landmarks(
-    cells: Matrix, rows: NDArray, size: int, rng: np.random.RandomState
-) -> NDArray:
-    """Sample `rows` widely in a few dimensions, where noise does not hide distant groups."""
-    if cells.shape[1] <= 50:
-        sketch = np.nan_to_num(dense(cells[rows]))
-    else:
-        genes = cells
-        if cells.shape[1] > WIDE_GENES:
-            some = dense(cells[rows[:LANDMARKS]])
-            genes = cells[:, np.argsort(np.nan_to_num(some).var(axis=0))[-WIDE_GENES // 4 :]]
-        sketch = fit_wide(genes, rows, centred=True, k=30).project(genes)[rows]
-    return rows[sample_widely(sketch, size, 10, rng)]
 
 
 def _check_memory(n_cells: int, dtype: np.dtype) -> None:

@@ -14,7 +14,7 @@ from sklearn.preprocessing import normalize
 from skcellmix import DiffusionMapEmbedding
 from skcellmix.datasets import make_counts
 from skcellmix.exceptions import RemarkWarning
-from skcellmix.singlecell.embedding import _diffusion
+from skcellmix.singlecell.embedding import _dense
 from skcellmix.singlecell.embedding._distances import Distances
 from tests.data import labelled_cells, public, public_table, r_table
 from tests.singlecell import published
@@ -68,7 +68,7 @@ def test_distances_match_scipy(X, metric):
 def test_eigensolver_finds_repeated_eigenvalues_and_survives_low_rank():
     basis = np.linalg.qr(np.random.default_rng(0).normal(size=(500, 500)))[0]
     for spectrum in (np.r_[1, 1, 1, np.linspace(0.5, -0.2, 497)], np.r_[1, 0.5, np.zeros(498)]):
-        values, vectors = _diffusion.leading_eigenpairs(basis * spectrum @ basis.T, 10)
+        values, vectors = _dense.leading_eigenpairs(basis * spectrum @ basis.T, 10)
         assert_allclose(values, spectrum[:10], atol=1e-7)
         assert_allclose(vectors.T @ vectors, np.eye(10), atol=1e-7)
 
@@ -76,17 +76,17 @@ def test_eigensolver_finds_repeated_eigenvalues_and_survives_low_rank():
 def test_eigensolver_at_its_limit_says_so_and_is_still_right(monkeypatch):
     X = np.random.default_rng(0).normal(size=(500, 200))
     expected = published(1, max_components=5).fit(X).eigenvalues_
-    monkeypatch.setattr(_diffusion, "MAX_RESTARTS", 1)
+    monkeypatch.setattr(_dense, "MAX_RESTARTS", 1)
     with pytest.warns(RemarkWarning, match="did not converge"):
         assert_allclose(published(1, max_components=5).fit(X).eigenvalues_, expected)
 
 
 @pytest.mark.parametrize("n_landmarks", ["auto", 150], ids=["by genes", "by cells"])
-def test_the_default_is_the_walk_on_one_plus_the_correlation(X, n_landmarks):
+def test_the_flat_limit_is_the_walk_on_one_plus_the_correlation(X, n_landmarks):
     kernel = 1 + np.corrcoef(X)
     walk = kernel / kernel.sum(axis=1, keepdims=True)
     values = np.sort(np.linalg.eigvals(walk).real)[::-1][1:11]
-    model = DiffusionMapEmbedding(max_components=10, scale=False, n_landmarks=n_landmarks).fit(X)
+    model = DiffusionMapEmbedding(max_components=10, epsilon="wide", n_landmarks=n_landmarks).fit(X)
     assert_allclose(model.eigenvalues_, values, atol=1e-10)
     assert_allclose(walk @ model.embedding_, model.embedding_ * values, atol=1e-10)
     psi = model.embedding_ * (1 - values) / values
@@ -103,17 +103,17 @@ def test_fewer_coordinates_are_the_first_of_all(X):
 def test_gaps_in_a_few_cells_give_pairwise_complete_correlations(X, form):
     X[[3, 3, 70, 149], [0, 5, 5, 29]] = np.nan
     expected = 1 - pd.DataFrame(X.T).corr().to_numpy()
-    distances, filled = Distances(form(X), "correlation"), np.empty((150, 150))
-    distances.fill(form(X), filled)
-    assert_allclose(filled, expected, atol=1e-10)
+    distances = Distances(form(X), "correlation")
+    assert_allclose(distances.among(), expected, atol=1e-10)
     assert_allclose(distances(form(X)), expected, atol=1e-10)
 
 
-def test_the_default_map_fills_a_gap_with_the_mean_of_the_cell(X):
-    X[3, 0] = X[3, 1:].mean()
-    expected = DiffusionMapEmbedding().fit_transform(X)
+@pytest.mark.parametrize("epsilon", ["wide", "local"])
+def test_a_gap_is_filled_with_the_mean_of_the_cell_or_of_the_gene(X, epsilon):
+    X[3, 0] = X[3, 1:].mean() if epsilon == "wide" else np.delete(X[:, 0], 3).mean()
+    expected = DiffusionMapEmbedding(epsilon=epsilon).fit(X).eigenvalues_
     X[3, 0] = np.nan
-    assert_allclose(DiffusionMapEmbedding().fit_transform(X), expected, atol=1e-8)
+    assert_allclose(DiffusionMapEmbedding(epsilon=epsilon).fit(X).eigenvalues_, expected, atol=1e-8)
 
 
 @pytest.mark.parametrize(("seed", "scale"), [(0, False), (1, True), (2, "cells")])
@@ -124,6 +124,7 @@ def test_the_default_map_fills_a_gap_with_the_mean_of_the_cell(X):
         ("correlation", "auto"),
         ("euclidean", "wide"),
         ("manhattan", "auto"),
+        ("auto", "local"),
     ],
 )
 @pytest.mark.parametrize("n_landmarks", [None, 200])
@@ -140,7 +141,9 @@ def test_transform_of_a_training_cell_equals_fit_transform(
     assert_allclose(model.transform(X[[7]]), coordinates[[7]], atol=1e-7)
 
 
-@pytest.mark.parametrize("setting", [{}, {"epsilon": "auto"}, {"n_landmarks": 100}])
+@pytest.mark.parametrize(
+    "setting", [{}, {"epsilon": "auto"}, {"epsilon": "wide"}, {"n_landmarks": 100}]
+)
 def test_coordinates_and_their_signs_ignore_the_order_of_cells(X, setting):
     model = DiffusionMapEmbedding(random_state=0, **setting)
     assert_allclose(model.fit_transform(X[::-1])[::-1], model.fit_transform(X), atol=1e-12)
@@ -165,7 +168,7 @@ def test_landmarks_agree_with_the_exact_method_on_a_rare_population():
 
 def test_landmarks_switch_on_by_size_and_exact_refuses_what_cannot_fit():
     X = np.random.default_rng(0).normal(size=(500_000, 4))
-    assert DiffusionMapEmbedding().fit(X[:10_001]).landmarks_ is None
+    assert DiffusionMapEmbedding(epsilon="wide").fit(X[:10_001]).landmarks_ is None
     assert len(published(1, n_landmarks="auto").fit(X[:10_001]).landmarks_) == 2000
     with pytest.raises(MemoryError, match=r"2,000\.0 GB.*n_landmarks='auto'"):
         published(1).fit(X)
@@ -179,9 +182,12 @@ def test_landmarks_include_a_small_distant_group(n_genes):
 
 @pytest.mark.parametrize("metric", ["correlation", "euclidean"])
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
-def test_duplicates_even_most_of_the_data(X, metric, dtype):
+@pytest.mark.parametrize("epsilon", ["local", "wide"])
+def test_duplicates_even_most_of_the_data(X, metric, dtype, epsilon):
     X = np.r_[X, np.tile(X[3], (400, 1))].astype(dtype)
-    coordinates = DiffusionMapEmbedding(metric=metric).fit_transform(X)
+    coordinates = DiffusionMapEmbedding(
+        metric=metric, epsilon=epsilon, scale=epsilon == "wide" and "cells"
+    ).fit_transform(X)
     assert_array_equal(coordinates[150:], np.tile(coordinates[3], (400, 1)))
     assert (
         silhouette_score(coordinates[:150, :2], make_blobs(150, 30, centers=3, random_state=0)[1])
@@ -191,9 +197,10 @@ def test_duplicates_even_most_of_the_data(X, metric, dtype):
 
 @pytest.mark.parametrize("n_landmarks", [None, 100])
 @pytest.mark.parametrize("scale", [True, False])
-def test_far_apart_groups_separate(X, scale, n_landmarks):
+@pytest.mark.parametrize("epsilon", ["local", "auto"])
+def test_far_apart_groups_separate(X, scale, n_landmarks, epsilon):
     model = DiffusionMapEmbedding(
-        metric="euclidean", scale=scale, n_landmarks=n_landmarks, random_state=0
+        metric="euclidean", epsilon=epsilon, scale=scale, n_landmarks=n_landmarks, random_state=0
     )
     coordinates = model.fit_transform(np.r_[X, X + 1e4])
     assert np.isfinite(coordinates).all()
@@ -201,7 +208,7 @@ def test_far_apart_groups_separate(X, scale, n_landmarks):
 
 
 def test_an_outlier_does_not_flatten_the_rest(X):
-    model = DiffusionMapEmbedding(metric="euclidean", scale=False)
+    model = DiffusionMapEmbedding(metric="euclidean", epsilon="auto")
     beside = model.fit_transform(np.r_[X, X[:1] + 1e4])
     alone = model.set_params(epsilon=model.epsilon_).fit_transform(X)
     assert np.abs(beside[-1]).max() <= 2 * np.abs(alone).max()
@@ -209,16 +216,19 @@ def test_an_outlier_does_not_flatten_the_rest(X):
 
 
 @pytest.mark.parametrize("n_landmarks", [None, 100])
-def test_a_far_new_cell_is_finite(X, n_landmarks):
-    model = DiffusionMapEmbedding(metric="euclidean", n_landmarks=n_landmarks).fit(X)
-    assert np.abs(model.transform(X[:1] + 1e9)).max() < 100
+@pytest.mark.parametrize("epsilon", ["local", "auto"])
+def test_a_far_new_cell_is_finite(X, n_landmarks, epsilon):
+    model = DiffusionMapEmbedding(
+        metric="euclidean", epsilon=epsilon, n_landmarks=n_landmarks, random_state=0
+    ).fit(X)
+    assert np.abs(model.transform(X[:1] + 1e9)).max() <= 2 * np.abs(model.embedding_).max()
 
 
 def test_a_constant_cell_is_named_once(X):
     frame = pd.DataFrame(X).rename("cell {}".format)
     frame.loc["cell 5"] = 0.1
     with pytest.warns(UserWarning, match="'cell 5' is constant") as caught:
-        coordinates = DiffusionMapEmbedding().fit_transform(frame)
+        coordinates = DiffusionMapEmbedding(metric="correlation").fit_transform(frame)
     assert len(caught) == 1
     assert not coordinates[5].any()
 
