@@ -27,7 +27,7 @@ def run(options: Namespace) -> None:
     paths["genes"] = options.profiles and (options.genes or beside(options.output, "genes"))
     check_outputs([*fit_inputs(options), options.samples, options.profiles], **paths)
     signature, mixtures, keywords = read_fit_inputs(options)
-    reading = {"encoding": options.encoding, "decimal": options.decimal}
+    reading = {name: getattr(options, name) for name in ("encoding", "decimal", "sheet")}
     comparison = compare_groups(
         signature,
         mixtures,
@@ -72,11 +72,13 @@ def _read_samples(file: TableFile, samples: pd.Index, options: Namespace) -> dic
     sheet.index = pd.Index(names, name="sample")
     # "age,sex" is two columns, unless one is called so.
     asked = [n for c in options.covariates for n in ([c] if c in sheet else c.split(","))]
-    covariates = [column(name, "covariates") for name in asked]
+    groups = column(options.groups, "groups")
+    used = (groups.notna() & sheet.index.isin(samples)).to_numpy()
+    covariates = [column(name, "covariates").where(used) for name in asked]
     texts = [text.fillna("").to_frame() for text in covariates if text.name not in categorical]
     mark = file.decimal_mark(texts)
     return {
-        "groups": column(options.groups, "groups"),
+        "groups": groups,
         "pairs": options.pairs and column(options.pairs, "pairs"),
         "covariates": {text.name: as_variable(text, mark) for text in covariates} or None,
     }

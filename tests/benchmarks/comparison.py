@@ -1,6 +1,6 @@
 """Comparing groups: studies simulated from real cell types, and analysed with another's."""
 
-from itertools import count, permutations
+from itertools import count, permutations, product
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from .measure import measure
 
 SETS = ["hao", "pbmc3k", "zheng"]
 PAIRS = list(permutations(SETS, 2))
+MYELOID = [1, 1.6, 1, 0.8]
 # The simulated counts are UMIs, and `hao` holds only a part of the genome.
 FIT = {"gene_lengths": False, "min_coverage": 0}
 
@@ -42,6 +43,9 @@ def accuracy_shares():
     for concentration in (60, 20):
         found = _share_studies(120, shift=[2, 1, 1, 1], concentration=concentration)
         rows[f"B doubled, Dirichlet {concentration}"] = sum(t.loc["B"] for t in found) / 120
+    for name in ("monaco", "hoek", "finotello", "sdy420"):
+        b_cells = panel.by_lineage(panel.truth(name))["B"]
+        print(f"SD of the B cells' log odds in {name}: {np.log(b_cells / (1 - b_cells)).std():.2f}")
     print(f"Share of studies of 12 + 12 samples\n{pd.DataFrame(rows).T.round(3).to_string()}")
 
 
@@ -64,19 +68,23 @@ def accuracy_state():
 
 def accuracy_planted_genes():
     rows = {}
-    for seed, (source, reference) in enumerate(PAIRS):
+    for n, (seed, (source, reference)) in product((30, 12, 6), enumerate(PAIRS)):
         means, builder = studies.lineage_means(source), studies.lineage_builder(reference)
-        second, planted = studies.plant(means, seed=seed)
-        shift = [1, 1.6, 1, 0.8]
-        study = studies.simulate(means, second, n=30, shift=shift, concentration=20, seed=seed)
-        estimated = deconvolve(builder.signature_, study.mixtures, **FIT)
+        changed, planted = studies.plant(means, seed=seed)
+        study = studies.simulate(means, changed, n=n, shift=MYELOID, concentration=20, seed=seed)
+        errors = np.random.default_rng(seed).lognormal(0, 0.25, study.fractions.shape)
+        fractions = {
+            "deconvolved": deconvolve(builder.signature_, study.mixtures, **FIT),
+            "true": study.fractions,
+            "measured with errors": study.fractions * errors,
+        }
         tables = {
-            name: compare_expression(builder.profiles_, study.mixtures, shares, study.groups)
-            for name, shares in [("deconvolved", estimated), ("measured", study.fractions)]
+            name: compare_expression(builder.profiles_, study.mixtures, table, study.groups)
+            for name, table in fractions.items()
         } | {"plain test": studies.plain_genes(builder.profiles_, study)}
         for name, table in tables.items():
-            rows[name, source, reference] = studies.score_genes(table, planted)
-    table = pd.DataFrame(rows).T.groupby(level=0).agg(["mean", "min", "max"])
+            rows[f"{n} + {n}", name, seed] = studies.score_genes(table, planted)
+    table = pd.DataFrame(rows).T.groupby(level=[0, 1], sort=False).agg(["mean", "min", "max"])
     print(table.round(2).to_string())
 
 
@@ -91,7 +99,7 @@ def accuracy_real_genes():
     large, rows = net.index[(net.abs() > 1) & ((before + after).sum(axis=1) > 0.1)], {}
     for reference in panel.REFERENCES:
         builder = studies.lineage_builder(reference)
-        for name, shift in [("equal shares", 1), ("more myeloid", [1, 1.6, 1, 0.8])]:
+        for name, shift in [("equal shares", 1), ("more myeloid", MYELOID)]:
             study = studies.simulate(control, stimulated, n=30, shift=shift, concentration=20)
             table = deconvolve(builder.signature_, study.mixtures, **FIT)
             ours = compare_expression(builder.profiles_, study.mixtures, table, study.groups)

@@ -55,8 +55,9 @@ def test_sheets_as_people_save_them(sheet):
     expected = run(f"{COMMAND} --adjust age --pairs subject")
     assert not Path("out_genes.tsv").exists()
     other = sheet.assign(library=sheet.index, note="")[::-1].rename(columns=str.title)
-    other.loc["spare"] = ["ill", 50.5, 1, "g", "S99", "failed"]
-    other.to_csv("samples.tsv", sep=";", decimal=",", index=False)
+    other.loc["spare"] = ["ill", "old", 1, "g", "S99", "failed"]
+    other["Age"] = other["Age"].astype(str).str.replace(".", ",")
+    other.to_csv("samples.tsv", sep=";", index=False)
     same(run(f"{COMMAND} --adjust age --pairs subject"), expected)
 
 

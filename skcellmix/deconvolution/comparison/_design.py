@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ..._core._errors import DataLossWarning, InputError, listing, warn
 from ..._core._parameters import find_name
-from ..._core._spelling import as_text, is_number, split_numbers, to_numbers
+from ..._core._spelling import as_text, split_numbers, to_numbers
 from ..._core._tables import TableLike, as_table
 from ._regression import basis
 
@@ -139,7 +139,9 @@ def as_variable(column: pd.Series, mark: str = ".") -> pd.Series:
             "If its values are categories, make the column categorical.",
             "categorical",
         )
-    return text.astype("category") if len(words) else numbers
+    return (
+        _as_categories(text, f"In covariate {listing([column.name])},") if len(words) else numbers
+    )
 
 
 def _one_column(given: TableLike, samples: pd.Index, parameter: str) -> pd.Series:
@@ -153,16 +155,8 @@ def _one_column(given: TableLike, samples: pd.Index, parameter: str) -> pd.Serie
 
 def _check_groups(labels: pd.Series, baseline: Hashable) -> pd.Series:
     """Return the labels as categories, with the baseline first."""
-    groups = labels.astype("category").cat.remove_unused_categories()
+    groups = _as_categories(labels, "Groups").cat.remove_unused_categories()
     names, sizes = groups.cat.categories, groups.value_counts(sort=False)
-    is_stated = isinstance(labels.dtype, pd.CategoricalDtype)
-    alike = names[names.astype(str).str.casefold().duplicated(keep=False)]
-    if len(alike) and not is_stated:
-        raise InputError(
-            f"Groups {listing(alike)} differ only in letter case. If they are one group, spell "
-            "them alike. If not, make the column categorical.",
-            "categorical",
-        )
     if len(names) < 2:
         raise InputError(f"Two groups are needed; got {listing(names) or 'none'}.", "groups")
     if (sizes < 2).any():
@@ -172,10 +166,24 @@ def _check_groups(labels: pd.Series, baseline: Hashable) -> pd.Series:
             "sample's group empty.",
             "groups",
         )
-    if not is_stated and all(is_number(str(name)) for name in names):
-        names = names[np.argsort(to_numbers([str(name) for name in names]))]
     first = names[0] if baseline is None else find_name(baseline, names, "group", "baseline")
     return groups.cat.reorder_categories([first, *names.drop([first])])
+
+
+def _as_categories(column: pd.Series, what: str) -> pd.Series:
+    """Return stated categories as they are, and others sorted, with "2" before "10"."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column
+    names = column.astype("category").cat.categories
+    spelt = names.astype(str)
+    if len(alike := names[spelt.str.casefold().duplicated(keep=False)]):
+        raise InputError(
+            f"{what} {listing(alike)} differ only in letter case. If they are the same, spell "
+            "them alike. If not, make the column categorical.",
+            "categorical",
+        )
+    order = np.argsort(to_numbers(spelt.tolist()), kind="stable")
+    return column.astype(pd.CategoricalDtype(names[order]))
 
 
 def _complete(column: pd.Series, what: str, parameter: str) -> pd.Series:

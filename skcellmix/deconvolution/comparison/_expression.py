@@ -79,7 +79,7 @@ def compare_expression(
     """
     profiles, samples = match_profiles(profiles, mixtures, scale=scale, gene_map=gene_map)
     fractions = by_sample(load_frame(fractions, read_measured), samples.columns, "fractions")
-    fractions = _check_fractions(fractions)
+    fractions = check_fractions(fractions)
     fractions.loc[~samples.to_numpy().any(axis=0)] = np.nan
     design = make_design(fractions, groups, covariates, pairs, baseline)
     return compare_genes(profiles, samples, fractions, design, lineages)
@@ -123,7 +123,7 @@ def compare_genes(
     return design.stack(tables)
 
 
-def _check_fractions(table: pd.DataFrame) -> pd.DataFrame:
+def check_fractions(table: pd.DataFrame) -> pd.DataFrame:
     """Return the cell types of a table as numbers. A sample without any has only NaN."""
     given = estimate_columns(table)
     if UNKNOWN in given and given[UNKNOWN].isna().any():

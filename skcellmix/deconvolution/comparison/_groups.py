@@ -12,8 +12,9 @@ from ..._core._parameters import Seed, check_number
 from ..._core._tables import TableLike
 from .. import Result, estimate_fractions, match_profiles
 from ..preparation._sources import FilePath, load
+from ..results import UNKNOWN
 from ._design import Design, make_design
-from ._expression import compare_genes
+from ._expression import check_fractions, compare_genes
 from ._regression import LEAST_FRACTION, infer, regress
 
 # Refits treat genes as independent, but a change of state moves them in programmes. So this many
@@ -155,10 +156,11 @@ def compare_groups(
         reading = {name: options[name] for name in options.keys() & {"scale", "gene_map"}}
         tables = match_profiles(profiles, mixtures, **reading)
         # By type, since a lineage's profile depends on what it is made of.
-        fractions = pd.DataFrame(
-            np.asarray(result.regressor.fractions_) * result.calibration.factors,
-            columns=result.calibration.members.index,
-        )
+        shares = np.asarray(result.regressor.fractions_) * result.calibration.factors
+        shares *= (result.totals / shares.sum(axis=1))[:, None]
+        fractions = pd.DataFrame(shares, result.flags.index, result.calibration.members.index)
+        if result.unknown is not None:
+            fractions = check_fractions(fractions.assign(**{UNKNOWN: result.unknown}))
         genes = compare_genes(*tables, fractions, design, options.get("lineages"), confidence)
     return Comparison(differences, genes, result, design, confidence)
 

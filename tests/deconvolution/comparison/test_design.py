@@ -101,6 +101,7 @@ ILL = (GROUPS == "ill").astype(int)
         ({"covariates": SHEET["age"].mask(SHEET["age"] == 35)}, "'age' is missing for sample 'S2'"),
         ({"covariates": SHEET["site"].replace("y", "NA")}, "'site' is missing for sample 'S2'"),
         ({"covariates": SHEET["age"].astype(str).replace("70", ">65")}, "'>65' for sample 'S4'"),
+        ({"covariates": pd.Series([*"FFMMfFMM"], name="sex")}, "'sex', 'F', 'f' differ only"),
         ({"covariates": SHEET["age"][1:]}, "no covariates for sample 'S0'"),
         ({"covariates": np.random.default_rng(0).normal(size=(8, 6))}, "too few"),
         ({"pairs": [*"abababab"]}, "do not link the groups"),

@@ -116,3 +116,22 @@ def test_order_logarithms_and_an_empty_sample_change_nothing(builder, means):
 def test_absolute_scores_are_refused(bulk):
     with pytest.raises(InputError, match="not absolute scores"):
         compare_fractions(bulk.signature, bulk.mixtures, [0, 1] * 3, absolute="sig.score")
+
+
+@pytest.mark.filterwarnings("ignore::skcellmix.exceptions.RemarkWarning")
+def test_more_rna_of_other_cells_is_no_change_in_genes(builder, means):
+    mixtures, _, groups = simulate(means, n=20)
+    rng, markers = np.random.default_rng(0), builder.signature_.index
+    other = means.mean(axis=1) * np.where(
+        means.index.isin(markers), 0, rng.lognormal(0, 1, len(means))
+    )
+    other.loc[builder.anchors_] = means.mean(axis=1)
+    mixtures = mixtures + np.outer(
+        2000 * other, rng.uniform(0.1, 0.8, 40) + 0.3 * (groups == "ill")
+    )
+    found = [
+        compare_groups(builder.signature_, mixtures, groups, profiles=means, unknown=unknown).genes
+        for unknown in (False, True)
+    ]
+    ignored, adjusted = ((genes["q_value"] < 0.05).sum() for genes in found)
+    assert adjusted < ignored / 10
