@@ -30,7 +30,8 @@ def blank_codes(table: pd.DataFrame, missing: Missing) -> pd.DataFrame:
         return table
     stated = dict(missing) if isinstance(missing, Mapping) else {"*": missing}
     codes = dict.fromkeys(table, stated.pop("*", ()))
-    codes |= {find_name(name, table, "column", "missing"): stated[name] for name in stated}
+    own = {find_name(name, table, "column", "missing"): stated[name] for name in stated}
+    codes |= own
     table, amid = table.copy(), []
     for name, column in table.items():
         keys, text = {_key(str(code)) for code in np.ravel(codes[name])}, as_text(column)
@@ -39,8 +40,8 @@ def blank_codes(table: pd.DataFrame, missing: Missing) -> pd.DataFrame:
             table[name] = column.mask(coded.to_numpy())
             numbers = pd.to_numeric(text, errors="coerce")
             if numbers[~coded].min() < numbers[coded].max() < numbers[~coded].max():
-                amid.append(name)
-    if amid and not stated:
+                amid += [name] * (name not in own)
+    if amid:
         remedy = "If it is a real value there, give the codes by column."
         text = f"In column {listing(amid)}, a code that lies among the values counts as missing."
         warn(DataLossWarning(f"{text} {remedy}", "missing"))
@@ -49,12 +50,8 @@ def blank_codes(table: pd.DataFrame, missing: Missing) -> pd.DataFrame:
 
 def suspect_codes(table: pd.DataFrame) -> dict[Hashable, list[float]]:
     """Return, by column, the usual codes for a gap that lie far from all its other numbers."""
-    numeric = table.select_dtypes("number")
-    values = numeric.to_numpy(float, na_value=np.nan)
-    found = {
-        numeric.columns[i]: _far_codes(values[:, i])
-        for i in np.flatnonzero(np.isin(values, _NINES).any(axis=0))
-    }
+    numeric = ((name, column) for name, column in table.items() if column.dtype.kind in "iuf")
+    found = {name: _far_codes(column.to_numpy(float, na_value=np.nan)) for name, column in numeric}
     return {name: codes for name, codes in found.items() if codes}
 
 
@@ -76,6 +73,8 @@ def _key(cell: str) -> float | str:
 
 
 def _far_codes(values: NDArray) -> list[float]:
+    if not (values[:, None] == _NINES).any():
+        return []
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     others = distinct[~np.isin(distinct, _NINES + _THEIR_KIN)]
     if len(others) < 2:

@@ -6,6 +6,7 @@ until ``clinical.cohort`` asks about it.
 
 import re
 from collections.abc import Collection, Hashable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ import pandas as pd
 
 from ._errors import DataLossWarning, InputError, listing, warn
 from ._parameters import find_name
-from ._spelling import as_text, is_number
+from ._spelling import cell_text, is_number
 
 # Why a column is no feature. Each follows its name in a sentence.
 ID, DATE, TEXT = "identifies patients", "holds dates", "holds free text"
@@ -83,8 +84,8 @@ def find_roles(
     table: pd.DataFrame, id_column: str | None, features: Collection[Hashable] = ()
 ) -> Roles:
     """Find the ids, dates and free text among the columns that are not stated `features`."""
-    roles = {n: _role(column) for n, column in _not_fractions(table).items() if n not in features}
-    left_out = {n: why for n, why in roles.items() if why == DATE or (why and id_column)}
+    columns = [column for name, column in _not_fractions(table).items() if name not in features]
+    left_out = {c.name: why for c in columns if (why := _role(c, id_column is not None))}
     if id_column in ("auto", None):
         return Roles(left_out)
     stated = find_name(id_column, [*table, *filter(None, table.index.names)], "column", "id_column")
@@ -93,14 +94,14 @@ def find_roles(
 
 def patient_rank(column: pd.Series) -> int:
     """Say how surely an id is a patient's, by its name: 2 for patient_id, 1 for ID, else 0."""
-    name, n_values = words_of(column.name), column.nunique()
+    name = words_of(column.name)
+    if not any(pattern.search(name) for pattern in (_PATIENT, _RECORD, _RECORD_OR_KIND)):
+        return 0
     # A yes-or-no "patient" describes the patient, and so do five kinds of "donor".
-    if n_values <= min(4, len(column) / 2):
+    if (n_values := column.nunique()) <= min(4, len(column) / 2):
         return 0
     many = n_values > min(max(FEW_VALUES, len(column) / 6), len(column) / 2)
-    if _PATIENT.search(name):
-        return 2
-    return int(bool(_RECORD.search(name) or (many and _RECORD_OR_KIND.search(name))))
+    return 2 if _PATIENT.search(name) else int(many or bool(_RECORD.search(name)))
 
 
 def is_shared(name: Hashable) -> bool:
@@ -115,6 +116,7 @@ def counts_rows(column: pd.Series) -> bool:
     return bool((np.diff(pd.to_numeric(column.astype(object), errors="coerce")) == 1).all())
 
 
+@lru_cache(2**16)
 def words_of(name: Hashable) -> str:
     """Spell ``PatientID`` and ``patient_id`` as ``patient id``."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name))
@@ -130,15 +132,18 @@ def _not_fractions(table: pd.DataFrame) -> pd.DataFrame:
     return table.loc[:, ~floats | named]
 
 
-def _role(column: pd.Series) -> str | None:
-    name, n_values, n_rows = words_of(column.name), column.nunique(), len(column)
+def _role(column: pd.Series, find_ids: bool) -> str | None:
+    name, distinct = words_of(column.name), column.dropna().unique()
+    n_values, n_rows = len(distinct), len(column)
     named = _OTHER.search(name) and not is_shared(name) and n_values > min(FEW_VALUES, n_rows / 2)
-    if named or patient_rank(column):
+    if find_ids and (named or patient_rank(column)):
         return ID
-    cells = as_text(column.drop_duplicates().head(200)).dropna().tolist()
+    cells = list(filter(None, map(cell_text, np.asarray(distinct[:20], object))))
     if column.dtype.kind in "mM" or _are_dates(cells, name):
         return DATE
-    if counts_rows(column):
+    if not find_ids:
+        return None
+    if n_values == n_rows and counts_rows(column):
         return ID
     # Values such as "<5" and "120/80" are measurements still, and get their own error.
     worded = sum(not re.fullmatch(r"[-+<>≤≥\d ./,eE%]+", cell) for cell in cells) > len(cells) / 2

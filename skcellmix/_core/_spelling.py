@@ -66,12 +66,17 @@ def to_numbers(cells: list[str], mark: str = ".") -> NDArray:
     return np.array([to_number(cell, mark) for cell in cells], dtype=float)
 
 
+def cell_text(cell: object) -> str | None:
+    """Return a cohort's cell as trimmed text, or None for every spelling of a gap."""
+    text = str(cell).strip()
+    return None if is_missing(text) or _NOT_RECORDED.fullmatch(text) else text
+
+
 def as_text(column: pd.Series) -> pd.Series:
-    """Return a cohort's column as trimmed text, with NaN for every spelling of a gap."""
+    """Apply `cell_text` to a column's distinct values, with NaN for the gaps."""
     codes, distinct = pd.factorize(column)
-    cells = [str(cell).strip() for cell in distinct]
-    text = [np.nan if is_missing(c) or _NOT_RECORDED.fullmatch(c) else c for c in cells]
-    return pd.Series(np.array([*text, np.nan], object)[codes], column.index, object, column.name)
+    text = np.array([*(cell_text(cell) or np.nan for cell in distinct), np.nan], object)
+    return pd.Series(text[codes], column.index, object, column.name)
 
 
 def split_numbers(text: pd.Series, mark: str = ".") -> tuple[pd.Series, pd.Series]:

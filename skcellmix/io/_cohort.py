@@ -80,7 +80,8 @@ def read_cohort(
     file = TableFile(
         path, encoding=encoding, decimal=decimal, sheet=sheet, sep=sep, header=header, names=names
     )
-    text = _without_totals(_named(file.text(), file).apply(as_text), file)
+    text = pd.DataFrame({name: as_text(cells) for name, cells in _named(file).items()}, copy=False)
+    text = _without_totals(text, file)
     dropped = [find_name(name, text, "column", "drop") for name in drop]
     declared = [find_name(name, text, "column", "categorical") for name in categorical]
     ids = _index_columns(text, id_column, declared, dropped)
@@ -90,17 +91,20 @@ def read_cohort(
             "feature. Name the id column, or none, to confirm or correct this."
         )
         warn(RemarkWarning(remark, "id_column"))
-    cells = blank_codes(text, missing).drop(columns=[*ids, *dropped])
-    file.decimal_mark([cells.drop(columns=declared, errors="ignore").fillna("")])
+    rows = text[ids].set_index(ids).index if ids else pd.RangeIndex(len(text))
+    for name in {*ids, *dropped}:
+        del text[name]
+    cells = blank_codes(text, missing)
+    file.decimal_mark(c.dropna().to_frame() for n, c in cells.items() if n not in declared)
     cohort = pd.DataFrame(
-        {n: c.astype("category") if n in declared else _parse(c, file) for n, c in cells.items()},
+        {n: _parse(c, n in declared, file) for n, c in cells.items()},
         index=text.index,
+        copy=False,
     )
     if is_asked(missing):
         ask_about_codes(cohort, str(file.path))
-    if ids:
-        return pd.concat([text[ids], cohort], axis=1).set_index(ids)
-    return cohort.reset_index(drop=True)
+    cohort.index = rows
+    return cohort
 
 
 def _index_columns(
@@ -116,10 +120,14 @@ def _index_columns(
     return [n for n in ids if patient_rank(text[n]) or (text[n].is_unique and n not in dropped)]
 
 
-def _named(text: pd.DataFrame, file: TableFile) -> pd.DataFrame:
-    text = text.set_axis(file.header, axis=1)
-    text = text.loc[:, (text.columns != "") | (text != "").any()]
-    text.columns = [name or f"column {i}" for i, name in enumerate(text.columns, 1)]
+def _named(file: TableFile) -> pd.DataFrame:
+    text, names = file.text(), []
+    for position, name in enumerate(file.header):
+        if name or (text[position] != "").any():
+            names.append(name or f"column {len(names) + 1}")
+        else:
+            del text[position]
+    text.columns = names
     if text.columns.has_duplicates:
         raise InputError(
             f"{file.path} has more than one column named "
@@ -135,7 +143,7 @@ def _without_totals(text: pd.DataFrame, file: TableFile) -> pd.DataFrame:
     labels = text.iloc[:-1, 0].dropna()
     among_ids = len(labels) > 10 and labels.is_unique
     among_numbers = split_numbers(labels, ".")[1].empty or split_numbers(labels, ",")[1].empty
-    columns = (split_numbers(cells, mark)[0] for mark in ".," for _, cells in text.items())
+    columns = (split_numbers(c, mark)[0] for mark in ".," for _, c in text.items())
     adds_up = any(
         (numbers[:-1] > 0).sum() > 2 and np.isclose(numbers[:-1].sum(), numbers.iloc[-1], 1e-3)
         for numbers in (column.reset_index(drop=True) for column in columns)
@@ -146,7 +154,9 @@ def _without_totals(text: pd.DataFrame, file: TableFile) -> pd.DataFrame:
     return text.iloc[:-1]
 
 
-def _parse(cells: pd.Series, file: TableFile) -> pd.Series:
+def _parse(cells: pd.Series, declared: bool, file: TableFile) -> pd.Series:
+    if declared:
+        return cells.astype("category")
     numbers, words = split_numbers(cells, file.decimal or ".")
     values = numbers.to_numpy()
     if words.empty and (not np.isnan(values).all() or cells.nunique() < 2):

@@ -8,7 +8,14 @@ from numpy.typing import NDArray
 
 from ..._core._errors import DataLossWarning, InputError, listing, warn
 from ..._core._roles import MAX_CATEGORIES
-from ..._core._spelling import as_text, category_key, reads_two_ways, split_numbers, unify_spelling
+from ..._core._spelling import (
+    as_text,
+    category_key,
+    cell_text,
+    reads_two_ways,
+    split_numbers,
+    unify_spelling,
+)
 
 _TRUTHS = {"false": "0", "true": "1"}
 
@@ -96,14 +103,13 @@ def category_codes(column: pd.Series, categories: list[str]) -> tuple[NDArray, l
 
     Another spelling counts where it can mean only one of them.
     """
-    codes, cells = pd.factorize(column)
+    codes, cells = pd.factorize(column.values)
     exact, keys = {c: i for i, c in enumerate(categories)}, list(map(category_key, categories))
     near = {key: i for i, key in enumerate(keys) if keys.count(key) == 1}
-    text = as_text(pd.Series(cells, dtype=object))
-    found = np.array(
-        [-1 if pd.isna(c) else exact.get(c, near.get(category_key(c), -1)) for c in text], int
-    )
-    return np.append(found, -1)[codes], text[found < 0].dropna().tolist()
+    text = list(map(cell_text, cells))
+    found = [exact.get(cell, near.get(category_key(cell), -1)) if cell else -1 for cell in text]
+    unseen = [cell for cell, code in zip(text, found, strict=True) if cell and code < 0]
+    return np.array([*found, -1])[codes], unseen
 
 
 def find_gaps(frame: pd.DataFrame) -> pd.DataFrame:

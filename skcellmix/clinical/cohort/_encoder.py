@@ -191,12 +191,13 @@ def source_numbers(names: ArrayLike) -> NDArray:
 
 
 def _quantiles(values: NDArray, levels: list[float]) -> NDArray:
-    """Do as ``nanquantile`` by column, which is slow where there are no gaps."""
-    quantiles, gaps = np.quantile(values, levels, axis=0), np.isnan(values)
-    gappy = gaps.any(axis=0) & ~gaps.all(axis=0)
-    if gappy.any():
-        quantiles[:, gappy] = np.nanquantile(values[:, gappy], levels, axis=0)
-    return quantiles
+    """Do as ``nanquantile`` by column, which loops over the columns."""
+    ordered, places = (
+        np.sort(values, axis=0),
+        np.outer(levels, np.sum(~np.isnan(values), axis=0) - 1),
+    )
+    low, high = (np.take_along_axis(ordered, f(places).astype(int), 0) for f in (np.floor, np.ceil))
+    return low + (high - low) * (places % 1)
 
 
 def _out_of_range(values: NDArray, landmarks: NDArray) -> NDArray:

@@ -89,6 +89,7 @@ def _doubt_inner_folds(model: BaseEstimator) -> None:
         if not (told or takes(cv, "split", "groups")):
             text = (
                 f"The inner folds of {type(part).__name__} may part a patient's rows. The scores "
-                "stay honest, but the model may overfit. Give it cv=StratifiedGroupKFold()."
+                "stay honest, but the model may overfit. If it can take one, give it a splitter "
+                "such as StratifiedGroupKFold."
             )
             warn(RemarkWarning(text))

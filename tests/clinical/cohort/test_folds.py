@@ -6,15 +6,17 @@ import pytest
 import sklearn
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import AdaBoostClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, TargetEncoder
 
 from skcellmix import BayesSVC, CohortEncoder, cross_predict
 from skcellmix.clinical.cohort._folds import inner_folds
 from skcellmix.exceptions import InputError, RemarkWarning
-from tests.clinical.cohort import assert_whole, visits
+from tests.clinical.cohort import assert_whole, quiet, visits
 
 
 class Spy(ClassifierMixin, BaseEstimator):
@@ -76,6 +78,17 @@ def test_another_splitter_is_left_alone_and_named(cv):
 
 def test_a_model_that_cannot_route_is_still_scored_by_patient():
     run(make_pipeline(CohortEncoder(), AdaBoostClassifier(n_estimators=2)))
+
+
+@quiet
+@pytest.mark.parametrize(
+    "encoder", [TargetEncoder(), make_column_transformer((TargetEncoder(cv=3), ["ward"]))]
+)
+@pytest.mark.parametrize("classifier", [LogisticRegression(), BayesSVC(n_iter=1)])
+def test_a_target_encoder_works_with_repeated_patients(encoder, classifier):
+    table, patients = visits()
+    X, model = pd.DataFrame({"ward": patients % 4}), make_pipeline(encoder, classifier)
+    assert_whole(cross_predict(model, X, table["died"], 2, 1, groups=patients), patients)
 
 
 @pytest.mark.parametrize("splitter", [TimeSeriesSplit(3), KFold(3)])
