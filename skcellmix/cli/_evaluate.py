@@ -46,9 +46,9 @@ def run(options: Namespace) -> None:
 
 
 def _plan(options: Namespace, cohort: Cohort) -> Plan:
-    folds, n_repeats, sizes, method = most_folds(cohort, FOLDS), N_REPEATS, None, "kernel"
+    folds, n_repeats, sizes, method = [most_folds(cohort, FOLDS)], N_REPEATS, None, "kernel"
     if options.full_protocol:
-        folds, n_repeats, sizes, method = (3, 5, 10), 50, (1, 2, 3, 4, 5), "svm"
+        folds, n_repeats, sizes, method = [3, 5, 10], 50, (1, 2, 3, 4, 5), "svm"
     sizes, method = options.sizes or sizes, options.method or method
     models = ["tuned" if method == "svm" else method, "logistic", "equation"]
     models += ["untuned"] * options.full_protocol

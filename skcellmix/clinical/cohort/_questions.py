@@ -21,7 +21,7 @@ FEWEST_PATIENTS, MANY_PATIENTS = 6, 20
 
 _UNIT = r"(?:time|days?|weeks?|months?|years?)"
 _FOLLOW_UP = re.compile(
-    rf"^(?:time|days|weeks|months)(?: {_UNIT})?$|\b(?:follow ?up|futime|lenfol|stime|ttd|ttp|tte)\b"
+    rf"^(?:time|days|weeks|months|tt[dep])(?: {_UNIT})?$|\b(?:follow ?up|futime|lenfol|stime)\b"
     rf"|(?:^|{_UNIT} )(?:fu|surv(?:ival)?|os|[pdre]fs|dss)(?: ?{_UNIT}|$)"
     rf"|\b(?:survival|event|censor(?:ing)?|observation) ?{_UNIT}|^overall survival$"
     rf"|{_UNIT} ?(?:to|until) ?(?:death|event|last|relapse|recurrence|progression|censor)"

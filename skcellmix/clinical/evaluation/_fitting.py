@@ -1,5 +1,7 @@
 """Fit a copy of any classifier to a cohort, through scikit-learn's metadata routing."""
 
+from contextlib import suppress
+
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import config_context
@@ -26,59 +28,51 @@ def fit_clone(
         if isinstance(value, str | None) and value == unstated:
             model.set_params(**{name: decided})
 
-    with config_context(enable_metadata_routing=True):
-        metadata = {}
-        if cohort.follow_up is not None and _routes(model, "follow_up"):
-            metadata["follow_up"] = np.column_stack(np.broadcast_arrays(*cohort.follow_up))[rows]
-        elif cohort.follow_up is not None:
-            _request_weights(model)
-            weights = censoring_weights(*cohort.follow_up.take(rows))
-            rows, metadata["sample_weight"] = rows[weights > 0], weights[weights > 0]
-        if cohort.groups is not None:
-            _doubt_inner_folds(model)
-        # Without groups, our estimators would look for the patient in the index.
-        named_twice = features.rows.nlevels > 1 or not features.rows.is_unique
-        if (cohort.groups is not None or named_twice) and _request(model, "groups"):
-            metadata["groups"] = cohort.patients[rows]
-    with config_context(enable_metadata_routing=bool(metadata)):
-        return model.fit(features.take(rows).plain(), cohort.y[rows], **metadata)
+    steps = {f"{name}__": step for name, step in getattr(model, "steps", [])} or {"": model}
+    last, metadata = list(steps.values())[-1], {}
+    if cohort.follow_up is not None and _request(last, "follow_up"):
+        metadata["follow_up"] = np.column_stack(np.broadcast_arrays(*cohort.follow_up))[rows]
+    elif cohort.follow_up is not None:
+        if not _request(last, "sample_weight"):
+            raise InputError(
+                f"{type(last).__name__} cannot be given sample_weight, so it cannot allow for "
+                "patients who were not followed to the horizon. Use a classifier that can.",
+                "time",
+            )
+        weights = censoring_weights(*cohort.follow_up.take(rows))
+        rows, metadata["sample_weight"] = rows[weights > 0], weights[weights > 0]
+    if cohort.groups is not None:
+        _doubt_inner_folds(model)
+    # Without groups, our estimators would look for the patient in the index.
+    if cohort.groups is not None or features.rows.nlevels > 1 or not features.rows.is_unique:
+        metadata["groups"] = cohort.patients[rows]
+
+    asking = [(p, key) for p, step in steps.items() for key in metadata if _request(step, key)]
+    # Routing is on only to reach inside a step, since some transformers fail under it.
+    routed = not all(has_fit_parameter(steps[prefix], key) for prefix, key in asking)
+    given = {key if routed else prefix + key: metadata[key] for prefix, key in asking}
+    with config_context(enable_metadata_routing=routed):
+        return model.fit(features.take(rows).plain(), cohort.y[rows], **given)
 
 
 def parts(model: BaseEstimator) -> list[BaseEstimator]:
     """Return a model and every estimator inside it."""
-    return [model, *(v for v in model.get_params().values() if isinstance(v, BaseEstimator))]
+    inner = model.get_params().values() if isinstance(model, BaseEstimator) else []
+    return [model, *(part for part in inner if isinstance(part, BaseEstimator))]
 
 
-def _routes(model: BaseEstimator, metadata: str) -> bool:
-    try:
-        return takes(model, "fit", metadata)
-    except NotImplementedError:
-        # AdaBoost, for one, takes no part in routing.
-        return False
-
-
-def _request(model: BaseEstimator, metadata: str) -> bool:
-    """Have each step that takes this metadata ask for it, and say whether any then gets it."""
-    for part in parts(model):
-        if has_fit_parameter(part, metadata) and hasattr(part, "set_fit_request"):
-            part.set_fit_request(**{metadata: True})
-    return _routes(model, metadata)
-
-
-def _request_weights(model: BaseEstimator) -> None:
-    _request(model, "sample_weight")
-    for part in parts(model):
-        if hasattr(part, "set_score_request"):
-            part.set_score_request(sample_weight=True)
-    last = model
-    while hasattr(last, "steps"):
-        last = last[-1]
-    if not _routes(last, "sample_weight"):
-        raise InputError(
-            f"{type(last).__name__} cannot be given sample_weight, so it cannot allow for patients "
-            "who were not followed to the horizon. Use a classifier that can.",
-            "time",
-        )
+def _request(step: BaseEstimator, metadata: str) -> bool:
+    """Have each part that takes this metadata ask for it, and say whether any then gets it."""
+    # AdaBoost, for one, takes no part in routing.
+    with config_context(enable_metadata_routing=True), suppress(NotImplementedError):
+        for part in parts(step):
+            if has_fit_parameter(part, metadata) and hasattr(part, "set_fit_request"):
+                part.set_fit_request(**{metadata: True})
+            if metadata == "sample_weight" and hasattr(part, "set_score_request"):
+                part.set_score_request(sample_weight=True)
+        if takes(step, "fit", metadata) or takes(step, "fit_transform", metadata):
+            return True
+    return has_fit_parameter(step, metadata)
 
 
 def _doubt_inner_folds(model: BaseEstimator) -> None:

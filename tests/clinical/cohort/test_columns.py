@@ -150,6 +150,8 @@ def test_follow_up_among_the_features_is_asked_about(name):
     assert name not in prepare(table, time=name, horizon=600).table.columns
 
 
-@pytest.mark.parametrize("name", ["prothrombin time", "diagtime", "age_years", "pack years"])
+@pytest.mark.parametrize(
+    "name", ["prothrombin time", "diagtime", "age_years", "pack years", "EF-TTE"]
+)
 def test_other_times_are_features(name):
     assert name in prepare(with_column(AGES, name)).table.columns

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -61,7 +62,11 @@ def test_a_patient_last_seen_on_the_day_of_the_horizon_has_reached_it():
 
 @pytest.mark.parametrize(
     "model",
-    [make_cohort_pipeline(model="logistic"), make_pipeline(StandardScaler(), LogisticRegression())],
+    [
+        make_cohort_pipeline(model="logistic"),
+        make_pipeline("passthrough", StandardScaler(), LogisticRegression()),
+        GridSearchCV(make_pipeline(StandardScaler(), LogisticRegression()), {}, cv=2),
+    ],
 )
 def test_risks_allow_for_those_who_were_lost(model):
     X, y, truth = simulate()
