@@ -1,21 +1,19 @@
-"""Risks in place of yes-or-no answers, checked on new patients of a simulated cohort."""
+"""Risks by a horizon, checked on new patients of a simulated cohort with follow-up times."""
 
-import pandas as pd
-from sklearn.pipeline import make_pipeline
-
-from skcellmix import BayesSVC, NCASelector, validate_classifier
+from skcellmix import fit_classifier, make_cohort_pipeline, validate_classifier
 from skcellmix.datasets import make_cohort
 
-cohort = make_cohort(2150, 12, 500, effect=1.0, random_state=0)
-known, new = slice(0, 150), slice(150, None)
+cohort = make_cohort(2200, 12, 900, effect=1.0, follow_up=1200, random_state=0)
+X, y = cohort.data.assign(days=cohort.time), cohort.target
+known, new = slice(0, 200), slice(200, None)
 
-model = make_pipeline(NCASelector(random_state=0), BayesSVC(random_state=0))
-model.fit(cohort.data[known], cohort.target[known])
+follow_up = {"time": "days", "horizon": 365}
+model = fit_classifier(make_cohort_pipeline(), X[known], y[known], **follow_up)
+scores, answers = validate_classifier(model, X[new], y[new], return_predictions=True, **follow_up)
 
-risks = pd.DataFrame(
-    {"predicted": model.predict_proba(cohort.data[new])[:, 1], "observed": cohort.target[new]}
-)
-fifths = pd.qcut(risks["predicted"], 5, labels=False).rename("fifth of risk")
-print(risks.groupby(fifths).mean().round(2))
-scores = validate_classifier(model, cohort.data[new], cohort.target[new])
-print(scores[["auc", "brier_skill", "calibration_slope"]].round(2))
+# The weights let the patients who were followed for a year stand in for those who were not.
+answers = answers.assign(predicted=answers["risk"], observed=answers["event"])
+fifths = (5 * answers["risk"].rank() // (len(answers) + 1)).astype(int).rename("fifth of risk")
+sums = answers[["predicted", "observed"]].mul(answers["weight"], axis=0).groupby(fifths).sum()
+print(sums.div(answers["weight"].groupby(fifths).sum(), axis=0).round(2))
+print(scores[["auc", "brier_skill", "calibration_slope", "observed_expected"]].round(2))

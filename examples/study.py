@@ -1,8 +1,8 @@
 """Feature subsets and SVMs compared, on a simulated cohort of 90 patients.
 
 The design is that of a paper on hepatitis B reactivation (see docs/clinical.md). Its whole
-protocol is this call without `sizes`, `folds` and `n_repeats`, which are cut down here so
-that it runs in seconds.
+protocol is this call without `sizes`, and with ``folds=(3, 5, 10), n_repeats=50``. It is cut
+down here so that it runs in seconds.
 """
 
 from skcellmix import compare_feature_subsets
@@ -20,5 +20,5 @@ scores, features = compare_feature_subsets(
 )
 print(scores[["accuracy", "sensitivity", "specificity", "sigma", "box"]].round(2).to_string())
 print(f"Always answering no scores {scores['majority_accuracy'].iloc[0]:.2f}")
-print(features.head().round(2).to_string())
+print(features[["weight", "selected", "top 3", "odds_ratio"]].head().round(2).to_string())
 print("The true risk factors are", ", ".join(cohort.risk_factors))

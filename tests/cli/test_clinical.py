@@ -112,6 +112,11 @@ def test_predict_names_other_units_known_patients_and_absent_columns(new, capsys
     assert printed.err.count("'feature 1' lies far outside") == 1
     assert "Patient 'P000', 'anew' is in the cohort too" in printed.err
     assert "on 100 rows" in printed.out
+    new.set_axis([f"P{i:03}" for i in range(100)]).rename_axis("patient").to_csv("new.csv")
+    run(PREDICT)
+    printed = capsys.readouterr()
+    assert "has an id of the cohort, but other values" in printed.err
+    assert "on 100 rows" in printed.out
     new.drop(columns="smoker").to_csv("new.csv")
     assert main(PREDICT.split()) == 1
     assert "new.csv has no column 'smoker'" in capsys.readouterr().err

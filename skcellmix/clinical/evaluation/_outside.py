@@ -46,13 +46,13 @@ def prepare_outside(
 def outside_answers(fitted: BaseEstimator, table: Table, event: object) -> dict[str, NDArray]:
     """Return a model's answers, and the ``row`` of each patient who has enough features."""
     names, rows = getattr(fitted, "feature_names_in_", None), np.arange(table.shape[0])
-    if names is not None and table.has_column_names:
-        frame = table.frame()[_their_names(names, table)].set_axis(names, axis=1)
-        first = fitted[0] if hasattr(fitted, "steps") else fitted
-        usual = getattr(first, "recorded_", np.ones(len(names))) > 0.5
-        table, rows = as_table(frame), rows[have_enough(find_gaps(frame.loc[:, usual]))]
     # Each of the model's methods would give the same warnings.
     with holding_warnings() as held:
+        if names is not None and table.has_column_names:
+            frame = table.frame()[_their_names(names, table)].set_axis(names, axis=1)
+            first = fitted[0] if hasattr(fitted, "steps") else fitted
+            usual = getattr(first, "recorded_", np.ones(len(names))) > 0.5
+            table, rows = as_table(frame), rows[have_enough(find_gaps(frame.loc[:, usual]))]
         said = ask(fitted, table.take(rows).plain(), event)
     for warning in {str(warning): warning for warning in held}.values():
         warn(warning)
