@@ -170,7 +170,7 @@ def verdicts():
         for seed in range(300):
             halves = rng.normal(size=(2, 90, 14)) + effect * y[:, None] * (np.arange(14) < 3)
             one, other = (
-                cross_predict(LogisticRegression(), X, y, random_state=seed) for X in halves
+                cross_predict(LogisticRegression(), X, y, 10, 1, random_state=seed) for X in halves
             )
             lead = compare_predictions(one, other).iloc[0]
             differ = lead["auc_difference_low"] * lead["auc_difference_high"] > 0

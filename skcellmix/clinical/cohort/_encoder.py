@@ -187,7 +187,9 @@ class CohortEncoder(TableTransformerMixin, BaseEstimator):
 
 def source_numbers(names: ArrayLike) -> NDArray:
     """Number the encoder's output columns by the feature that each came from."""
-    return pd.factorize(pd.Index(names).astype(str).str.split("=").str[0])[0]
+    # The name "age>=65" is no indicator.
+    sources = pd.Index(names).astype(str).str.replace(r"(?<![<>!=])=(?!=).*", "", regex=True)
+    return pd.factorize(sources)[0]
 
 
 def _quantiles(values: NDArray, levels: list[float]) -> NDArray:
