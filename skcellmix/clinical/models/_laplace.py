@@ -16,6 +16,9 @@ from scipy.special import expit, logit, logsumexp, softmax
 
 # From risks that hardly differ to classes that hardly overlap.
 AMPLITUDES = 2.0 ** np.arange(-3, 4.5, 0.5)
+# The prior falls by a factor of e with each step this large, since a cohort whose classes
+# happen not to overlap would otherwise favour risks of 0 and 1.
+AMPLITUDE_SCALE = 2.0
 # Larger amplitudes are not tried once the log evidence has fallen this far from its best.
 NEGLIGIBLE = 6.0
 # Keeps the intercept of an interval without events finite, and moves no other.
@@ -106,7 +109,7 @@ def find_mode(basis: NDArray, outcome: Outcome, amplitude: float, start: Mode | 
         if gain < TOLERANCE:
             break
     evidence = posterior(theta) - np.log(np.diag(factor[0])).sum() - m * np.log(amplitude)
-    return Mode(amplitude, theta[:k], theta[k:], evidence)
+    return Mode(amplitude, theta[:k], theta[k:], evidence - amplitude / AMPLITUDE_SCALE)
 
 
 def find_modes(basis: NDArray, outcome: Outcome, negligible: float = NEGLIGIBLE) -> list[Mode]:

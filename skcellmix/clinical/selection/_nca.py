@@ -32,16 +32,22 @@ MOST_ROWS = 100
 # Halves of the features that share one half of the patients, and its table of differences.
 FITS_PER_DRAW = 4
 # A resample's fit is a few steps downhill. Run to its optimum, it fits the resample's noise.
-N_STEPS, STEP_SIZE = 6, 10.0
+N_STEPS, STEP_SIZE = 6, 3.0
+# It starts where the squared weights of p columns are this over √p. Distances then vary so
+# little that every neighbour counts, which shows weak effects, yet enough to show interactions.
+SOFT_START = 2**0.5
 
 
 class Sample(NamedTuple):
-    """Features, and for each row its class, its patient and its class's weight."""
+    """Features, and for each row its class, its patient and its two weights."""
 
     X: NDArray
     y: NDArray
     patients: NDArray
+    counts: NDArray
+    """How many patients it stands for, as a neighbour."""
     weights: NDArray
+    """The same times its class's weight: how much its own choice of neighbour matters."""
 
 
 class Neighborhoods:
@@ -51,7 +57,7 @@ class Neighborhoods:
     """
 
     def __init__(self, sample: Sample, queries: NDArray, references: NDArray) -> None:
-        self.X, self.y, self.patients, weights = sample
+        self.X, self.y, self.patients, self.counts, weights = sample
         self.queries, self.references = queries, references
         self.shares = (weights[queries] / weights[queries].sum()).astype(self.X.dtype)
         self.row_values = len(references) * self.X.shape[1]
@@ -80,8 +86,9 @@ class Neighborhoods:
             slopes += p.reshape(len(W), -1) @ differences.T
         return correct, slopes
 
-    def descend(self, W: NDArray, alpha: float | NDArray) -> NDArray:
-        """Take `N_STEPS` of gradient descent from each row of weights. A 0 stays 0."""
+    def descend(self, masks: NDArray, alpha: float | NDArray) -> NDArray:
+        """Take `N_STEPS` of gradient descent for each mask of columns, from `soft_weight`."""
+        W = masks * soft_weight(masks.shape[1])
         for _ in range(N_STEPS):
             # The limits, and dividing by the penalty, keep any step from overshooting.
             growth = np.clip(1 - 2 * STEP_SIZE * self.evaluate(W)[1], 0.1, 3)
@@ -111,12 +118,18 @@ class Neighborhoods:
             # Features × pairs: both products run faster along the long axis.
             pairs = np.subtract(self.X[rows].T[..., None], features[:, None], order="C")
             differences = pairs.reshape(len(features), -1)
+            own = self.patients[rows, None] == self.patients[others]
             yield (
                 block,
                 np.abs(differences, out=differences),
-                (self.patients[rows, None] == self.patients[others]) * self.X.dtype.type(1e30),
+                np.where(own, 1e30, -np.log(self.counts[others])).astype(self.X.dtype),
                 (self.y[rows, None] == self.y[others]).astype(self.X.dtype),
             )
+
+
+def soft_weight(n_columns: int) -> float:
+    """Return the weight that a short fit starts from."""
+    return float(np.sqrt(SOFT_START / np.sqrt(max(n_columns, 2 * FEWEST_FEATURES))))
 
 
 def everyone(sample: Sample) -> Neighborhoods:
@@ -140,9 +153,8 @@ def held_out_losses(
     else:
         for i, alpha in enumerate(alphas):
             # Each fit starts from the last, except the unpenalised, which runs far away.
-            W[i] = fitting.fit(alpha, ROUGH_TOL, max_iter, W[i - 1] if alphas[:i].any() else None)[
-                0
-            ]
+            start = W[i - 1] if alphas[:i].any() else None
+            W[i] = fitting.fit(alpha, ROUGH_TOL, max_iter, start)[0]
     return (1 - testing.evaluate(W)[0]) ** 2 @ testing.shares
 
 
@@ -151,7 +163,7 @@ def resampled_weights(
 ) -> NDArray:
     """Fit each draw of rows and masks of columns. Columns left out of a fit are NaN."""
     fits = [
-        np.where(masks, Neighborhoods(sample, rows, rows).descend(1.0 * masks, alpha), np.nan)
+        np.where(masks, Neighborhoods(sample, rows, rows).descend(masks, alpha), np.nan)
         for rows, masks in draws
     ]
     return np.concatenate(fits)

@@ -1,49 +1,46 @@
-"""Rank the features of a cohort and choose among them, on arrays."""
+"""Rank the columns of a cohort, on arrays."""
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import zscore
+from scipy.special import chdtrc
 
-# Added to the diagonal of the correlation matrix.
-RIDGE = 0.5
+from ..._core._blocks import row_blocks
+
+BLOCK_VALUES = 2**22
 
 
-def association(X: NDArray, codes: NDArray) -> NDArray:
-    """Return how strongly each column alone goes with the classes, from 0 to 1.
+def promise(X: NDArray, codes: NDArray, weights: NDArray) -> NDArray:
+    """Return how strongly each column goes with the classes, alone or in a pair, as a z².
 
-    It is the correlation ratio: with two classes, the size of the correlation.
+    From weights near 0, neighbourhood components first gain from a column whose level or
+    whose distance from its middle differs between the classes, and then from two whose
+    product does. Each is tested here, and pays for the number of tries that it had.
     """
-    shares = np.bincount(codes) / len(codes)
-    means = np.array([X[codes == code].mean(axis=0) for code in range(len(shares))])
-    return np.sqrt(shares @ (means - X.mean(axis=0)) ** 2 / X.var(axis=0))
+    X = _standardized(X, weights)
+    folded, n_columns = _standardized(np.abs(X), weights), X.shape[1]
+    best = np.zeros(n_columns)
+    # Of two classes, either says it all.
+    for code in range(int(codes.max() == 1), codes.max() + 1):
+        excess = weights * ((codes == code) - np.average(codes == code, weights=weights))
+        alone = (excess @ X) ** 2, (excess @ folded) ** 2
+        best = np.maximum.reduce([best, *(z / (excess @ excess) for z in alone)])
+        left = (X * excess[:, None]).astype(np.float32)
+        right, squares = X.astype(np.float32), np.square(X, dtype=np.float32)
+        for block in row_blocks(n_columns, BLOCK_VALUES // n_columns):
+            pairs = (left[:, block].T @ right) ** 2 / (left[:, block].T ** 2 @ squares + 1e-12)
+            best[block] = np.maximum(best[block], pairs.max(axis=1) - 2 * np.log(n_columns))
+    return best
 
 
-def linear_effects(X: NDArray, codes: NDArray) -> NDArray:
-    """Return the size of each column's coefficient in a ridge regression for the classes.
+def shortlist(squares: NDArray, fewest: int, most: int) -> NDArray:
+    """Return the best columns by `promise`, for as long as half can be expected to be real.
 
-    Columns and classes are standardised. Columns that say the same share one effect.
+    This is Benjamini and Hochberg's rule. Each column had three tries.
     """
-    X, classes = zscore(X), zscore(np.eye(codes.max() + 1)[codes])
-    effects = np.linalg.solve(X.T @ X + RIDGE * len(X) * np.eye(X.shape[1]), X.T @ classes)
-    return np.sqrt(np.mean(effects**2, axis=1))
-
-
-def feature_numbers(X: NDArray) -> NDArray:
-    """Number the features, giving one number to all the indicators of a category.
-
-    Those are adjacent columns of 0, 1 and perhaps one value for gaps, that add up to 1.
-    """
-    opens = np.ones(X.shape[1], dtype=bool)
-    indicates = (X.min(axis=0) >= 0) & (X.max(axis=0) == 1)
-    indicates[indicates] = [len(np.unique(column)) <= 3 for column in X.T[indicates]]
-    start = 0
-    while start < len(opens):
-        total, end = np.zeros(len(X)), start
-        while end < len(opens) and indicates[end] and total.min() < 1 - 1e-9 and total.max() < 1.01:
-            total, end = total + X[:, end], end + 1
-        end = end if np.allclose(total, 1) else start + 1
-        opens[start + 1 : end], start = False, end
-    return np.cumsum(opens) - 1
+    order = np.argsort(-squares, kind="stable")
+    by_chance = 3 * len(squares) * chdtrc(1, squares[order])
+    places = np.arange(1, len(order) + 1)
+    return np.sort(order[: np.clip(places[by_chance <= places / 2].max(initial=0), fewest, most)])
 
 
 def by_feature(weights: NDArray, features: NDArray) -> NDArray:
@@ -51,3 +48,8 @@ def by_feature(weights: NDArray, features: NDArray) -> NDArray:
     largest = np.zeros(features.max() + 1)
     np.maximum.at(largest, features, weights)
     return largest
+
+
+def _standardized(X: NDArray, weights: NDArray) -> NDArray:
+    X = X - np.average(X, axis=0, weights=weights)
+    return X / np.sqrt(np.average(X**2, axis=0, weights=weights) + 1e-12)

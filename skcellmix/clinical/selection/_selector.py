@@ -6,39 +6,34 @@ from numbers import Integral
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_random_state, compute_class_weight
+from sklearn.utils import Tags, check_random_state
 
 from ..._core._blocks import row_blocks
 from ..._core._errors import InputError, RemarkWarning, warn
 from ..._core._estimators import TableSelectorMixin
 from ..._core._parameters import Seed, check_number, find_name
+from ..._core._roles import FEW_VALUES
 from ..._core._tables import Matrix, TableLike, as_table
 from ..._core._tasks import one_blas_thread, run_tasks
-from ..cohort._checks import (
-    check_cohort,
-    check_patients,
-    check_standardize,
-    encode_outcome,
-)
-from ..cohort._folds import Splitter, inner_folds
-from ..cohort._patients import find_patients
+from ..cohort._checks import check_patients, check_standardize
+from ..cohort._encoder import source_numbers
+from ..cohort._folds import Split, Splitter
 from . import _nca, _ranking
 from ._scaling import Scale
+from ._training import Training, check_training, merge_copies
 
 DRAWS_PER_TASK = 20
-# Steps of the published grid that resampling may use. Its fits stop early, which does most
-# of a penalty's work.
-RESAMPLED_STEPS = 5
-# Among more columns than this, a small cohort's neighbours are as good as random.
-MOST_COLUMNS = 128
-# Distances among more columns than this are scaled down, or only the nearest would count.
-SOFT_COLUMNS = 30
-# A ridge coefficient of an eighth counts as much as the mean weight.
-LINEAR = 8.0
+# The penalties that are tried, times the number of patients. Short fits stay within the first
+# step of the published ones, since stopping early already does most of a penalty's work.
+PUBLISHED_GRID, SHORT_GRID = np.linspace(0, 10, 20), np.linspace(0, 0.5, 5)
+# Short fits take this many columns at most. Among more, an interaction is lost in the
+# distances that all the other columns add.
+MOST_COLUMNS = 64
 
 
 class _Fit(NamedTuple):
@@ -54,29 +49,31 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
     """Select the features that put patients near others of their class.
 
     Neighbourhood component feature selection (MATLAB's ``fscnca``) learns one weight for
-    each feature. A single fit overfits a small cohort, so by default the weights are
-    averaged over short fits to random halves of the patients (100 rows at most) and of the
-    features, and brought to a mean of 1. Eight times the size of each feature's ridge
-    coefficient is then added, which steadies the ranking. Of over 128 columns, only the
-    128 most correlated with the outcome get a weight.
+    each feature, and so finds those that act alone, along a curve, or only together. A single
+    fit overfits a small cohort, so by default the weights are averaged over short fits to
+    random halves of the patients (100 rows at most) and of the features. A feature is kept
+    if those fits raise its weight by over two standard errors. That keeps some noise in a
+    small cohort, and less the more patients there are.
 
-    The indicator columns of one category count as one feature, and are kept together.
+    Of over 64 columns, only those that go with the outcome beyond chance, alone or in a pair,
+    are fitted: 8 at least and 64 at most. Columns named like ``stage=II`` and ``stage=III``, as
+    :class:`CohortEncoder` names them in its pandas output, count as one feature.
 
     Parameters
     ----------
     alpha : float, "cv" or sequence of float, default="cv"
         The penalty λ. "cv" picks among 20 even steps from 0 to 10 / n_patients by
-        inner cross-validation; when resampling, among the first 5, with n_patients
-        at most 200. A sequence replaces that grid.
+        inner cross-validation; when resampling, among 5 up to 0.5 / n_patients.
+        A sequence replaces that grid.
     n_features_to_select : int or None, default=None
-        Keep this many. None keeps those that pass `threshold`, and when resampling,
-        at most half of all features, or four if that is more.
+        Keep this many. None keeps those that pass, and at least one.
     keep : sequence of str or int, default=()
         Columns to keep whatever their weight, by name or position. They count towards
         the number kept. Behind a `CohortEncoder`, names need the Pipeline's
         ``set_output(transform="pandas")``.
     threshold : float, default=0.02
-        A feature passes if its weight exceeds ``threshold * max(1, largest)``.
+        In the plain fit, a feature passes if its weight exceeds ``threshold * max(1, largest)``.
+        When resampling, its weight must rise by this share of the largest rise as well.
     standardize : "rank" or bool, default="rank"
         "rank" puts each feature on a normal scale by its ranks, which outliers and skew
         cannot upset. True only gives it SD 1, and False leaves it as it is.
@@ -101,7 +98,8 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
     Attributes
     ----------
     feature_weights_ : ndarray of shape (n_features,)
-        Non-negative weights. A constant feature's is 0.
+        Non-negative weights; 0 for a constant. When resampling, each is the geometric mean
+        of the factors by which the fits multiplied it, so 1 is no support.
     ranking_ : ndarray of shape (n_features,)
         1 for the columns of the best feature, 2 for those of the next, and so on.
     selection_frequency_ : ndarray of shape (n_features,)
@@ -115,6 +113,11 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
         For each, the held-out patients' mean squared chance of picking another class.
     n_iter_ : int
         Steps that the plain fit took, or the number of resamples.
+
+    See Also
+    --------
+    estimate_odds_ratios : Which features can be believed. Being kept does not show that.
+    BayesSVC : The step after this one in the published study.
 
     References
     ----------
@@ -132,7 +135,7 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
     True
     """
 
-    __metadata_request__fit: ClassVar = {"groups": True}
+    __metadata_request__fit: ClassVar = {"groups": True, "sample_weight": True}
 
     def __init__(
         self,
@@ -165,7 +168,13 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: TableLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Learn the weights, and choose the features.
 
         Parameters
@@ -176,8 +185,10 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
             Outcome.
         groups : array-like of shape (n_patients,), optional
             The patient of each row. A patient's rows are never each other's neighbours,
-            and stay together in folds and resamples. When resampling, so do copied rows,
-            and without `groups`, rows that share an id in the index.
+            and stay together in folds and resamples. By default it is an id that repeats in
+            the index, if there is one.
+        sample_weight : array-like of shape (n_patients,), optional
+            The number of patients that each row counts as.
 
         Returns
         -------
@@ -185,36 +196,35 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
             Itself, fitted.
         """
         table = as_table(X)
-        values, outcome = check_cohort(self, table, y)
+        values = check_patients(self, table, reset=True)
+        training = check_training(table, y, groups, sample_weight)
         self._check_parameters()
+        names = getattr(self, "feature_names_in_", np.arange(values.shape[1]))
         forced = self._forced_columns()
-        classes, codes = encode_outcome(outcome)
-        columns = np.flatnonzero(np.ptp(values, axis=0))
+        columns = np.flatnonzero(np.ptp(values[training.weights > 0], axis=0))
         if not columns.size:
             raise InputError("Every feature is constant, so none can be selected.")
-        scaled = Scale(values[:, columns], self.standardize, np.ones(len(values))).transform(
-            values[:, columns]
-        )
-        weights = compute_class_weight(self.class_weight, classes=classes, y=outcome)[codes]
-        self.feature_weights_, self.selection_frequency_, merit = np.zeros((3, values.shape[1]))
-        if self.n_resamples:
-            # These only order the columns that get no weight.
-            merit[columns] = 1e-9 * _ranking.association(scaled, codes)
-            strongest = np.sort(np.argsort(-merit[columns], kind="stable")[:MOST_COLUMNS])
-            columns, scaled = columns[strongest], (scaled - scaled.mean(axis=0))[:, strongest]
-            # Fits that are only averaged need no more than single precision.
-            scaled = (scaled / max(len(columns) / SOFT_COLUMNS, 1)).astype(np.float32)
-            patients = find_patients(groups, table)
-        else:
-            patients = find_patients(groups, table)
+        values = values[:, columns]
+        scaled = Scale(values, self.standardize, training.weights).transform(values)
+        sample, places = self._sample(scaled / self.length_scale, training)
 
-        sample = _nca.Sample(scaled / float(self.length_scale), codes, patients, weights)
+        self.feature_weights_, self.selection_frequency_, merit = np.zeros((3, len(names)))
+        if self.n_resamples and len(columns) > MOST_COLUMNS:
+            promise = _ranking.promise(sample.X, sample.y, sample.counts)
+            # This only orders the columns that get no weight.
+            merit[columns] = 1e-12 * promise
+            best = _ranking.shortlist(promise, 2 * _nca.FEWEST_FEATURES, MOST_COLUMNS)
+            columns, sample = columns[best], sample._replace(X=sample.X[:, best])
         fold_seed, draw_seed = check_random_state(self.random_state).randint(2**31 - 1, size=2)
-        self._choose_alpha(sample, classes, fold_seed)
+        self._list_alphas(len(sample.y))
+        if self.alphas_.size:
+            splits = training.folds(self.cv, fold_seed)
+            folds = [(np.unique(places[a]), np.unique(places[b])) for a, b in splits]
+            self._choose_alpha(sample, folds, fold_seed)
         fit = self._resample(sample, draw_seed) if self.n_resamples else self._fit_once(sample)
         self.feature_weights_[columns], self.selection_frequency_[columns] = fit[:2]
         merit[columns] = fit.merit
-        self._select(merit, columns[fit.passes], _ranking.feature_numbers(values), forced)
+        self._select(merit, columns[fit.passes], source_numbers(names), forced)
         return self
 
     def transform(self, X: TableLike) -> Matrix:
@@ -270,19 +280,33 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
                 )
         return forced
 
-    def _choose_alpha(self, sample: _nca.Sample, classes: NDArray, seed: int) -> None:
-        most = 2 * _nca.MOST_ROWS if self.n_resamples else len(sample.y)
+    def _sample(self, X: NDArray, training: Training) -> tuple[_nca.Sample, NDArray]:
+        """Return the rows to fit, and the position among them of each row that has weight."""
+        _, codes, counts, patients = training
+        rows, places = np.flatnonzero(counts), np.cumsum(counts > 0) - 1
+        X, counts = X[rows], counts[rows]
+        if self.n_resamples:
+            # A copied row would vouch for itself. Without any measurement, rows repeat by chance.
+            if any(len(np.unique(column)) > FEW_VALUES for column in X.T):
+                first, counts, merged = merge_copies(X, codes[rows], counts)
+                X, rows, places = X[first], rows[first], merged[places]
+            # Fits that are only averaged need no more than single precision.
+            X = (X - X.mean(axis=0)).astype(np.float32)
+        weights = counts * training.class_weights(self.class_weight)[codes[rows]]
+        return _nca.Sample(X, codes[rows], pd.factorize(patients[rows])[0], counts, weights), places
+
+    def _list_alphas(self, n_rows: int) -> None:
         if isinstance(self.alpha, str):
-            grid = np.linspace(0, 10 / min(len(sample.y), most), 20)
-            self.alphas_ = grid[:RESAMPLED_STEPS] if self.n_resamples else grid
+            self.alphas_ = (SHORT_GRID if self.n_resamples else PUBLISHED_GRID) / n_rows
         elif np.ndim(self.alpha):
             self.alphas_ = np.unique(np.asarray(self.alpha, dtype=float))
         else:
             self.alpha_ = float(np.asarray(self.alpha))
             self.alphas_, self.loss_path_ = np.empty(0), np.empty((0, 0))
-            return
+
+    def _choose_alpha(self, sample: _nca.Sample, folds: list[Split], seed: int) -> None:
+        most = 2 * _nca.MOST_ROWS if self.n_resamples else len(sample.y)
         thin = partial(_nca.thin, codes=sample.y, limit=most, rng=np.random.default_rng(seed))
-        folds = inner_folds(self.cv, classes, sample.y, sample.patients, seed)
         max_iter = None if self.n_resamples else self.max_iter
         tasks = [(sample, thin(a), thin(b), self.alphas_, max_iter) for a, b in folds]
         losses = run_tasks(
@@ -299,7 +323,7 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
             (slope,) = everyone.evaluate(weights[None])[1]
         if self.n_iter_ >= self.max_iter:
             warn(ConvergenceWarning("The weights did not converge. Raise max_iter, tol or alpha."))
-        passes = self._passes(weights)
+        passes = weights > self.threshold * max(1, weights.max())
         # A weight that has shrunk away is only rounding, but its slope still ranks it.
         return _Fit(weights, passes, passes, np.where(passes, 1 + weights, expit(-slope)))
 
@@ -310,16 +334,12 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
         outputs = run_tasks(
             _nca.resampled_weights, tasks, len(tasks), label="Resamples", n_jobs=self.n_jobs
         )
-        fits = np.concatenate(list(outputs))
-        fitted, leading = np.nanmean(fits, axis=0), fits >= np.nanmedian(fits, axis=1)[:, None]
-        with one_blas_thread():
-            weights = fitted / fitted.mean() + LINEAR * _ranking.linear_effects(sample.X, sample.y)
-        frequency = leading.sum(axis=0) / np.isfinite(fits).sum(axis=0)
-        passes = self._passes(weights) & self._passes(fitted).any()
-        return _Fit(weights, frequency, passes, weights)
-
-    def _passes(self, weights: NDArray) -> NDArray:
-        return weights > self.threshold * max(1, weights.max())
+        rises = np.log(np.concatenate(list(outputs)) / _nca.soft_weight(sample.X.shape[1]))
+        n_fits, rise = np.isfinite(rises).sum(axis=0), np.nanmean(rises, axis=0)
+        error = np.nanstd(rises, axis=0) / np.sqrt(n_fits)
+        passes = rise > 2 * error + self.threshold * max(rise.max(), 0)
+        leading = rises >= np.nanmedian(rises, axis=1, keepdims=True)
+        return _Fit(np.exp(rise), leading.sum(axis=0) / n_fits, passes, passes + expit(rise))
 
     def _select(
         self, merit: NDArray, passing: NDArray, features: NDArray, forced: list[int]
@@ -335,12 +355,7 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
         self.ranking_ = np.argsort(order)[features] + 1
         first = np.unique(features[forced])
         order = np.r_[first, order[~np.isin(order, first)]]
-        count = self.n_features_to_select
-        if count is None:
-            count = max(len(np.union1d(first, features[passing])), 1)
-            if self.n_resamples:
-                # A constant feature has no merit, and does not count towards the half.
-                count = min(count, max(int(np.sum(merit > 0)) // 2, _nca.FEWEST_FEATURES))
+        count = self.n_features_to_select or max(len(np.union1d(first, features[passing])), 1)
         self.support_ = np.isin(features, order[: max(count, len(first))])
 
     def __sklearn_tags__(self) -> Tags:
