@@ -19,8 +19,8 @@ from . import _style
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from ..clinical.models._svc import BayesSVC
-    from ..clinical.selection._selector import NCASelector
+    from ..clinical.models import BayesSVC
+    from ..clinical.selection import NCASelector
 
 
 def plot_alpha_path(selector: NCASelector, ax: Axes | None = None) -> Axes:
@@ -36,6 +36,17 @@ def plot_alpha_path(selector: NCASelector, ax: Axes | None = None) -> Axes:
     Returns
     -------
     Axes
+
+    See Also
+    --------
+    plot_feature_weights : The weights that the chosen λ gives.
+
+    Examples
+    --------
+    >>> from skcellmix import NCASelector
+    >>> from skcellmix.datasets import make_cohort
+    >>> cohort = make_cohort(n_features=5, random_state=0)
+    >>> ax = plot_alpha_path(NCASelector(n_resamples=4).fit(cohort.data, cohort.target))
     """
     check_is_fitted(selector)
     if not len(selector.alphas_):
@@ -73,6 +84,17 @@ def plot_feature_weights(
     Returns
     -------
     Axes
+
+    See Also
+    --------
+    skcellmix.estimate_odds_ratios : Each feature's direction, and whether it can be believed.
+
+    Examples
+    --------
+    >>> from skcellmix import NCASelector
+    >>> from skcellmix.datasets import make_cohort
+    >>> cohort = make_cohort(n_features=5, random_state=0)
+    >>> ax = plot_feature_weights(NCASelector(n_resamples=4).fit(cohort.data, cohort.target))
     """
     if isinstance(selector, Pipeline):
         found = [i for i, step in enumerate(selector) if hasattr(step, "feature_weights_")]
@@ -92,7 +114,7 @@ def plot_feature_weights(
     if selector.n_resamples:
         shares = [f"{share:.0%}" for share in selector.selection_frequency_[order]]
         ax.bar_label(bars, shares, padding=3, size="small")
-        ax.set_xlabel("Weight (labels: how often in the better half)")
+        ax.set_xlabel("Weight; 1 is no support (labels: how often in the better half)")
     return ax
 
 
@@ -109,6 +131,17 @@ def plot_search(classifier: BayesSVC, ax: Axes | None = None) -> Axes:
     Returns
     -------
     Axes
+
+    See Also
+    --------
+    skcellmix.BayesSVC : The search, and the rule that keeps one candidate.
+
+    Examples
+    --------
+    >>> from skcellmix import BayesSVC
+    >>> from skcellmix.datasets import make_cohort
+    >>> cohort = make_cohort(n_features=5, random_state=0)
+    >>> ax = plot_search(BayesSVC(n_iter=6).fit(cohort.data, cohort.target))
     """
     check_is_fitted(classifier)
     ax = _style.axes(ax)
@@ -141,6 +174,18 @@ def plot_scores(
     Returns
     -------
     Axes
+
+    See Also
+    --------
+    plot_roc : The curve behind the AUC.
+
+    Examples
+    --------
+    >>> from skcellmix import RidgeLogistic, evaluate_classifier
+    >>> from skcellmix.datasets import make_cohort
+    >>> cohort = make_cohort(n_features=5, random_state=0)
+    >>> scores = evaluate_classifier(RidgeLogistic(), cohort.data, cohort.target, [3, 5], 1)
+    >>> ax = plot_scores(scores, "auc")
     """
     metric = find_name(metric, [name for name in scores if f"{name}_low" in scores], "metric")
     keys = scores.index.to_frame().astype(str)

@@ -1,18 +1,19 @@
 """Bayesian logistic regression by Laplace's approximation, on arrays.
 
-Time is cut into intervals, and a patient who enters interval k has the event in it with
-log-odds aₖ + Φβ. A yes-or-no outcome has one interval, which is plain logistic regression.
-The columns of Φ have a total variance of 1 and β is normal with SD s, so the *amplitude* s
-is how far the patients' log-odds are expected to spread. Its *evidence* is the chance of
-the outcomes, averaged over β, and needs no held-out patients.
+Time is cut into intervals, and a patient who enters interval t ends it in each class with the
+softmax of (aₜ + Φβ)·C, where the rows of C contrast the classes. Without follow-up there is one
+interval, which is plain logistic regression. The columns of Φ have a total variance of 1 and β
+is normal with SD s, so the *amplitude* s is how far patients' log-odds are expected to spread.
+Its *evidence* is the chance of the outcomes, averaged over β, and needs no held-out patients.
 """
 
+from itertools import combinations_with_replacement
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import cho_factor, cho_solve
-from scipy.special import expit, logit, logsumexp, softmax
+from scipy.linalg import cho_factor, cho_solve, helmert
+from scipy.special import log_softmax, logsumexp, softmax
 
 # From risks that hardly differ to classes that hardly overlap.
 AMPLITUDES = 2.0 ** np.arange(-3, 4.5, 0.5)
@@ -29,46 +30,57 @@ INTERVALS_BEFORE, INTERVALS_AFTER = 4, 2
 MAX_STEPS, TOLERANCE = 50, 1e-2
 
 
-class Outcome(NamedTuple):
-    """Patients × intervals: who had the event, and how much each patient counts there."""
+def contrasts(n_classes: int) -> NDArray:
+    """Return C, scaled so that the log-odds between any two classes have the amplitude."""
+    return helmert(n_classes) / np.sqrt(2)
 
-    events: NDArray
-    exposure: NDArray
+
+class Outcome(NamedTuple):
+    """Patients × intervals × classes: how much each patient counts for ending there."""
+
+    counts: NDArray
     n_before: int = 1
     """The intervals up to the horizon."""
+    free: int = 0
+    """The class that goes on to the next interval."""
 
     @classmethod
-    def from_times(cls, times: NDArray, events: NDArray, horizon: float, weights: NDArray) -> Self:
+    def from_times(
+        cls, times: NDArray, events: NDArray, horizon: float, weights: NDArray, free: int
+    ) -> Self:
         """Cut follow-up into intervals. A patient lost within one counts for part of it."""
         early, late = (np.unique(times[events & s]) for s in (times <= horizon, times > horizon))
         cuts = [part[-1] for part in np.array_split(early, INTERVALS_BEFORE) if part.size][:-1]
         later = [part[-1] for part in np.array_split(late, INTERVALS_AFTER) if part.size]
         ends = np.array([*cuts, horizon, *later])
-        starts = np.r_[0, ends[:-1]]
         ended = events[:, None] & (np.searchsorted(ends, times)[:, None] == np.arange(len(ends)))
-        followed = np.clip((times[:, None] - starts) / np.maximum(ends - starts, 1e-300), 0, 1)
-        followed[times[:, None] >= ends] = 1
-        return cls(ended, np.where(ended, 1, followed) * weights[:, None], len(cuts) + 1)
+        left = np.maximum(ends - times[:, None], 0) / np.diff(ends, prepend=0).clip(1e-12)
+        followed = np.maximum(1 - left, 0) * ~ended
+        counts = np.stack([ended, followed] if free else [followed, ended], axis=2)
+        return cls(counts * weights[:, None, None], len(cuts) + 1, free)
 
     @property
     def rates(self) -> NDArray:
-        """The share of events in each interval."""
-        shares = np.sum(self.exposure * self.events, axis=0) / self.exposure.sum(axis=0).clip(1e-12)
-        return np.clip(shares, 1e-9, 1 - 1e-9)
+        """The share of each class in each interval."""
+        totals = self.counts.sum(axis=0) + 1e-9
+        return totals / totals.sum(axis=1, keepdims=True)
 
     def take(self, rows: NDArray) -> "Outcome":
         """Return the outcome of these rows."""
-        return Outcome(self.events[rows], self.exposure[rows], self.n_before)
+        return self._replace(counts=self.counts[rows])
 
-    def log_likelihood(self, log_odds: NDArray) -> float:
-        """Return the log of the chance of these events."""
-        return float(np.sum(self.exposure * (self.events * log_odds - np.logaddexp(0, log_odds))))
+    def slopes(self, risks: NDArray) -> tuple[NDArray, NDArray]:
+        """Return the log-likelihood's gradient and curvature in each patient and interval."""
+        turn, exposure = contrasts(risks.shape[-1]).T, self.counts.sum(axis=2, keepdims=True)
+        means = risks @ turn
+        spread = (risks[..., None, :] * turn.T) @ turn - means[..., None] * means[..., None, :]
+        return (self.counts - exposure * risks) @ turn, exposure[..., None] * spread
 
     def associations(self, X: NDArray) -> NDArray:
-        """Return the squared z of each standardised column, taken alone."""
-        rates = self.rates
-        excess = np.sum(self.exposure * (self.events - rates), axis=1)
-        return (excess @ X) ** 2 / np.sum(self.exposure * rates * (1 - rates))
+        """Return the squared z of each standardised column alone, averaged over the contrasts."""
+        excess, curvature = self.slopes(self.rates)
+        scores = excess.sum(axis=1).T @ X
+        return np.mean(scores * np.linalg.solve(curvature.sum(axis=(0, 1)), scores), axis=0)
 
 
 class Mode(NamedTuple):
@@ -80,36 +92,36 @@ class Mode(NamedTuple):
     evidence: float
 
 
+def log_risks(intercepts: NDArray, scores: NDArray) -> NDArray:
+    """Return the log of each class's chance, by patient and interval."""
+    return log_softmax((intercepts + scores[:, None]) @ contrasts(scores.shape[1] + 1), axis=2)
+
+
 def find_mode(basis: NDArray, outcome: Outcome, amplitude: float, start: Mode | None) -> Mode:
     """Climb the posterior by Newton's method."""
-    k, m = outcome.events.shape[1], basis.shape[1]
-    precision = np.r_[np.full(k, INTERCEPT_PRECISION), np.full(m, amplitude**-2)]
+    (_, k, n_classes), m = outcome.counts.shape, basis.shape[1]
+    precision = np.r_[np.full(k, INTERCEPT_PRECISION), np.full(m, amplitude**-2)][:, None]
 
-    def posterior(theta: NDArray) -> float:
-        log_odds = theta[:k] + (basis @ theta[k:])[:, None]
-        return outcome.log_likelihood(log_odds) - precision @ theta**2 / 2
+    def posterior(theta: NDArray) -> tuple[float, NDArray]:
+        logs = log_risks(theta[:k], basis @ theta[k:])
+        return np.sum(outcome.counts * logs) - np.sum(precision * theta**2) / 2, np.exp(logs)
 
-    theta = np.r_[logit(outcome.rates), np.zeros(m)] if start is None else np.r_[start[1:3]]
+    flat = 2 * np.log(outcome.rates) @ contrasts(n_classes).T, np.zeros((m, n_classes - 1))
+    theta = np.vstack(flat if start is None else (start.intercepts, start.beta))
+    height, risks = posterior(theta)
     for _ in range(MAX_STEPS):
-        risks = expit(theta[:k] + (basis @ theta[k:])[:, None])
-        excess = outcome.exposure * (outcome.events - risks)
-        variance = outcome.exposure * risks * (1 - risks)
-        gradient = np.r_[excess.sum(axis=0), excess.sum(axis=1) @ basis] - precision * theta
-        scaled = basis * np.sqrt(variance.sum(axis=1, keepdims=True))
-        # Only the upper triangle is read.
-        hessian = np.diag(precision + np.r_[variance.sum(axis=0), np.zeros(m)])
-        hessian[:k, k:] = variance.T @ basis
-        hessian[k:, k:] += scaled.T @ scaled
-        factor = cho_factor(hessian, overwrite_a=True, check_finite=False)
-        step, height = cho_solve(factor, gradient, check_finite=False), posterior(theta)
-        gain = gradient @ step
-        while gradient @ step > TOLERANCE and posterior(theta + step) < height:
+        excess, curvature = outcome.slopes(risks)
+        gradient = np.vstack([excess.sum(axis=0), basis.T @ excess.sum(axis=1)]) - precision * theta
+        factor = cho_factor(_hessian(basis, curvature, precision), check_finite=False)
+        step = cho_solve(factor, gradient.T.ravel(), check_finite=False).reshape(-1, k + m).T
+        gain = np.sum(gradient * step)
+        while (new := posterior(theta + step))[0] < height and np.sum(gradient * step) > TOLERANCE:
             step /= 2
-        theta = theta + step
+        theta, (height, risks) = theta + step, new
         if gain < TOLERANCE:
             break
-    evidence = posterior(theta) - np.log(np.diag(factor[0])).sum() - m * np.log(amplitude)
-    return Mode(amplitude, theta[:k], theta[k:], evidence - amplitude / AMPLITUDE_SCALE)
+    occam = np.log(np.diag(factor[0])).sum() + theta[k:].size * np.log(amplitude)
+    return Mode(amplitude, theta[:k], theta[k:], height - occam - amplitude / AMPLITUDE_SCALE)
 
 
 def find_modes(basis: NDArray, outcome: Outcome, negligible: float = NEGLIGIBLE) -> list[Mode]:
@@ -127,4 +139,18 @@ def average(modes: list[Mode]) -> Mode:
     amplitudes, intercepts, betas, evidence = map(np.array, zip(*modes, strict=True))
     shares = softmax(evidence)
     amplitude = np.exp(shares @ np.log(amplitudes))
-    return Mode(amplitude, shares @ intercepts, shares @ betas, logsumexp(evidence))
+    means = (np.tensordot(shares, values, 1) for values in (intercepts, betas))
+    return Mode(amplitude, *means, logsumexp(evidence))
+
+
+def _hessian(basis: NDArray, curvature: NDArray, precision: NDArray) -> NDArray:
+    """Return its upper triangle, in a block for each two contrasts."""
+    (_, k, d, _), size = curvature.shape, len(precision)
+    hessian = np.diag(np.tile(precision[:, 0], d)).reshape(d, size, d, size)
+    for a, b in combinations_with_replacement(range(d), 2):
+        block, weights = hessian[a, :, b], curvature[..., a, b]
+        block[:k, :k] += np.diag(weights.sum(axis=0))
+        block[:k, k:] = weights.T @ basis
+        block[k:, :k] = block[:k, k:].T
+        block[k:, k:] += (basis.T * weights.sum(axis=1)) @ basis
+    return hessian.reshape(d * size, -1)

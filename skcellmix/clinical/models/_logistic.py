@@ -5,7 +5,6 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import softmax
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -16,8 +15,13 @@ from ..cohort._checks import check_patients, check_standardize
 from ..cohort._folds import Splitter
 from ..selection._scaling import Scale
 from ..selection._training import Training, check_training
-from ._classes import Pair, RiskClassifier, couple
+from ._classes import RiskClassifier
+from ._laplace import Outcome
 from ._surfaces import Surface, fit_average, fit_ridge, gaussian
+
+# The kernel is expanded around this many patients at most, so its time grows only as the rows.
+# Each further class has an unknown for each of them, and the time grows as unknowns³.
+MOST_LANDMARKS, MOST_UNKNOWNS = 400, 800
 
 
 class _ScaledLogistic(RiskClassifier):
@@ -54,17 +58,13 @@ class _ScaledLogistic(RiskClassifier):
         check_standardize(self.standardize)
         table = as_table(X)
         features = check_patients(self, table, reset=True)
-        training = check_training(table, y, groups, sample_weight)
-        pairs = self._pairs(training, follow_up)
+        training = check_training(table, y, groups, sample_weight).per_patient()
+        outcome = self._outcome(training, follow_up)
         self.scaler_ = Scale(features, self.standardize, training.weights)
-        features = self.scaler_.transform(features)
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         with one_blas_thread():
-            self.surfaces_ = {
-                (pair.event, pair.other): self._fit_pair(features[pair.rows], pair, training, seed)
-                for pair in pairs
-            }
-        self.amplitude_ = float(np.mean([fit.amplitude for fit in self.surfaces_.values()]))
+            self.surface_ = self._fit(self.scaler_.transform(features), outcome, training, seed)
+        self.amplitude_ = self.surface_.amplitude
         return self
 
     def predict_proba(self, X: TableLike) -> NDArray:
@@ -81,9 +81,7 @@ class _ScaledLogistic(RiskClassifier):
             The columns are in the order of `classes_`.
         """
         check_is_fitted(self)
-        features = self.scaler_.transform(check_patients(self, as_table(X)))
-        log_odds = [surface(features) for surface in self.surfaces_.values()]
-        return softmax(couple(list(self.surfaces_), log_odds), axis=1)
+        return self.surface_.risks(self.scaler_.transform(check_patients(self, as_table(X))))
 
 
 class KernelLogistic(_ScaledLogistic):
@@ -92,8 +90,7 @@ class KernelLogistic(_ScaledLogistic):
     The log-odds are a smooth function of the features, which may bend and interact (a Gaussian
     process). How strongly they vary, and whether many features matter or few, is not tuned:
     each answer counts by the probability that it gives to the outcomes. So risks are no bolder
-    than the data support, and on noise they are the event rate. More than two classes are
-    fitted in pairs.
+    than the data support, and on noise they are the event rate.
 
     Parameters
     ----------
@@ -101,8 +98,8 @@ class KernelLogistic(_ScaledLogistic):
         "rank" puts each feature on a normal scale by its ranks, which outliers and skew
         cannot upset. True only gives it mean 0 and SD 1. False is for features that have them.
     random_state : int, RandomState or None, default=None
-        Among over 400 patients, seeds the choice of those that the kernel is expanded around.
-        All patients are fitted.
+        Among over 400 patients (fewer with many classes), seeds the choice of those that the
+        kernel is expanded around. All patients are fitted.
 
     Attributes
     ----------
@@ -138,8 +135,10 @@ class KernelLogistic(_ScaledLogistic):
         self.standardize = standardize
         self.random_state = random_state
 
-    def _fit_pair(self, X: NDArray, pair: Pair, training: Training, seed: int) -> Surface:
-        return fit_average(X, pair.outcome, pair.weights, partial(gaussian, seed=seed))
+    def _fit(self, X: NDArray, outcome: Outcome, training: Training, seed: int) -> Surface:
+        rows = np.random.default_rng(seed).permutation(np.flatnonzero(training.weights))
+        most = min(MOST_LANDMARKS, MOST_UNKNOWNS // (len(self.classes_) - 1) + 1)
+        return fit_average(X, outcome, training.weights, partial(gaussian, landmarks=rows[:most]))
 
 
 class RidgeLogistic(_ScaledLogistic):
@@ -192,14 +191,13 @@ class RidgeLogistic(_ScaledLogistic):
 
     @property
     def coef_(self) -> NDArray:
-        lines = couple(list(self.surfaces_), [fit.as_line() for fit in self.surfaces_.values()])
+        lines = self.surface_.as_lines()
         return (np.diff(lines) if len(self.classes_) == 2 else lines)[1:].T
 
     @property
     def C_(self) -> float:
         return self.amplitude_**2 / self.n_features_in_
 
-    def _fit_pair(self, X: NDArray, pair: Pair, training: Training, seed: int) -> Surface:
-        splits = [] if self.cv is None else training.folds(self.cv, seed)
-        folds = [(np.isin(pair.rows, train), np.isin(pair.rows, test)) for train, test in splits]
-        return fit_ridge(X, pair.outcome, pair.weights, folds)
+    def _fit(self, X: NDArray, outcome: Outcome, training: Training, seed: int) -> Surface:
+        folds = [] if self.cv is None else training.folds(self.cv, seed)
+        return fit_ridge(X, outcome, training.weights, folds)

@@ -18,7 +18,7 @@ from ..cohort._columns import category_codes, encode
 from ..cohort._encoder import CohortEncoder
 from ..selection._scaling import Scale, normal_scores
 from ..selection._training import check_training
-from ._classes import RiskClassifier, couple
+from ._classes import RiskClassifier
 from ._equation import Category, Equation, Measurement, named_frame
 from ._surfaces import fit_average, linear
 
@@ -95,8 +95,8 @@ class RiskEquation(RiskClassifier):
         """
         check_number("max_features", self.max_features, 1, integer=True)
         table = self._check(X, reset=True)
-        training = check_training(table, y, groups, sample_weight)
-        pairs, weights = self._pairs(training, follow_up), training.per_patient().weights
+        training = check_training(table, y, groups, sample_weight).per_patient()
+        outcome, weights = self._outcome(training, follow_up), training.weights
         frame, categories = named_frame(table), CohortEncoder(id_column=self.id_column).fit(table)
         columns = zip(frame.items(), categories.categories_, strict=True)
         found = [_term(cells, levels, weights) for (_, cells), levels in columns]
@@ -113,8 +113,7 @@ class RiskEquation(RiskClassifier):
         units = Scale(design, True, weights).scaler.scale_ * np.where(paired, np.sqrt(2), 1)
         scaled = design / units
         with one_blas_thread():
-            fits = [fit_average(scaled[p.rows], p.outcome, p.weights, linear) for p in pairs]
-            lines = couple([pair[:2] for pair in pairs], [fit.as_line() for fit in fits])
+            lines = fit_average(scaled, outcome, weights, linear).as_lines()
             kept, slopes = _shorten(scaled, weights, lines[1:], sources, self.max_features)
         slopes /= units[:, None]
         self.equation_ = Equation(

@@ -18,7 +18,7 @@ from ..._core._tasks import progress
 
 # The first candidates, as (box, σ over the median distance between patients). Nine tenths of the
 # default ranges predict only the majority class, and a search started at random can stay there.
-STARTS = [(1, 1), (1, 0.35), (30, 2), (100, 0.7), (10, 0.15), (1000, 10)]
+STARTS = [(0.5, 1), (1, 0.35), (30, 2), (100, 0.7), (10, 0.15), (1000, 10)]
 # How far apart two candidates are before their scores differ, and the noise in a score. These
 # are fixed, since fitting them would take most of the search's time.
 DECADES_OF_BOX, DECADES_OF_GAMMA, NOISE = 2.0, 1.5, 0.05

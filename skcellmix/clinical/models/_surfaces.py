@@ -1,16 +1,14 @@
-"""The log-odds of one class against another as a function of the features, on arrays."""
+"""Risks as a function of the features, on arrays."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import gammaln, softmax
+from scipy.special import gammaln, logsumexp, softmax
 
-from ._laplace import AMPLITUDES, Outcome, average, find_mode, find_modes
+from ._laplace import AMPLITUDES, Outcome, average, find_mode, find_modes, log_risks
 
-# A kernel is expanded around this many patients at most, so its time grows only as the rows.
-MOST_LANDMARKS = 400
 # In the model of a few strong features, the share of the variance that all others keep.
 SHARE_OF_THE_REST = 0.2
 
@@ -36,24 +34,30 @@ class Surface(NamedTuple):
 
     intercepts: NDArray
     parts: list[Part]
+    free: int
     amplitude: float
 
-    def __call__(self, X: NDArray) -> NDArray:
-        return self.log_odds(np.sum([part(X) for part in self.parts], axis=0))
+    def risks(self, X: NDArray) -> NDArray:
+        """Return each patient's chance of being in each class at the horizon."""
+        return np.exp(self._log_risks(np.sum([part(X) for part in self.parts], axis=0)))
 
-    def log_odds(self, scores: NDArray) -> NDArray:
-        """Return the log-odds of an event in any of the intervals."""
-        hazard = np.logaddexp(0, scores[:, None] + self.intercepts).sum(axis=1)
-        return hazard + np.log(-np.expm1(-np.maximum(hazard, 1e-300)))
-
-    def as_line(self) -> NDArray:
-        """Return the intercept and slopes of a surface without landmarks.
+    def as_lines(self) -> NDArray:
+        """Return, without landmarks, the intercept and the slopes of each class's score.
 
         With several intervals, the log-odds bend slightly, and are straightened.
         """
-        below, middle, above = self.log_odds(np.array([-1.0, 0, 1]))
-        slopes = np.sum([part.coefficients * part.scales for part in self.parts], axis=0)
-        return np.r_[middle, slopes * (above - below) / 2]
+        steps = np.eye(self.intercepts.shape[1])
+        rises = (self._log_risks(steps) - self._log_risks(-steps)) / 2
+        slopes = np.sum([part.coefficients * part.scales[:, None] for part in self.parts], axis=0)
+        lines = np.vstack([self._log_risks(0 * steps[:1]), slopes @ rises])
+        return lines - lines.mean(axis=1, keepdims=True)
+
+    def _log_risks(self, scores: NDArray) -> NDArray:
+        logs = log_risks(self.intercepts, scores)
+        stayed = np.cumsum(logs[..., self.free], axis=1)
+        ended = logsumexp(logs + (stayed - logs[..., self.free])[..., None], axis=1)
+        ended[:, self.free] = stayed[:, -1]
+        return ended
 
 
 def linear(X: NDArray, scales: NDArray) -> Part:
@@ -61,13 +65,13 @@ def linear(X: NDArray, scales: NDArray) -> Part:
     return Part(np.linalg.qr((X * scales).T)[0], scales)
 
 
-def gaussian(X: NDArray, scales: NDArray, seed: int) -> Part:
+def gaussian(X: NDArray, scales: NDArray, landmarks: NDArray) -> Part:
     """Expand into columns whose products are a Gaussian kernel (Nyström's method).
 
     Its σ is the root mean square distance between patients, so it bends, but gently.
     """
     scales = scales / np.sqrt(2 * scales @ scales)
-    points = X[np.random.default_rng(seed).permutation(len(X))[:MOST_LANDMARKS]] * scales
+    points = X[landmarks] * scales
     values, vectors = np.linalg.eigh(_kernel(points, points))
     kept = values > 1e-7 * values[-1]
     return Part(vectors[:, kept] / np.sqrt(values[kept]), scales, points)
@@ -108,7 +112,7 @@ def fit_average(
     the number of ways in which its features could have been picked.
     """
     centred = X - np.average(X, axis=0, weights=weights)
-    strengths, varies = outcome.associations(centred), np.ptp(X, axis=0) > 0
+    strengths, varies = outcome.associations(centred), np.ptp(X[weights > 0], axis=0) > 0
     equal = 1.0 * (varies | ~varies.any())
     plain = Basis(expand(X, equal), X, weights)
     judged = average(find_modes(plain.columns, outcome))
@@ -116,35 +120,37 @@ def fit_average(
     leaning = Basis(expand(X, equal * (1 + strengths) ** 0.25), X, weights)
     many = find_mode(leaning.columns, outcome, judged.amplitude, None)
 
-    picked, price = _strongest(strengths, int(equal.sum()), weights.sum())
+    picked, price = _strongest(strengths, int(equal.sum()), weights.sum(), many.beta.shape[1])
     strong = Basis(Part(1.0 * (np.arange(X.shape[1])[:, None] == picked), equal), X, weights)
     sizes = np.repeat([1 - SHARE_OF_THE_REST, SHARE_OF_THE_REST], [len(picked), len(plain.means)])
     few = average(find_modes(np.c_[strong.columns, plain.columns] * np.sqrt(sizes), outcome))
 
-    shares = softmax([judged.evidence, few.evidence - price])
-    betas = shares[0] * many.beta, *np.split(shares[1] * few.beta * np.sqrt(sizes), [len(picked)])
+    first, second = softmax([judged.evidence, few.evidence - price])
+    betas = first * many.beta, *np.split(second * few.beta * np.sqrt(sizes)[:, None], [len(picked)])
     return _surface(
-        shares @ [many.intercepts, few.intercepts],
+        first * many.intercepts + second * few.intercepts,
         list(zip([leaning, strong, plain], betas, strict=True)),
-        shares @ [many.amplitude, few.amplitude],
+        first * many.amplitude + second * few.amplitude,
         outcome,
     )
 
 
-def _strongest(strengths: NDArray, n: int, n_patients: float) -> tuple[NDArray, float]:
+def _strongest(
+    strengths: NDArray, n: int, n_patients: float, n_contrasts: int
+) -> tuple[NDArray, float]:
     """Pick the few of `n` features that best repay it, and return the log of their price."""
     order = np.argsort(-strengths, kind="stable")
     counts = np.arange(1, max(min(n // 2, int(np.sqrt(n_patients))), 1) + 1)
     prices = gammaln(n + 1) - gammaln(counts + 1) - gammaln(n - counts + 1)
     variances = np.maximum(np.cumsum(strengths[order])[: len(counts)] / counts, 1)
-    best = np.argmax(counts / 2 * (variances - 1 - np.log(variances)) - prices)
+    best = np.argmax(n_contrasts * counts / 2 * (variances - 1 - np.log(variances)) - prices)
     return order[: counts[best]], prices[best]
 
 
 def _held_out(columns: NDArray, outcome: Outcome, train: NDArray, test: NDArray) -> NDArray:
     modes = find_modes(columns[train], outcome.take(train), np.inf)
-    log_odds = (mode.intercepts + (columns[test] @ mode.beta)[:, None] for mode in modes)
-    return np.array([outcome.take(test).log_likelihood(values) for values in log_odds])
+    logs = [log_risks(mode.intercepts, columns[test] @ mode.beta) for mode in modes]
+    return np.sum(outcome.counts[test] * logs, axis=(1, 2, 3))
 
 
 def _surface(
@@ -152,7 +158,7 @@ def _surface(
 ) -> Surface:
     shift = sum(basis.means @ beta for basis, beta in fits)
     parts = [basis.part.combine(beta) for basis, beta in fits]
-    return Surface(intercepts[: outcome.n_before] - shift, parts, float(amplitude))
+    return Surface(intercepts[: outcome.n_before] - shift, parts, outcome.free, float(amplitude))
 
 
 def _kernel(X: NDArray, points: NDArray) -> NDArray:

@@ -58,7 +58,7 @@ class BayesSVC(CohortClassifierMixin, BaseEstimator):
     margin : float, default=1.0
         The best candidate is kept if it leads the first by this many standard errors of
         their scores over the folds, since a narrower lead is mostly luck. 0 always takes
-        the best, as MATLAB does. The first has σ at the median distance, and a box of 1.
+        the best, as MATLAB does. The first has σ at the median distance, and a box of 0.5.
     random_state : int, RandomState or None, default=None
         Seeds the folds and the search.
 

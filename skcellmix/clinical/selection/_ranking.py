@@ -20,7 +20,8 @@ def promise(X: NDArray, codes: NDArray, weights: NDArray) -> NDArray:
     folded, n_columns = _standardized(np.abs(X), weights), X.shape[1]
     best = np.zeros(n_columns)
     # Of two classes, either says it all.
-    for code in range(int(codes.max() == 1), codes.max() + 1):
+    classes = range(int(codes.max() == 1), codes.max() + 1)
+    for code in classes:
         excess = weights * ((codes == code) - np.average(codes == code, weights=weights))
         alone = (excess @ X) ** 2, (excess @ folded) ** 2
         best = np.maximum.reduce([best, *(z / (excess @ excess) for z in alone)])
@@ -29,7 +30,7 @@ def promise(X: NDArray, codes: NDArray, weights: NDArray) -> NDArray:
         for block in row_blocks(n_columns, BLOCK_VALUES // n_columns):
             pairs = (left[:, block].T @ right) ** 2 / (left[:, block].T ** 2 @ squares + 1e-12)
             best[block] = np.maximum(best[block], pairs.max(axis=1) - 2 * np.log(n_columns))
-    return best
+    return np.maximum(best - 2 * np.log(len(classes)), 0)
 
 
 def shortlist(squares: NDArray, fewest: int, most: int) -> NDArray:
