@@ -39,6 +39,10 @@ def calibration(answers: Answers, n_bins: int) -> NDArray:
 
 def net_benefit(answers: Answers, thresholds: NDArray) -> NDArray:
     """Return the gain per patient from treating those at or above each threshold."""
-    treated, shares = answers.risks >= thresholds[:, None], answers.weights / answers.weights.sum()
-    true, false = (treated @ (shares * side) for side in (answers.truth == 0, answers.truth > 0))
+    passed = np.searchsorted(thresholds, answers.risks, side="right")
+    shares, n = answers.weights / answers.weights.sum(), len(thresholds)
+    true, false = (
+        np.bincount(passed, shares * side, n + 1)[:0:-1].cumsum()[::-1]
+        for side in (answers.truth == 0, answers.truth > 0)
+    )
     return true - false * thresholds / (1 - thresholds)
