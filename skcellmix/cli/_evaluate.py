@@ -50,7 +50,8 @@ def _plan(options: Namespace, cohort: Cohort) -> Plan:
     if options.full_protocol:
         folds, n_repeats, sizes, method = [3, 5, 10], 50, (1, 2, 3, 4, 5), "svm"
     sizes, method = options.sizes or sizes, options.method or method
-    models = ["tuned" if method == "svm" else method, "logistic", "equation"]
+    models = ["tuned" if method == "svm" else method, "logistic"]
+    models += ["equation"] * bool(options.report or options.model)
     models += ["untuned"] * options.full_protocol
     study = make_cohort_pipeline(model="svm", keep=options.keep)
     return Plan(

@@ -22,7 +22,7 @@ def test_clinical_plots(cohort):
     )
     search = plotting.plot_search(skcellmix.BayesSVC(n_iter=7).fit(X, y))
     assert len(search.collections[0].get_offsets()) == 7
-    scores = skcellmix.evaluate_classifier(GaussianNB(), X, y, n_repeats=1)
+    scores = skcellmix.evaluate_classifier(GaussianNB(), X, y, (3, 5, 10), 1)
     ax = plotting.plot_scores(scores, "auc")
     assert texts(ax.get_yticklabels()) == ["3 folds", "5 folds", "10 folds"]
     pd.testing.assert_series_equal(
