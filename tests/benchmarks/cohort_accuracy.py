@@ -5,22 +5,42 @@ import os
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from scipy.special import logit
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_selection import SelectKBest
-from sklearn.metrics import balanced_accuracy_score, recall_score, roc_auc_score
+from sklearn.metrics import recall_score, roc_auc_score
 from sklearn.model_selection import RepeatedStratifiedKFold, StratifiedShuffleSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
-from skcellmix import BayesSVC, CohortEncoder, NCASelector, RidgeLogistic, evaluate_classifier
+from skcellmix import (
+    BayesSVC,
+    CohortEncoder,
+    NCASelector,
+    RiskEquation,
+    estimate_odds_ratios,
+    evaluate_classifier,
+    fit_classifier,
+    make_cohort_pipeline,
+)
+from skcellmix.clinical.cohort._censoring import censoring_weights
+from skcellmix.clinical.factors._firth import logistic_slopes
 from skcellmix.datasets import make_cohort
 from tests.clinical import make_shape
-from tests.data import public
+from tests.data import clinical_cohort, public
 
 JOBS = int(os.environ.get("SKCELLMIX_JOBS", -1))
-METRICS = ["auc", "balanced_accuracy", "brier_skill"]
+METRICS = ["auc", "balanced_accuracy"]
+HORIZONS = {"lung": 365, "colon": 1095, "gbsg": 1460, "veteran": 90, "rotterdam": 2555, "mgus": 120}
+QUICK = {
+    "recommended": make_cohort_pipeline(0),
+    "baseline": make_cohort_pipeline(0, model="logistic"),
+    "equation": RiskEquation(),
+}
+BARE = make_pipeline(CohortEncoder(), NCASelector(random_state=0), BayesSVC(random_state=0))
+FOREST = make_pipeline(CohortEncoder(), RandomForestClassifier(random_state=0))
 
 
 def population(seed, n=90, **options):
@@ -38,77 +58,130 @@ def real_cohorts(folder):
         yield path.name.partition(".")[0], table.drop(columns="event"), table["event"].to_numpy()
 
 
-def _scores(model, X, y, X_new, y_new):
-    model.fit(X, y)
-    risks = model.predict_proba(X_new)[:, 1] if hasattr(model, "predict_proba") else np.nan
-    ranks = model.decision_function(X_new) if hasattr(model, "decision_function") else risks
+def _scores(risks, y, rate, weights=None):
+    weights = np.ones(len(y)) if weights is None else weights
+    log_odds = logit(np.clip(risks, 1e-6, 1 - 1e-6))[:, None]
     return {
-        "auc": roc_auc_score(y_new, ranks),
-        "balanced_accuracy": balanced_accuracy_score(y_new, model.predict(X_new)),
-        "brier_skill": 1 - np.mean((risks - y_new) ** 2) / np.mean((y.mean() - y_new) ** 2),
+        "auc": roc_auc_score(y, risks, sample_weight=weights),
+        "brier_skill": 1 - weights @ (risks - y) ** 2 / (weights @ (rate - y) ** 2),
+        "slope": logistic_slopes(log_odds, y, weights)[0, 0],
     }
 
 
-def _one_split(name, X, y, train, test):
-    encoder = CohortEncoder().fit(X.iloc[train])
-    known, new = encoder.transform(X.iloc[train]), encoder.transform(X.iloc[test])
-    selector = NCASelector(random_state=0).fit(known, y[train])
-    kept, third = selector.get_support(), selector.ranking_ <= max(X.shape[1] // 3, 1)
-    every, untuned = np.ones_like(kept), BayesSVC(n_iter=1, random_state=0)
-    plain = BayesSVC(box_range=(1, 2), n_iter=1, standardize=True, random_state=0)
-    models = {
-        "defaults": (kept, BayesSVC(random_state=0)),
-        "n_iter=1": (kept, untuned),
-        "a third of the features, n_iter=1": (third, untuned),
-        "all features, n_iter=1": (every, untuned),
-        "ridge logistic regression": (every, RidgeLogistic(random_state=0)),
-        "SVM at the median distance, box 1, mean and SD": (every, plain),
-        "random forest": (every, RandomForestClassifier(class_weight="balanced", random_state=0)),
-    }
-    return [
-        {"cohort": name, "model": label, "features": len(set(encoder.sources_[used])) / X.shape[1]}
-        | {"columns": used.mean()}
-        | _scores(clone(model), known[:, used], y[train], new[:, used], y[test])
-        for label, (used, model) in models.items()
-    ]
+def _auc(model, X, y, X_new, y_new):
+    return roc_auc_score(y_new, model.fit(X, y).predict_proba(X_new)[:, 1])
 
 
-def _panel(folder):
-    """Train on 120 patients, or 70% if that is fewer, and test on the others, ten times."""
+def _splits(y, n_splits=10, most=120):
+    """Train on `most` patients, or 70% if that is fewer, and test on the others."""
+    size = min(most, int(0.7 * len(y)))
+    return StratifiedShuffleSplit(n_splits, train_size=size, random_state=0).split(y, y)
+
+
+def _one_split(models, name, X, y, train, test):
+    rows = []
+    for label, model in models.items():
+        fitted = clone(model).fit(X.iloc[train], y[train])
+        scores = _scores(fitted.predict_proba(X.iloc[test])[:, 1], y[test], y[train].mean())
+        selectors = [step for step in getattr(fitted, "steps", []) if hasattr(step[1], "support_")]
+        kept = selectors[0][1].support_.mean() if selectors else np.nan
+        rows.append({"cohort": name, "model": label, "columns kept": kept} | scores)
+    return rows
+
+
+def _show(rows):
+    """Print means over the cohorts, and for the calibration slope their median."""
+    table = pd.DataFrame(rows).groupby(["model", "cohort"], sort=False).mean()
+    summary = table.groupby("model", sort=False).mean()
+    summary["slope"] = table["slope"].groupby("model").median()
+    print(summary.round(4).to_string())
+    print(table["auc"].unstack("model", sort=False).round(3).to_string())
+
+
+def _panel(cohorts, models):
     splits = (
-        delayed(_one_split)(name, X, y, *split)
-        for name, X, y in real_cohorts(folder)
-        for split in StratifiedShuffleSplit(
-            10, train_size=min(120, int(0.7 * len(y))), random_state=0
-        ).split(X, y)
+        delayed(_one_split)(models, name, X, y, *split)
+        for name, X, y in cohorts
+        for split in _splits(y)
     )
-    table = pd.DataFrame([row for rows in Parallel(JOBS)(splits) for row in rows])
-    print(table.groupby("model", sort=False).mean(numeric_only=True).round(4).to_string())
-    pair = table[table["model"].isin(["defaults", "ridge logistic regression"])]
-    print(pair.pivot_table(["auc", "brier_skill"], "cohort", "model").round(3).to_string())
+    _show([row for rows in Parallel(JOBS)(splits) for row in rows])
 
 
 def panel():
-    _panel("cohorts")
+    _panel(real_cohorts("cohorts"), QUICK)
+    X, y = clinical_cohort("hcc")
+    _panel([("hcc", X, y.to_numpy())], QUICK)
+
+
+def forest():
+    _panel(real_cohorts("cohorts"), {"forest": FOREST})
+
+
+def study():
+    """Score the selector and the SVM with no arguments."""
+    _panel(real_cohorts("cohorts"), {"bare": BARE})
 
 
 def wide():
-    _panel("wide")
+    _panel(real_cohorts("wide"), QUICK | {"bare": BARE, "forest": FOREST})
+
+
+def noise():
+    rngs = [np.random.default_rng(seed) for seed in range(4)]
+    tables = [(pd.DataFrame(rng.normal(size=(600, 28))), rng.random(600) < 0.22) for rng in rngs]
+    _panel([(i, X, 1 * y) for i, (X, y) in enumerate(tables)], QUICK | {"bare": BARE})
+
+
+def follow_up():
+    rows = []
+    for name, X, events in real_cohorts("follow_up"):
+        times, horizon = X.pop("time").to_numpy(), HORIZONS[name]
+        y, weights = events * (times <= horizon), censoring_weights(times, events == 1, horizon)
+        for train, test in _splits(y, 5, 150):
+            known = {"X": X.iloc[train], "y": events[train], "missing": None}
+            fits = {
+                label: fit_classifier(model, time=times[train], horizon=horizon, **known)
+                for label, model in QUICK.items()
+            }
+            fits["by weights"] = clone(QUICK["recommended"]).fit(
+                X.iloc[train], y[train], classifier__sample_weight=weights[train]
+            )
+            fits["time ignored"] = clone(QUICK["baseline"]).fit(X.iloc[train], events[train])
+            rate = np.average(y[train], weights=weights[train])
+            rows += [
+                {"cohort": name, "model": label}
+                | _scores(fit.predict_proba(X.iloc[test])[:, 1], y[test], rate, weights[test])
+                for label, fit in fits.items()
+            ]
+    _show(rows)
+
+
+def _called(seed, **options):
+    cohort = make_cohort(random_state=seed, **options)
+    called = estimate_odds_ratios(cohort.data, cohort.target)["risk_factor"]
+    return called[cohort.risk_factors].sum(), called.drop(cohort.risk_factors).any()
+
+
+def risk_factors():
+    _, false = np.array([_called(seed, n_risk_factors=0) for seed in range(200)]).T
+    print(f"A feature of noise is called in {false.mean():.1%} of 200 cohorts")
+    found, false = np.array([_called(seed, effect=1.2) for seed in range(200)]).T
+    print(
+        f"Three of 1.2 SD: {found.mean() / 3:.1%} called, all three in {np.mean(found == 3):.1%}"
+        f" of 200 cohorts, and another feature in {false.mean():.1%}"
+    )
 
 
 def _mistyped(X, y):
     """Return the AUC before and after one patient's strongest measurement grows 100-fold."""
     X = CohortEncoder().fit_transform(X)
-    splits = StratifiedShuffleSplit(3, train_size=min(120, int(0.7 * len(y))), random_state=0)
     measured = pd.DataFrame(X).loc[:, lambda table: table.nunique() > 2]
     column = measured.corrwith(pd.Series(y), method="spearman").abs().idxmax()
-    model, aucs = make_pipeline(NCASelector(random_state=0), BayesSVC(random_state=0)), []
-    for train, test in splits.split(X, y):
+    model, aucs = make_cohort_pipeline(0), []
+    for train, test in _splits(y, 3):
         spoilt = X[train]
         spoilt[np.flatnonzero(spoilt[:, column])[0], column] *= 100
-        aucs.append(
-            [_scores(model, t, y[train], X[test], y[test])["auc"] for t in (X[train], spoilt)]
-        )
+        aucs.append([_auc(model, t, y[train], X[test], y[test]) for t in (X[train], spoilt)])
     return np.mean(aucs, axis=0)
 
 
@@ -130,10 +203,10 @@ def steadiness():
 def shapes():
     for shape in ("ring", "checkerboard"):
         cohorts = [make_shape(shape, 2200, seed) for seed in range(5)]
-        for n_iter in (1, 30):
-            model = BayesSVC(n_iter=n_iter, random_state=0)
-            aucs = [_scores(model, X[:200], y[:200], X[200:], y[200:])["auc"] for X, y in cohorts]
-            print(f"{shape}, 200 patients, n_iter={n_iter}: AUC {np.mean(aucs):.3f}")
+        models = {f"n_iter={n}": BayesSVC(n_iter=n, random_state=0) for n in (1, 30)}
+        for label, model in (models | {"recommended": QUICK["recommended"]}).items():
+            aucs = [_auc(model, X[:200], y[:200], X[200:], y[200:]) for X, y in cohorts]
+            print(f"{shape}, 200 patients, {label}: AUC {np.mean(aucs):.3f}")
 
 
 def _ranks_first(seed, effect):
@@ -146,7 +219,7 @@ def _noise_scores(seed):
     X, y, _, _ = population(seed, n_risk_factors=0)
     selector = NCASelector(n_features_to_select=5, random_state=0)
     return [
-        evaluate_classifier(model, features, y, 5, 1, random_state=0).loc[5, METRICS[:2]]
+        evaluate_classifier(model, features, y, 5, 1, random_state=0).loc[5, METRICS]
         for model, features in [
             (make_pipeline(NCASelector(), BayesSVC()), X),
             (make_pipeline(selector, BayesSVC()), X),
@@ -155,21 +228,10 @@ def _noise_scores(seed):
     ]
 
 
-def _noise_score(seed):
-    cohort = make_cohort(n_risk_factors=0, random_state=seed)
-    model = make_pipeline(NCASelector(), BayesSVC())
-    return evaluate_classifier(model, cohort.data, cohort.target, 5, 1, random_state=0).loc[5]
-
-
-def noise():
-    scores = pd.DataFrame(Parallel(JOBS)(delayed(_noise_score)(seed) for seed in range(80)))
-    print("80 cohorts", scores[METRICS].agg(["mean", "sem"]).round(3), sep="\n")
-
-
 def leakage():
     scores = np.mean(Parallel(JOBS)(delayed(_noise_scores)(seed) for seed in range(20)), axis=0)
     labels = ["defaults", "top 5 in the folds", "top 5 beforehand"]
-    print("20 cohorts of noise", pd.DataFrame(scores, labels, METRICS[:2]).round(3), sep="\n")
+    print("20 cohorts of noise", pd.DataFrame(scores, labels, METRICS).round(3), sep="\n")
     for effect in (1.5, 1.2, 1.0):
         found = Parallel(JOBS)(delayed(_ranks_first)(seed, effect) for seed in range(100, 130))
         print(f"Three risk factors of {effect} SD rank first in {sum(found)} of 30 cohorts")
@@ -213,4 +275,5 @@ def coverage():
     print(pd.DataFrame(table).T.round(3).to_string())
 
 
-ACCURACY = [panel, wide, steadiness, shapes, noise, leakage, coverage]
+ACCURACY = [panel, follow_up, noise, risk_factors, study, forest, wide]
+ACCURACY += [steadiness, shapes, leakage, coverage]

@@ -5,8 +5,8 @@ classes). An SVM that weighs class k by wₖ aims at the boundary where wₖ · 
 for all, which offsets of −log wₖ describe. Other offsets are fitted only where they
 improve Akaike's criterion.
 
-``CalibratedClassifierCV`` lets the slope turn negative, which ranks a small cohort's
-patients backwards, and its risks need not agree with the SVM's own predictions.
+``CalibratedClassifierCV`` is as accurate, but its one-model form takes only folds that hold out
+each row once, and its risks can run against the SVM's scores and predictions.
 """
 
 from collections.abc import Callable

@@ -32,9 +32,9 @@ class Measurement:
     log: bool
     coefficients: list[list[float]]
 
-    def design(self, cells: pd.Series) -> NDArray:
+    def design(self, values: NDArray) -> NDArray:
         """Return the one column that the coefficients multiply, with NaN for gaps."""
-        values = encode(cells.to_frame(), [None])
+        values = values[:, None]
         held = np.clip(values, *(self.limits or (-np.inf, np.inf)))
         if np.sum(np.abs(held - values) > 0) > max(np.sum(~np.isnan(values)) / 2, 2):
             text = f"Most values of {self.column!r} are far from the cohort's. Check their units."
@@ -156,8 +156,11 @@ class Equation:
         names = [find_name(column, frame, "column") for column in self.columns]
         scores = np.tile(np.array(self.intercepts, dtype=float), (len(frame), 1))
         gaps = np.zeros((len(frame), len(names)), dtype=bool)
-        for i, (term, name) in enumerate(zip(self.terms, names, strict=True)):
-            design = term.design(frame[name])
+        numeric = [isinstance(term, Measurement) for term in self.terms]
+        for i, (term, cells) in enumerate(
+            zip(self.terms, read(frame[names], numeric), strict=True)
+        ):
+            design = term.design(cells)
             scores += np.nan_to_num(design) @ term.coefficients
             gaps[:, i] = np.isnan(design[:, 0])
         check_blank_columns(pd.DataFrame(gaps, columns=names))
@@ -286,6 +289,12 @@ def named_frame(X: TableLike) -> pd.DataFrame:
     """Return a table whose columns have distinct names, as text."""
     frame = as_table(X).frame().infer_objects()
     return frame.set_axis(made_unique(frame.columns.map(str)), axis=1)
+
+
+def read(frame: pd.DataFrame, numeric: list[bool]) -> list[NDArray | pd.Series]:
+    """Return the columns: those flagged as numbers, however they are spelt, and the rest as is."""
+    numbers = iter(encode(frame.loc[:, numeric], [None] * sum(numeric)).T if any(numeric) else ())
+    return [next(numbers) if flag else frame.iloc[:, i] for i, flag in enumerate(numeric)]
 
 
 def _dump(value: object) -> str:

@@ -152,5 +152,8 @@ def _hessian(basis: NDArray, curvature: NDArray, precision: NDArray) -> NDArray:
         block[:k, :k] += np.diag(weights.sum(axis=0))
         block[:k, k:] = weights.T @ basis
         block[k:, :k] = block[:k, k:].T
-        block[k:, k:] += (basis.T * weights.sum(axis=1)) @ basis
+        totals = weights.sum(axis=1, keepdims=True)
+        # A matrix times itself takes half the time.
+        left = basis * (np.sqrt(np.abs(totals)) if a == b else totals)
+        block[k:, k:] += left.T @ (left if a == b else basis)
     return hessian.reshape(d * size, -1)

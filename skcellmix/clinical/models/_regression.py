@@ -1,6 +1,7 @@
 """Fit the regression equation that can be handed on."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -14,12 +15,12 @@ from ..._core._estimators import check_columns, validate
 from ..._core._parameters import check_number
 from ..._core._tables import Table, TableLike, as_table
 from ..._core._tasks import one_blas_thread
-from ..cohort._columns import category_codes, encode
+from ..cohort._columns import category_codes
 from ..cohort._encoder import CohortEncoder
 from ..selection._scaling import Scale, normal_scores
 from ..selection._training import check_training
 from ._classes import RiskClassifier
-from ._equation import Category, Equation, Measurement, named_frame
+from ._equation import Category, Equation, Measurement, named_frame, read
 from ._surfaces import fit_average, linear
 
 # A term that rests on fewer patients than this would tell of them.
@@ -97,13 +98,14 @@ class RiskEquation(RiskClassifier):
         table = self._check(X, reset=True)
         training = check_training(table, y, groups, sample_weight).per_patient()
         outcome, weights = self._outcome(training, follow_up), training.weights
-        frame, categories = named_frame(table), CohortEncoder(id_column=self.id_column).fit(table)
-        columns = zip(frame.items(), categories.categories_, strict=True)
-        found = [_term(cells, levels, weights) for (_, cells), levels in columns]
-        terms = [term for term in found if term is not None]
+        frame = named_frame(table)
+        categories = CohortEncoder(id_column=self.id_column).fit(table).categories_
+        columns = read(frame, [levels is None for levels in categories])
+        found = map(partial(_term, weights=weights), frame.columns, columns, categories)
+        used = [(term, cells) for term, cells in zip(found, columns, strict=True) if term]
         # Rare categories are unknown to the terms on purpose.
         with holding_warnings():
-            blocks = [term.design(frame[term.column]) for term in terms]
+            terms, blocks = [term for term, _ in used], [term.design(cells) for term, cells in used]
         means = [_zero(*pair, weights) for pair in zip(terms, blocks, strict=True)]
         sources = np.repeat(np.arange(len(terms)), [block.shape[1] for block in blocks])
         centred = [np.nan_to_num(block - mean) for block, mean in zip(blocks, means, strict=True)]
@@ -157,21 +159,20 @@ class RiskEquation(RiskClassifier):
 
 
 def _term(
-    cells: pd.Series, categories: list[str] | None, weights: NDArray
+    name: str, cells: NDArray | pd.Series, categories: list[str] | None, weights: NDArray
 ) -> Measurement | Category | None:
     """Choose how a column is read, or leave it out if too few patients differ in it."""
     if categories is not None:
         codes = category_codes(cells, categories)[0]
         sizes = np.bincount(codes + 1, weights, len(categories) + 1)[1:]
         levels = [categories[i] for i in np.flatnonzero(sizes >= FEWEST_PATIENTS - 1e-9)]
-        return Category(cells.name, levels, []) if len(levels) > 1 else None
-    values = encode(cells.to_frame(), [None])[:, 0]
-    values, weights = (part[~np.isnan(values) & (weights > 0)] for part in (values, weights))
+        return Category(name, levels, []) if len(levels) > 1 else None
+    values, weights = (part[~np.isnan(cells) & (weights > 0)] for part in (cells, weights))
     sizes = np.bincount(np.unique(values, return_inverse=True)[1], weights)
     if sizes.sum() - sizes.max(initial=0) < FEWEST_PATIENTS - 1e-9:
         return None
     if len(sizes) == 2:
-        return Measurement(cells.name, float(np.average(values, weights=weights)), None, False, [])
+        return Measurement(name, float(np.average(values, weights=weights)), None, False, [])
     # The moments leave out the far tails, so that no limit follows from one patient's value.
     distinct, scores = normal_scores(values, weights)
     inner = distinct[np.abs(scores) < 2]
@@ -180,7 +181,7 @@ def _term(
     mean, sd, _ = _moments(np.log(values) if log else values, weights)
     marks = mean + REACH * sd * np.array([0, -1, 1])
     typical, *limits = (np.exp(marks) if log else marks).tolist()
-    return Measurement(cells.name, typical, limits, log, [])
+    return Measurement(name, typical, limits, log, [])
 
 
 def _moments(values: NDArray, weights: NDArray) -> tuple[float, float, float]:

@@ -73,7 +73,7 @@ def gaussian(X: NDArray, scales: NDArray, landmarks: NDArray) -> Part:
     scales = scales / np.sqrt(2 * scales @ scales)
     points = X[landmarks] * scales
     values, vectors = np.linalg.eigh(_kernel(points, points))
-    kept = values > 1e-7 * values[-1]
+    kept = values > 1e-5 * values[-1]
     return Part(vectors[:, kept] / np.sqrt(values[kept]), scales, points)
 
 
