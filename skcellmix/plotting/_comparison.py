@@ -104,7 +104,7 @@ def plot_gene_changes(genes: pd.DataFrame, ax: Axes | None = None) -> Axes:
     palette = dict(zip(counts.index, _style.colors(len(counts)), strict=True))
     handles = [
         ax.scatter(x[types == name], y[types == name], 14, color=color, linewidths=0)
-        for name, color in (palette | {CANNOT_TELL: "0.45"}).items()
+        for name, color in (palette | {CANNOT_TELL: "0.25"}).items()
         if name in palette
     ]
     if handles:

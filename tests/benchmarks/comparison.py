@@ -5,7 +5,7 @@ from itertools import count, permutations, product
 import numpy as np
 import pandas as pd
 
-from skcellmix import compare_expression, compare_groups, deconvolve
+from skcellmix import SignatureBuilder, compare_expression, compare_groups, deconvolve
 from tests.deconvolution import panel
 from tests.deconvolution.comparison import studies
 
@@ -121,6 +121,23 @@ def accuracy_real_genes():
     print(pd.DataFrame(rows).T.groupby(level=[0, 1]).mean().round(2).to_string())
 
 
+def accuracy_shuffled():
+    """Split real bulk samples into two groups at random, so that every finding is false."""
+    builder, rows = SignatureBuilder().fit(*panel.reference("pbmc3k")), {}
+    for name in ("hoek", "finotello", "monaco", "sdy420"):
+        bulk, rng = panel.bulk(name), np.random.default_rng(0)
+        draws = (rng.permutation(bulk.shape[1]) % 2 for _ in range(1000))
+        # Eight samples can be halved in 35 ways.
+        for split, groups in enumerate([*dict.fromkeys(tuple(g ^ g[0]) for g in draws)][:35]):
+            found = compare_groups(builder.signature_, bulk, groups, profiles=builder.profiles_)
+            rows[f"{name} ({bulk.shape[1]})", split] = {
+                "any type": (found.differences["q_value"] < 0.05).any(),
+                "any gene": (found.genes["q_value"] < 0.05).any(),
+                "genes": (found.genes["q_value"] < 0.05).sum(),
+            }
+    print(pd.DataFrame(rows).T.astype(float).groupby(level=0).mean().round(2).to_string())
+
+
 def _large_study(changed):
     rng, names = np.random.default_rng(0), [f"G{i}" for i in range(20_000)]
     profiles = pd.DataFrame(rng.lognormal(rng.normal(3, 1.5, (20_000, 1)), 1, (20_000, 8)), names)
@@ -154,5 +171,6 @@ BENCHMARKS = [
     accuracy_state,
     accuracy_planted_genes,
     accuracy_real_genes,
+    accuracy_shuffled,
     speed_genes,
 ]

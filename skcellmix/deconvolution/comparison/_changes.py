@@ -76,7 +76,8 @@ def _normalised_logs(values: NDArray) -> tuple[NDArray, NDArray]:
     """Return logarithms at one depth, and the part of each gene's level that is not offset.
 
     Depth is the median ratio to the other samples, which a few changed genes do not move. The
-    offset is the lowest value that every sample could have shown, such as one count.
+    offset is one count, as the lowest values show it. In TPM that is more for a short gene, so a
+    gene with zeros takes its own lowest value, up to the median gene's level.
     """
     means = values.mean(axis=1)
     high = values[means >= np.median(means)]
@@ -84,11 +85,13 @@ def _normalised_logs(values: NDArray) -> tuple[NDArray, NDArray]:
     ratios = np.ma.masked_equal(high / high.mean(axis=1, keepdims=True), 0)
     depth = np.ma.median(ratios, axis=0).filled(1)
     logs = values / depth
-    lowest = logs.min(axis=0, where=logs > 0, initial=np.inf)
-    offset = 0 if values.all() else np.quantile(lowest, 0.9)
-    means = logs.mean(axis=1)
-    logs += offset
-    return np.log(logs, out=logs), means / (means + offset)
+    means, offsets = logs.mean(axis=1), np.zeros(len(logs))
+    if (gaps := ~values.all(axis=1)).any():
+        offsets += np.quantile(logs.min(axis=0, where=logs > 0, initial=np.inf), 0.9)
+        own = logs[gaps].min(axis=1, where=logs[gaps] > 0, initial=np.median(means))
+        offsets[gaps] = np.maximum(offsets[gaps], own)
+    logs += offsets[:, None]
+    return np.log(logs, out=logs), means / (means + offsets)
 
 
 def _composition(fractions: NDArray, indicators: NDArray, adjusted: NDArray) -> NDArray:

@@ -179,3 +179,14 @@ def test_faults_in_the_fractions_are_named(builder, study):
         compare(study.fractions.T)
     with pytest.raises(InputError, match="Give all genes"):
         compare(study.fractions, study.mixtures[:10])
+
+
+def test_single_reads_of_short_genes_are_no_findings(builder, means):
+    mixtures, fractions, groups = simulate(means, n=4, cells=20_000)
+    lengths = np.random.default_rng(0).uniform(1, 50, len(mixtures))
+    tpm, short = mixtures.div(lengths, axis=0), [f"short {i}" for i in range(300)]
+    reads = np.random.default_rng(0).poisson(0.7, (300, 8))
+    reads[0] = groups == "ill"
+    tpm = pd.concat([tpm, pd.DataFrame(50 * reads, short, tpm.columns)])
+    table = compare_expression(builder.profiles_, tpm, fractions, groups)
+    assert table.loc[short, "q_value"].min() > 0.05
