@@ -102,6 +102,7 @@ def validated(X, y):
     return cm.validate_classifier(model, X, y)
 
 
+REFERENCE = cm.SignatureBuilder().fit(CELLS.counts, CELLS.labels, CELLS.genes).signature_
 MARKER = CELLS.markers["type 0"][0]
 SELECTOR = cm.NCASelector(0.02, n_resamples=4, random_state=0)
 CALLS = {
@@ -138,6 +139,15 @@ CALLS = {
     "CibersortRegressor": ("signature", fractions(cm.CibersortRegressor())),
     "LogNormalRegressor": ("signature", fractions(cm.LogNormalRegressor())),
     "deconvolve": ("signature", cm.deconvolve),
+    "compare_fractions": ("signature", lambda X, y: cm.compare_fractions(X, y, [0, 1] * 4)),
+    "compare_groups": ("signature", lambda X, y: cm.compare_groups(X, y, [0, 1] * 4).differences),
+    "compare_expression": (
+        "signature",
+        lambda X, y: np.sort(
+            cm.compare_expression(X, y, BULK.fractions.to_numpy(), [0, 1] * 4)["effect"]
+        ),
+    ),
+    "name_clusters": ("cells", lambda X, y: cm.name_clusters(X, y, REFERENCE, **genes_for(X))),
     "plot_signature": ("signature", lambda X, _: points(plotting.plot_signature(X))),
     "CellFractionTransformer": (
         "samples",

@@ -54,9 +54,9 @@ def test_the_command_writes_what_python_finds(sheet, capsys):
 def test_sheets_as_people_save_them(sheet):
     expected = run(f"{COMMAND} --adjust age --pairs subject")
     assert not Path("out_genes.tsv").exists()
-    other = sheet.assign(library=sheet.index, note="")[::-1].rename(columns=str.title)
-    other.loc["spare"] = ["ill", "old", 1, "g", "S99", "failed"]
-    other["Age"] = other["Age"].astype(str).str.replace(".", ",")
+    other = sheet.assign(library=sheet.index, note="")[::-1].rename(columns=str.title).astype(str)
+    other.loc["spare"] = ["ill", "old", "1", "g", "S99", "failed"]
+    other["Age"] = other["Age"].str.replace(".", ",")
     other.to_csv("samples.tsv", sep=";", index=False)
     same(run(f"{COMMAND} --adjust age --pairs subject"), expected)
 

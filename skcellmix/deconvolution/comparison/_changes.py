@@ -45,10 +45,12 @@ def find_changes(
     `values` is genes × samples, and `profiles` genes × types, with NaN for an unknown gene.
     `fractions` is samples × types.
     """
-    logs, level = _normalised_logs(values)
+    # By level. Sums of counts would often tie, and then the rows' order would play a part.
+    order = np.argsort(np.sqrt(values).sum(axis=1))
+    logs, level = _normalised_logs(values, order)
     composition = _composition(fractions, indicators, adjusted)
     fit = regress(logs, np.c_[indicators, composition], adjusted)
-    variance, degrees = _moderate(fit.variance, fit.degrees, level)
+    variance, degrees = _moderate(fit.variance, fit.degrees, order)
 
     # No reference shows that a gene is silent in a type: only that it is low.
     profiles = np.nan_to_num(profiles) + np.quantile(profiles[profiles > 0], 0.1)
@@ -72,16 +74,14 @@ def find_changes(
         yield Changes(tests, sources)
 
 
-def _normalised_logs(values: NDArray) -> tuple[NDArray, NDArray]:
+def _normalised_logs(values: NDArray, order: NDArray) -> tuple[NDArray, NDArray]:
     """Return logarithms at one depth, and the part of each gene's level that is not offset.
 
     Depth is the median ratio to the other samples, which a few changed genes do not move. The
     offset is one count, as the lowest values show it. In TPM that is more for a short gene, so a
     gene with zeros takes its own lowest value, up to the median gene's level.
     """
-    means = values.mean(axis=1)
-    high = values[means >= np.median(means)]
-    high = high[:: len(high) // 2000 + 1]
+    high = values[order[len(order) // 2 :: len(order) // 4000 + 1]]
     ratios = np.ma.masked_equal(high / high.mean(axis=1, keepdims=True), 0)
     depth = np.ma.median(ratios, axis=0).filled(1)
     logs = values / depth
@@ -119,10 +119,10 @@ def _corrected(
     return np.maximum(expected + corrections, expected / 10)
 
 
-def _moderate(variance: NDArray, degrees: int, level: NDArray) -> tuple[NDArray, float]:
-    """Shrink each variance towards that of genes of like level, by empirical Bayes."""
+def _moderate(variance: NDArray, degrees: int, order: NDArray) -> tuple[NDArray, float]:
+    """Shrink each variance towards that of its neighbours in `order`, by empirical Bayes."""
     logs = np.log(variance) - special.digamma(degrees / 2) + np.log(degrees / 2)
-    order, trend = np.argsort(level, kind="stable"), np.empty(len(logs))
+    trend = np.empty(len(logs))
     trend[order] = ndimage.uniform_filter1d(logs[order], max(len(logs) // 20, 100))
     excess = np.var(logs - trend) - special.polygamma(1, degrees / 2)
     # The inverse of the trigamma function, nearly.

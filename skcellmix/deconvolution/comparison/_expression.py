@@ -45,7 +45,8 @@ def compare_expression(
         **Rows are genes.** Counts, TPM or array intensities of all genes, most of which
         must be unchanged: they set each sample's depth.
     fractions : path or DataFrame of shape (n_samples, n_cell_types)
-        The table of :func:`deconvolve`, or measured fractions or percentages.
+        The table of :func:`deconvolve`, or measured fractions or percentages. An array's
+        columns are taken in the order of the profiles'.
     groups, covariates, pairs, baseline
         As in :func:`compare_fractions`.
     lineages, scale, gene_map
@@ -79,6 +80,8 @@ def compare_expression(
     """
     profiles, samples = match_profiles(profiles, mixtures, scale=scale, gene_map=gene_map)
     fractions = by_sample(load_frame(fractions, read_measured), samples.columns, "fractions")
+    if fractions.columns.equals(pd.RangeIndex(profiles.shape[1])):
+        fractions.columns = profiles.columns
     fractions = check_fractions(fractions)
     fractions.loc[~samples.to_numpy().any(axis=0)] = np.nan
     design = make_design(fractions, groups, covariates, pairs, baseline)
