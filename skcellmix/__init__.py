@@ -15,8 +15,7 @@ _NAMES = {
         VariableGeneSelector find_contaminants find_markers find_subclusters
         make_clustering_pipeline""",
     ("singlecell.quality",): "check_cells",
-    ("_naming",): "name_clusters",
-    ("study",): "CellStudy cluster_cells",
+    ("study",): "CellStudy cluster_cells name_clusters",
     ("clinical", "clinical.selection", "clinical.models", "clinical.factors"): """BayesSVC
         CohortEncoder NCASelector RidgeLogistic compare_feature_subsets compare_predictions
         cross_predict estimate_odds_ratios evaluate_classifier make_cohort_pipeline

@@ -1,6 +1,7 @@
 """A whole single-cell study. It names clusters by deconvolution, so it lies above both jobs."""
 
+from ._naming import name_clusters
 from ._result import CellStudy
 from ._run import cluster_cells
 
-__all__ = ["CellStudy", "cluster_cells"]
+__all__ = ["CellStudy", "cluster_cells", "name_clusters"]

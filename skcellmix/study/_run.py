@@ -15,7 +15,6 @@ from sklearn.utils import check_random_state
 from .._core._errors import InputError, RemarkWarning, listing, warn
 from .._core._parameters import Seed, check_flags, check_number, find_name
 from .._core._tables import TableLike, as_table
-from .._naming import name_sums
 from ..io import read_expression
 from ..io._counts import Files, are_files, open_counts
 from ..io._store import CellStore
@@ -24,6 +23,7 @@ from ..singlecell.annotation._markers import Profiles, flag_contaminants
 from ..singlecell.quality._checks import as_store, check_store
 from . import _tables
 from ._labelling import label_cells
+from ._naming import name_sums
 from ._result import CellStudy
 
 FEWEST_CELLS = 3

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 from skcellmix import SignatureBuilder, find_subclusters, make_clustering_pipeline, name_clusters
-from skcellmix._naming import name_sums
+from skcellmix.study._naming import name_sums
 from tests.data import labelled_cells, public, public_table
 from tests.deconvolution import panel
 

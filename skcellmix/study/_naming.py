@@ -4,18 +4,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from ._core._alignment import align_labels
-from ._core._errors import InputError, RemarkWarning, holding_warnings, listing, warn
-from ._core._sums import add_by_group
-from ._core._tables import TableLike, as_table
-from .deconvolution import Signature, estimate_fractions
-from .deconvolution._rows import correlate_rows
-from .deconvolution.preparation._genes import GeneMap
-from .deconvolution.preparation._matching import read_signature
-from .deconvolution.preparation._sources import FilePath, load_frame
-from .deconvolution.regressors._lognormal import level, offset
-from .deconvolution.signature._markers import Profiles, pick_markers
-from .singlecell._input import cluster_codes, raw_counts
+from .._core._alignment import align_labels
+from .._core._errors import InputError, RemarkWarning, holding_warnings, listing, warn
+from .._core._sums import add_by_group
+from .._core._tables import TableLike, as_table
+from ..deconvolution import Signature, estimate_fractions
+from ..deconvolution._rows import correlate_rows
+from ..deconvolution.preparation._genes import GeneMap
+from ..deconvolution.preparation._matching import read_signature
+from ..deconvolution.preparation._sources import FilePath, load_frame
+from ..deconvolution.regressors._lognormal import level, offset
+from ..deconvolution.signature._markers import Profiles, pick_markers
+from ..singlecell._input import cluster_codes, raw_counts
 
 UNKNOWN = "unknown"
 # The confidence of a cluster that correlates at a half, and whose markers are half-way there.
