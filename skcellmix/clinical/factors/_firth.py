@@ -63,7 +63,7 @@ class _Models(NamedTuple):
         beta[active] = np.nan
         return [beta, heights, variances]
 
-    def estimate(self, z: float | None) -> NDArray:
+    def estimate(self, z: float) -> NDArray:
         """Return the last term's slope, its standard error and, given `z`, its profile limits."""
         beta, heights, variances = self.climb(np.zeros(self.X.shape[:2]))
         columns = [beta[:, -1], np.sqrt(variances)]
@@ -73,9 +73,7 @@ class _Models(NamedTuple):
         return np.array(columns)
 
 
-def logistic_slopes(
-    X: NDArray, events: NDArray, weights: NDArray, z: float | None = None
-) -> NDArray:
+def logistic_slopes(X: NDArray, events: NDArray, weights: NDArray, z: float = 0) -> NDArray:
     """Return each column's slope of the log-odds when alone, and its standard error.
 
     Given `z`, two more rows hold the limits of the profile-likelihood interval. Gaps are left

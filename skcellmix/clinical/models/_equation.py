@@ -153,6 +153,11 @@ class Equation:
         ndarray of shape (n_patients, n_classes)
         """
         frame = named_frame(X)
+        present = set(frame.columns.str.strip().str.casefold())
+        if absent := [name for name in self.columns if name.strip().casefold() not in present]:
+            raise InputError(
+                f"The equation needs column {listing(absent, 10)}. Add it, or rename it."
+            )
         names = [find_name(column, frame, "column") for column in self.columns]
         scores = np.tile(np.array(self.intercepts, dtype=float), (len(frame), 1))
         gaps = np.zeros((len(frame), len(names)), dtype=bool)
@@ -208,7 +213,7 @@ class Equation:
         -------
         str
         """
-        fields = {"format": FORMAT, "version": VERSION} | asdict(self)
+        fields: dict[str, Any] = {"format": FORMAT, "version": VERSION} | asdict(self)
         terms = ",\n".join(f"  {_dump(term)}" for term in fields.pop("terms"))
         head = "".join(f' "{name}": {_dump(value)},\n' for name, value in fields.items())
         return f'{{\n{head} "terms": [\n{terms}\n ]\n}}\n'
@@ -243,8 +248,8 @@ class Equation:
             )
         try:
             _require(version == VERSION, "its version is unknown")
-            terms = [(Category if "levels" in t else Measurement)(**t) for t in fields["terms"]]
-            equation = cls(**fields | {"terms": terms})
+            terms = [(Category if "levels" in t else Measurement)(**t) for t in fields.pop("terms")]
+            equation = cls(**fields, terms=terms)
             _check(equation)
         except InputError as error:
             raise InputError(f"{name} is damaged: {error}. {remedy}") from error
@@ -288,7 +293,7 @@ class Equation:
 def named_frame(X: TableLike) -> pd.DataFrame:
     """Return a table whose columns have distinct names, as text."""
     frame = as_table(X).frame().infer_objects()
-    return frame.set_axis(made_unique(frame.columns.map(str)), axis=1)
+    return frame.set_axis(made_unique(frame.columns.astype(str)), axis=1)
 
 
 def read(frame: pd.DataFrame, numeric: list[bool]) -> list[NDArray | pd.Series]:

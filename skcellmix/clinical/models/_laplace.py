@@ -139,8 +139,8 @@ def average(modes: list[Mode]) -> Mode:
     amplitudes, intercepts, betas, evidence = map(np.array, zip(*modes, strict=True))
     shares = softmax(evidence)
     amplitude = np.exp(shares @ np.log(amplitudes))
-    means = (np.tensordot(shares, values, 1) for values in (intercepts, betas))
-    return Mode(amplitude, *means, logsumexp(evidence))
+    intercepts, beta = (np.tensordot(shares, values, 1) for values in (intercepts, betas))
+    return Mode(amplitude, intercepts, beta, logsumexp(evidence))
 
 
 def _hessian(basis: NDArray, curvature: NDArray, precision: NDArray) -> NDArray:

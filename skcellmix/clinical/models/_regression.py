@@ -149,7 +149,7 @@ class RiskEquation(RiskClassifier):
         else:
             values = validate(self, table, reset=reset, ensure_all_finite="allow-nan")
             table = replace(table, values=values)
-        self._columns = table.columns if reset else self._columns
+        self._columns: pd.Index = table.columns if reset else self._columns
         return replace(table, columns=self._columns)
 
     def __sklearn_tags__(self) -> Tags:

@@ -127,8 +127,8 @@ def test_three_classes_are_stored_and_printed():
 
 def test_new_patients_that_do_not_fit_are_named(model):
     new, risks = patients(20, 1)[0], model.equation_.risks
-    with pytest.raises(InputError, match="no column 'CRP'"):
-        risks(new.drop(columns="CRP"))
+    with pytest.raises(InputError, match="needs column 'CRP', 'stage'"):
+        risks(new.drop(columns=["CRP", "stage"]))
     with pytest.raises(InputError, match="'age', 'CRP', 'treated'"):
         risks(new.assign(age=np.nan, CRP=np.nan, treated=np.nan))
     with pytest.warns(RemarkWarning, match="'age' are far from the cohort's"):
