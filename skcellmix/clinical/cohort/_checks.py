@@ -6,14 +6,13 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import type_of_target
-from sklearn.utils.validation import column_or_1d
 
 from ..._core._alignment import align_labels
 from ..._core._errors import InputError, listing
 from ..._core._estimators import validate
 from ..._core._parameters import check_choice, check_flags, find_name
 from ..._core._spelling import category_key
-from ..._core._tables import Table, TableLike, as_table, row_names
+from ..._core._tables import Table, TableLike, as_table
 
 _REMEDY = "Put CohortEncoder() first in the Pipeline, so that it is fitted in each fold."
 
@@ -41,15 +40,6 @@ class CohortClassifierMixin(ClassifierMixin):
         if sample_weight is not None:
             sample_weight = align_labels(sample_weight, table, "sample_weight")
         return super().score(table, align_labels(y, table, "The outcome"), sample_weight)
-
-
-def check_cohort(estimator: BaseEstimator, table: Table, y: ArrayLike) -> tuple[NDArray, NDArray]:
-    """Validate the features and the outcome given to `fit`."""
-    if y is None:
-        raise InputError("fit requires y to be passed, but the target y is None.")
-    features = check_patients(estimator, table, reset=True)
-    labels = column_or_1d(y, warn=True) if row_names(y) is None else y
-    return features, align_labels(labels, table, "The outcome")
 
 
 def check_patients(estimator: BaseEstimator, table: Table, reset: bool = False) -> NDArray:

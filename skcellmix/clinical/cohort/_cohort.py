@@ -120,6 +120,9 @@ def prepare_cohort(
     if time is not None and not is_asked(time):
         follow_up = read_follow_up(time, horizon, table, classes, codes == event)
         outcome = np.where(follow_up.times <= follow_up.horizon, outcome, classes[1 - event])
+        numbers = frame.loc[:, is_numeric(frame)]
+        same = (numbers.to_numpy(float, na_value=np.nan) == follow_up.times[:, None]).all(axis=0)
+        left_out |= dict.fromkeys(numbers.columns[same], TIME)
     elif horizon is not None:
         raise InputError("A horizon needs each patient's follow-up time. Name its column.", "time")
     roles = found._replace(left_out=left_out)

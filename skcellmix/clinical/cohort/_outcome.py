@@ -40,7 +40,7 @@ def read_follow_up(
             "time",
         )
     given = pd.Series(align_labels(time, table, "The follow-up time"))
-    times = pd.to_numeric(given.astype(str), errors="coerce").to_numpy(float)
+    times = pd.to_numeric(given.astype(object), errors="coerce").to_numpy(float)
     if (wrong := ~(np.isfinite(times) & (times >= 0))).any():
         raise InputError(
             f"The follow-up time is {listing(given[wrong], 3)} in row "

@@ -21,12 +21,13 @@ def fit_clone(
 ) -> BaseEstimator:
     """Fit a clone to these rows, and tell it their patients and follow-up if it takes them."""
     model, rows = clone(estimator), np.arange(len(cohort.y))[rows]
-    # Only what the user left open is filled in. The roles of the columns are decided already.
-    open_values = {"random_state": (None, seed), "id_column": ("auto", None)}
-    for name, value in model.get_params().items():
-        unstated, decided = open_values.get(name.rpartition("__")[2], ((), None))
-        if isinstance(value, str | None) and value == unstated:
-            model.set_params(**{name: decided})
+    for part in parts(model):
+        parameters = part.get_params(deep=False)
+        if parameters.get("random_state", 0) is None:
+            part.set_params(random_state=seed)
+        if "id_column" in parameters:
+            # The columns' roles are decided already.
+            part.set_params(id_column=None)
 
     steps = {f"{name}__": step for name, step in getattr(model, "steps", [])} or {"": model}
     last, metadata = list(steps.values())[-1], {}

@@ -100,7 +100,7 @@ def compare_predictions(
     """Say by how much a model leads another on the same folds.
 
     The intervals allow for the luck of which patients were tested, and of which were trained
-    on. Between two equally good methods, about one in twenty excludes 0.
+    on. Between two equally good methods, at most about one in twenty excludes 0.
 
     Parameters
     ----------

@@ -1,6 +1,7 @@
 """Test a classifier on patients that it has not seen."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -169,9 +170,8 @@ def cross_predict(
     >>> cross_predict(GaussianNB(), cohort.data, cohort.target, folds=5, n_repeats=2).shape
     (180, 10)
     """
-    stated = {"time": time, "horizon": horizon, "missing": missing}
-    named = _named_columns(estimator)
-    cohort = prepare_cohort(X, y, pos_label, groups, id_column, features=named, **stated)
+    stated = _stated_by(estimator, id_column) | {"time": time, "horizon": horizon}
+    cohort = prepare_cohort(X, y, pos_label, groups, missing=missing, **stated)
     return cross_answers(estimator, cohort, folds, n_repeats, random_state, n_jobs)
 
 
@@ -216,9 +216,8 @@ def fit_classifier(
     >>> model.predict_proba(X).shape
     (300, 2)
     """
-    stated = {"time": time, "horizon": horizon, "missing": missing}
-    named = _named_columns(estimator)
-    cohort = prepare_cohort(X, y, pos_label, groups, id_column, features=named, **stated)
+    stated = _stated_by(estimator, id_column) | {"time": time, "horizon": horizon}
+    cohort = prepare_cohort(X, y, pos_label, groups, missing=missing, **stated)
     return fit_clone(estimator, cohort.given, cohort, slice(None), random_state)
 
 
@@ -280,7 +279,12 @@ def validate_classifier(
     return (scores, predictions) if return_predictions else scores
 
 
-def _named_columns(estimator: BaseEstimator) -> list[Hashable]:
-    """Return the columns that the model asks for by name, and would fail without."""
-    steps = [part for part in parts(estimator) if isinstance(part, ColumnTransformer)]
-    return [name for step in steps for *_, names in step.transformers for name in np.ravel(names)]
+def _stated_by(estimator: BaseEstimator, id_column: str | None) -> dict[str, Any]:
+    """Return what the model says of the columns: the id, and those that it asks for by name."""
+    features = []
+    for part in parts(estimator):
+        if isinstance(part, ColumnTransformer):
+            features += [name for *_, names in part.transformers for name in np.ravel(names)]
+        elif id_column == "auto":
+            id_column = getattr(part, "id_column", None) or "auto"
+    return {"id_column": id_column, "features": features}

@@ -291,3 +291,10 @@ def test_real_cohorts_get_no_question_however_they_are_sorted(folder):
             cohort = prepare(table.sort_values(name or [], ignore_index=True), time=None)
             assert cohort.table.shape == (len(table), table.shape[1] - 1), (path.name, name)
             assert cohort.groups is None
+
+
+def test_an_id_that_the_encoder_names_is_the_evaluations_too():
+    table, patients = visits()
+    X = table[list("abcd")].assign(Kennung=[f"K{patient}" for patient in patients])
+    model = make_pipeline(CohortEncoder(id_column="Kennung"), GaussianNB())
+    assert_whole(cross_predict(model, X, table["died"], **QUICK), patients)

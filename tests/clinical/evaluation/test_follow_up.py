@@ -83,7 +83,8 @@ def test_the_time_may_be_a_column_or_come_apart_and_in_another_order():
     X, y, _ = simulate(150)
     X.index = [f"P{i}" for i in range(150)]
     named = cross_predict(LogisticRegression(), X, y, time="days", horizon=200, **QUICK)
-    days = X.pop("days")[::-1]
+    X = X.rename(columns={"days": "t"})
+    days = X["t"][::-1]
     assert_frame_equal(
         cross_predict(LogisticRegression(), X, y, time=days, horizon=200, **QUICK), named
     )
