@@ -144,22 +144,24 @@ def report():
 
 
 def repeats():
-    """The default's AUC against that of 50 repeats, both of the 10 folds that a report shows."""
-    aucs = {}
+    """The default's AUC against 50 repeats, and against the study's model, at a report's 10 folds.
+
+    The study's model is too slow for 50 repeats of every cohort, so only its mean is steady.
+    """
+    runs = {"default": ("kernel", 3), "50 repeats": ("kernel", 50), "study": ("svm", 1)}
+    table = pd.DataFrame(columns=list(runs), dtype=float)
     for path in sorted(public("data/cohorts").glob("*.csv")):
         X = read_cohort(path)
-        y, model = X.pop("event"), make_cohort_pipeline()
-        # The first repeats of a seed are the default's own folds, so it gets another.
-        aucs[path.stem] = {
-            "default": evaluate_classifier(model, X, y, random_state=0, n_jobs=-1).loc[10, "auc"],
-            "50 repeats": evaluate_classifier(model, X, y, 10, 50, random_state=1, n_jobs=-1).loc[
-                10, "auc"
-            ],
-        }
-    table = pd.DataFrame(aucs).T
+        y = X.pop("event")
+        # Each run has its own seed, so that the default's folds are not among the 50 repeats.
+        for seed, (run, (name, n_repeats)) in enumerate(runs.items()):
+            model = make_cohort_pipeline(model=name)
+            scores = evaluate_classifier(model, X, y, 10, n_repeats, random_state=seed, n_jobs=-1)
+            table.loc[path.stem, run] = scores.loc[10, "auc"]
+        print(path.stem, table.loc[path.stem].round(3).to_dict())
     gaps = (table["default"] - table["50 repeats"]).abs()
-    print(table.round(3), table.mean().round(3), sep="\n")
-    print(f"They differ by {gaps.mean():.3f} on average, and by {gaps.max():.3f} at most")
+    print("mean", table.mean().round(3).to_dict())
+    print(f"Repeats move the AUC by {gaps.mean():.3f} on average, and {gaps.max():.3f} at most")
     assert gaps.mean() <= 0.01
 
 
