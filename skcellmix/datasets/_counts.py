@@ -57,6 +57,10 @@ def make_counts(
         ``counts`` (sparse, cells × genes), ``genes``, each cell's type in ``labels``,
         and ``markers``, which maps each type to its marker genes.
 
+    See Also
+    --------
+    make_pseudobulk : Adds such cells up to bulk samples.
+
     Examples
     --------
     >>> make_counts(200, 500, random_state=0).counts.shape
@@ -133,6 +137,10 @@ def make_pseudobulk(
     Bunch
         DataFrames ``mixtures`` (genes × samples) and the true cell ``fractions``
         (samples × types).
+
+    See Also
+    --------
+    make_counts : Simulates the cells.
 
     Examples
     --------

@@ -45,14 +45,18 @@ def make_clustering_pipeline(recipe: str = "default", random_state: Seed = None)
     4
     """
     check_choice("recipe", recipe, ("default", "mayer"))
-    normalizer = NBResidualNormalizer()
+    normalizer = NBResidualNormalizer(slope_limit=0.25)
     embedding = DiffusionMapEmbedding(
         metric="correlation", epsilon="wide", scale="cells", random_state=random_state
     )
     clusterer = JaccardLouvainClusterer(random_state=random_state)
     if recipe == "mayer":
         normalizer.set_params(
-            variable_z=1.0, min_detection=0.005, compression=None, counts_per_gene=True
+            variable_z=1.0,
+            min_detection=0.005,
+            compression=None,
+            counts_per_gene=True,
+            slope_limit=None,
         )
         embedding.set_params(
             max_components=50, eigenvalue_cutoff=0.02, epsilon="auto", scale=True, n_landmarks=None

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.cluster.vq import vq
 
 from .._core._blocks import row_blocks, take_rows
+from .._core._sums import add_by_group
 from .._core._tables import Matrix, dense
 from .._core._tasks import one_blas_thread
 
@@ -77,8 +78,9 @@ def refine_centres(points: NDArray, centres: NDArray) -> NDArray:
     """Take five steps of k-means, dropping centres left empty. Rough centres are enough."""
     for _ in range(5):
         nearest = np.unique(nearest_centre(points, centres)[0], return_inverse=True)[1]
-        sums = np.column_stack([np.bincount(nearest, column) for column in points.T])
-        centres = (sums / np.bincount(nearest)[:, None]).astype(points.dtype)
+        centres = (add_by_group(points, nearest) / np.bincount(nearest)[:, None]).astype(
+            points.dtype
+        )
     return centres
 
 

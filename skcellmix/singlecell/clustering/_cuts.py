@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import entr
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
@@ -43,12 +44,16 @@ class Baseline(NamedTuple):
     slopes: NDArray
     shares: NDArray
     theta: NDArray
+    swell: NDArray
+    """The direction in which all residuals move when one large gene distorts the total."""
 
     def residuals(self, cells: Cells) -> NDArray:
         """Return each cell's residuals, scaled to length 1."""
         totals = cells.totals[:, None]
         errors = cells.counts - np.dot(totals * cells.terms, self.slopes)
-        return normalize(pearson_residuals(errors, totals * self.shares, self.theta, COMPRESSION))
+        rows = pearson_residuals(errors, totals * self.shares, self.theta, COMPRESSION)
+        rows -= np.outer(rows @ self.swell, self.swell)
+        return normalize(rows, copy=False)
 
 
 class Cut(NamedTuple):
@@ -74,7 +79,8 @@ def find_cuts(cells: Cells, overall: NDArray, theta: NDArray, seed: int) -> list
             continue
         baseline = _fit_baseline(cells, overall, theta)
         residuals = baseline.residuals(cells)
-        direction = _proven_direction(residuals - residuals.mean(axis=0), not cuts, seed)
+        centred = residuals - residuals.mean(axis=0)
+        direction = _proven_direction(centred, np.log(cells.totals), not cuts, seed)
         if direction is not None:
             scores = residuals @ direction
             cuts.append(cut := Cut(group, baseline, direction, _threshold(scores)))
@@ -100,10 +106,14 @@ def _fit_baseline(cells: Cells, overall: NDArray, theta: NDArray) -> Baseline:
     slopes = np.linalg.solve(terms.T * cells.totals @ terms + ridge, cells.terms.T @ cells.counts)
     # Noise is judged halfway to the whole sample, or a stray count of a foreign gene would be huge.
     shares = (cells.counts.sum(axis=0) / cells.totals.sum() + overall) / 2
-    return Baseline(slopes.astype(np.float32), shares, theta)
+    mean = shares * cells.totals.mean()
+    swell = normalize(cells.counts.mean(axis=0, keepdims=True) / np.sqrt(mean + mean**2 / theta))
+    return Baseline(slopes.astype(np.float32), shares, theta, swell[0])
 
 
-def _proven_direction(residuals: NDArray, is_first: bool, seed: int) -> NDArray | None:
+def _proven_direction(
+    residuals: NDArray, depths: NDArray, is_first: bool, seed: int
+) -> NDArray | None:
     """Return the direction of the widest cut that holds on held-out cells, if there is one."""
     axes = _principal_axes(residuals, seed)
     places = residuals @ axes
@@ -117,6 +127,10 @@ def _proven_direction(residuals: NDArray, is_first: bool, seed: int) -> NDArray 
         again = normalize(axes @ (axes.T @ directions), axis=0)
         held_out[folds == fold] = residuals[folds == fold] @ again
         noise += variances @ again**2 / N_FOLDS
+    if not is_first:
+        # Within a subtype, what follows the depth is the quality of the cell.
+        trend = np.vander(depths - depths.mean(), 3)
+        held_out -= trend @ np.linalg.lstsq(trend, held_out, rcond=None)[0]
     best, widest = None, 0.0
     for direction, tested, chance in zip(directions.T, held_out.T, noise, strict=True):
         scores = residuals @ direction
@@ -143,11 +157,16 @@ def _refine(places: NDArray, scores: NDArray) -> NDArray:
 
 
 def _threshold(scores: NDArray) -> float:
-    """Return the threshold that leaves the least variance within its two sides."""
+    """Return the threshold between the two bell curves that fit the scores best.
+
+    Their sizes count half: ignoring them would halve the larger of two unequal groups, and
+    counting them fully would trim the tail off a gradient.
+    """
     ranked = np.sort(scores).astype(float)
     below = np.arange(MIN_CELLS, len(ranked) - MIN_CELLS + 1)
     between = np.cumsum(ranked - ranked.mean())[below - 1] ** 2 / (below * (len(ranked) - below))
-    best = below[between.argmax()]
+    share, within = below / len(ranked), np.maximum(ranked.var() - between, 1e-30)
+    best = below[np.argmin(np.log(within) + entr(share) + entr(1 - share))]
     return ranked[best - 1 : best + 1].mean()
 
 

@@ -10,6 +10,7 @@ pieces look, they stay apart unless the graph joins them.
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._core._sums import add_by_group
 from ._graph import are_joined
 
 # Pieces of a type that fills the sample lie all around the average cell. Adding this multiple
@@ -31,8 +32,7 @@ def merge_pieces(
     """
     points, links = points - points.mean(axis=0), links.copy()
     # A row for each piece: its size, its summed squares, and its summed cells.
-    sums = np.zeros((len(links), 2 + points.shape[1]))
-    np.add.at(sums, pieces, np.c_[np.ones(len(points)), np.sum(points**2, axis=1), points])
+    sums = add_by_group(np.c_[np.ones(len(points)), np.sum(points**2, axis=1), points], pieces)
     owner = np.arange(len(sums))
     excess = np.array([_excess(sums, a, max_similarity) for a in owner])
     while (allowed := excess * are_joined(links)).max() > 0:

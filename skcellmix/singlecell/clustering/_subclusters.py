@@ -136,7 +136,7 @@ def fit_subclusters(
     # Clusters give cells in turn, so that genes which vary within a small one are noticed.
     turns = pd.Series(order).groupby(clusters[order]).cumcount().to_numpy()
     sample = order[np.argsort(turns, kind="stable")[:GENE_CELLS]]
-    normalizer = NBResidualNormalizer(n_jobs=n_jobs)
+    normalizer = NBResidualNormalizer(slope_limit=0.25, n_jobs=n_jobs)
     normalizer.fit(matrix[sample], covariates=columns.iloc[sample].reset_index(drop=True))
     variable = normalizer.variable_
     model = Subclusters(normalizer.genes_[variable], Coding(columns), [], np.empty(0))

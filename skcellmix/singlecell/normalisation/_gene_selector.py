@@ -35,6 +35,10 @@ class VariableGeneSelector(TableSelectorMixin, BaseEstimator):
     support_ : ndarray of shape (n_genes,)
         Which genes are kept.
 
+    See Also
+    --------
+    NBResidualNormalizer : For raw counts.
+
     Examples
     --------
     >>> import numpy as np

@@ -4,6 +4,7 @@ A cell's expected count is exp(its batch's intercept + its terms · the slopes).
 """
 
 from collections.abc import Callable, Iterator
+from functools import reduce
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -11,16 +12,18 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ..._core._blocks import as_sparse, row_blocks, take_rows
+from ..._core._sums import add_by_group
 from ..._core._tables import Matrix, dense
 from ..._core._tasks import one_blas_thread, run_tasks
 from .._sampling import order_cells
 from ._dispersion import own_theta, regularize_theta, tally_counts
-from ._pools import Design, assign_pools, pool_counts, pool_design
+from ._pools import Design, assign_pools, pool_design
 
 T = TypeVar("T")
 
 CLIP = 30.0
 MAX_STEPS = 100
+UNBOUNDED = np.array([-np.inf, np.inf])
 # The θ curve is an average over thousands of genes; more cells do not move it.
 THETA_CELLS = 5000
 # Values in a dense block: one that stays in the cache, and one task's worth.
@@ -46,14 +49,22 @@ class Model(NamedTuple):
 
 @one_blas_thread()
 def fit_genes(
-    counts: Matrix, design: Design, n_numeric: int, genes: NDArray, n_jobs: int | None
+    counts: Matrix,
+    design: Design,
+    n_numeric: int,
+    genes: NDArray,
+    bounds: NDArray,
+    n_jobs: int | None,
 ) -> tuple[Model, NDArray, NDArray]:
-    """Return the model of `genes`, their residuals' RMS, and which of the fits converged."""
+    """Return the model of `genes`, their residuals' RMS, and which of the fits converged.
+
+    The first slope, which is on the log total, stays within `bounds`.
+    """
     sample = order_cells(counts)[:: -(-counts.shape[0] // THETA_CELLS)]
     pools = assign_pools(design, n_numeric, sample)
     pooled, within = pool_design(design, pools)
     sizes = np.bincount(pools)
-    sums = pool_counts(counts, pools, len(sizes))[genes]
+    sums = _pooled(counts, pools, len(sizes))[genes]
     blocks = row_blocks(len(genes), max(32, CACHE_VALUES // len(sizes)))
 
     def by_gene(function: Callable[..., tuple], *rows: Matrix, shared: tuple) -> list[NDArray]:
@@ -68,13 +79,13 @@ def fit_genes(
     *start, own = by_gene(
         _fit_poisson,
         sums,
-        pool_counts(sampled, pools[sample], len(sizes))[genes],
+        _pooled(sampled, pools[sample], len(sizes))[genes],
         tally[genes],
         shared=(values, np.bincount(pools[sample], minlength=len(sizes)), pooled, sizes),
     )
     theta = regularize_theta(sums.sum(axis=1) / len(pools), own)
     intercepts, slopes, converged, squares = by_gene(
-        _fit_negative_binomial, sums, *start, theta, shared=(pooled, sizes)
+        _fit_negative_binomial, sums, *start, theta, shared=(pooled, sizes, bounds)
     )
     # A pool's mean count exceeds that of its mean cell by half the variance of the exponent.
     intercepts -= np.sum(slopes @ within * slopes, axis=1, keepdims=True) / 2
@@ -132,6 +143,16 @@ def pearson_residuals(
     return np.copysign(np.float32(compression) * np.log(size + np.sqrt(size * size + 1)), errors)
 
 
+def _pooled(counts: Matrix, pools: NDArray, n_pools: int) -> NDArray:
+    """Return the summed counts as genes × pools. Blocks keep the copies in double precision small."""
+    blocks = row_blocks(len(pools), THETA_CELLS)
+    parts = (
+        add_by_group(as_sparse(take_rows(counts, b)).astype(float), pools[b], n_pools)
+        for b in blocks
+    )
+    return reduce(np.add, parts).T
+
+
 def _fit_poisson(
     sums: NDArray,
     sample_sums: NDArray,
@@ -148,7 +169,7 @@ def _fit_poisson(
         (_by_batch(sums, pools) + weight) / (np.exp(overall) * _by_batch(sizes, pools) + weight)
     )
     model = Model(intercepts, slopes, np.full(len(sums), np.inf))
-    _regress(model, sums, pools, sizes)
+    _regress(model, sums, pools, sizes, UNBOUNDED)
     theta = own_theta(model.mean(pools), sample_sums, sample_sizes, tally, values)
     return model.intercepts, model.slopes, theta
 
@@ -160,10 +181,11 @@ def _fit_negative_binomial(
     theta: NDArray,
     pools: Design,
     sizes: NDArray,
+    bounds: NDArray,
 ) -> tuple[NDArray, NDArray, NDArray, NDArray]:
     """Refit. Also return convergence, and the squared residuals that zeros would have."""
     model = Model(intercepts.copy(), slopes.copy(), theta)
-    converged = _regress(model, sums, pools, sizes)
+    converged = _regress(model, sums, pools, sizes, bounds)
     mean = model.mean(pools)
     squares = np.minimum(mean / (1 + mean / theta[:, None]), CLIP**2) @ sizes
     return model.intercepts, model.slopes, converged, squares
@@ -182,7 +204,9 @@ def _prior(sums: NDArray, pools: Design, sizes: NDArray) -> tuple[NDArray, float
     return np.log(sums.sum(axis=1, keepdims=True) / sizes.sum()), float(pools.batch.any())
 
 
-def _regress(model: Model, sums: NDArray, pools: Design, sizes: NDArray) -> NDArray:
+def _regress(
+    model: Model, sums: NDArray, pools: Design, sizes: NDArray, bounds: NDArray
+) -> NDArray:
     """Improve `model` in place by Newton's method, and flag the genes that converged.
 
     The intercepts' block of the Hessian is diagonal. It is eliminated, so that a step
@@ -195,6 +219,7 @@ def _regress(model: Model, sums: NDArray, pools: Design, sizes: NDArray) -> NDAr
     ridge = 1e-3
     active = np.arange(len(sums))
     for _ in range(MAX_STEPS):
+        model.slopes[:, 0] = model.slopes[:, 0].clip(*bounds)
         now, y = model.take(active), sums[active]
         mean, inverse_theta = now.mean(pools), 1 / now.theta[:, None]
         damping = 1 / (1 + mean * inverse_theta)
@@ -207,6 +232,8 @@ def _regress(model: Model, sums: NDArray, pools: Design, sizes: NDArray) -> NDAr
         coupling = cross / diagonal[:, None]
         hessian = (curvature @ products).reshape(-1, n_terms, n_terms) + ridge * np.eye(n_terms)
         gradient = (error @ terms - ridge * now.slopes)[..., None] - cross @ alone[..., None]
+        # A slope that presses against its bound is held there.
+        hessian[now.slopes[:, 0] == bounds[(gradient[:, 0, 0] > 0).astype(int)], 0, 0] = 1e30
         turn = np.linalg.solve(hessian - coupling @ cross.swapaxes(1, 2), gradient)
         shift = alone - np.sum(coupling * turn, axis=1)
         longest = np.maximum(np.abs(shift).max(axis=1), np.abs(turn).max(axis=(1, 2)))

@@ -48,6 +48,10 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
     counts_per_gene : bool, default=False
         Also regress out the counts per detected gene, as Mayer et al. do. In mixed
         tissue that removes real differences between cell types.
+    slope_limit : float or None, default=None
+        Keep each gene's slope on the log total within this of 1, at which counts grow in
+        proportion. Where types differ in how much RNA they hold, a free slope explains their
+        markers by depth, and the deep cells of one type pass for the shallow cells of another.
     n_jobs : int or None, default=None
         Number of joblib workers. Results do not depend on it.
 
@@ -97,6 +101,7 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
         min_detection: float = 0.0,
         compression: float | None = 3.0,
         counts_per_gene: bool = False,
+        slope_limit: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.variable_z = variable_z
@@ -104,6 +109,7 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
         self.min_detection = min_detection
         self.compression = compression
         self.counts_per_gene = counts_per_gene
+        self.slope_limit = slope_limit
         self.n_jobs = n_jobs
 
     def fit(self, X: TableLike, y: object = None, covariates: TableLike | None = None) -> Self:
@@ -192,17 +198,18 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
         check_number("n_genes", self.n_genes, 1, integer=True)
         check_number("min_detection", self.min_detection, 0, 1)
         check_number("compression", self.compression, 0, 100, above=True, also=(None,))
+        check_number("slope_limit", self.slope_limit, 0, above=True, also=(None,))
         check_flags(counts_per_gene=self.counts_per_gene)
         table = as_table(X, names_first=True)
         counts = validate(self, table, reset=True, ensure_min_samples=MIN_CELLS, **COUNT_OPTIONS)
         counts = check_counts(counts, table)
         self._whole = not is_fractional(counts)
-        self._has_ones = np.mean(as_sparse(counts[:1000]).data == 1) > 0.25
         if not self._whole:
             text = "The values are not whole numbers, but the model is of raw counts."
             warn(RemarkWarning(f"{text} {WHERE_COUNTS_ARE}"))
         totals, columns = _totals(counts, table), covariate_table(covariates, table)
         filled = totals > 0
+        self._level = _is_level(totals)
         self.genes_ = self._detected_genes(counts, filled.sum())
         terms = self._own_terms(counts, totals)
         self._coding, self._scaling = Coding(columns), Scaling.of(terms[filled])
@@ -223,8 +230,11 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
 
     def _fit_genes(self, counts: Matrix, design: Design) -> None:
         n_numeric = 1 + self.counts_per_gene + len(self._coding.numeric)
+        bounds, spread = nb.UNBOUNDED, self._scaling.spread[0]
+        if self.slope_limit and np.isfinite(spread):
+            bounds = spread * np.array([1 - self.slope_limit, 1 + self.slope_limit])
         model, self.residual_rms_, converged = nb.fit_genes(
-            counts, design, n_numeric, self.genes_, self.n_jobs
+            counts, design, n_numeric, self.genes_, bounds, self.n_jobs
         )
         if not converged.all():
             names = check_input_features(self, None)[self.genes_[~converged]]
@@ -248,10 +258,7 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
 
     def _check_units(self, counts: Matrix, totals: NDArray) -> None:
         """Refuse cells that were rescaled since the fit, whose residuals would be inflated."""
-        found = as_sparse(counts[:1000])
-        # Raw counts have thousands of ones. Rescaled and rounded ones have none.
-        is_rounded = self._has_ones and found.nnz >= 100 and not np.any(found.data == 1)
-        if self._whole and (is_fractional(counts) or is_rounded):
+        if (self._whole and is_fractional(counts)) or (_is_level(totals) and not self._level):
             raise InputError(
                 "The model was fitted on raw counts, but these values look rescaled, as counts "
                 f"per million are. Give raw counts. {WHERE_COUNTS_ARE}"
@@ -297,6 +304,12 @@ def _totals(counts: Matrix, table: Table) -> NDArray:
             )
         )
     return totals
+
+
+def _is_level(totals: NDArray) -> bool:
+    """Say whether ten cells or more all have one total, within rounding. Raw counts never do."""
+    totals = totals[totals > 0]
+    return len(totals) >= 10 and np.ptp(totals) < 0.02 * totals.min()
 
 
 def _detections(counts: Matrix, axis: int) -> NDArray:

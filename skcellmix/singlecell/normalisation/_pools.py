@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._core._blocks import as_sparse, row_blocks, take_rows
-from ..._core._tables import Matrix
+from ..._core._sums import add_by_group
 from .._sampling import farthest_first, nearest_centre, refine_centres
 
 # Cells are pooled where their covariates agree to this many SDs, if that makes few pools.
@@ -57,23 +56,11 @@ def assign_pools(design: Design, n_numeric: int, sample: NDArray) -> NDArray:
 def pool_design(design: Design, pools: NDArray) -> tuple[Design, NDArray]:
     """Return each pool's mean design, and the covariance of the terms within pools."""
     sizes = np.bincount(pools)
-    means = np.column_stack([np.bincount(pools, term) / sizes for term in design.terms.T])
+    means = add_by_group(design.terms, pools) / sizes[:, None]
     batch = np.empty(len(sizes), dtype=np.intp)
     batch[pools] = design.batch
     deviations = design.terms - means[pools]
     return Design(means, batch), deviations.T @ deviations / len(pools)
-
-
-def pool_counts(counts: Matrix, pools: NDArray, n_pools: int) -> NDArray:
-    """Return the summed counts, as genes × pools."""
-    n_genes = counts.shape[1]
-    sums = np.zeros(n_pools * n_genes)
-    for block in row_blocks(len(pools), 128):
-        cells = as_sparse(take_rows(counts, block))
-        slots = (pools[block] * n_genes).repeat(np.diff(cells.indptr))
-        slots += cells.indices
-        np.add.at(sums, slots, cells.data.astype(np.float64))
-    return sums.reshape(n_pools, n_genes).T
 
 
 def _number_rows(rows: NDArray) -> NDArray:

@@ -8,11 +8,12 @@ from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import PoissonRegressor
+from sklearn.metrics import adjusted_rand_score
 from sklearn.pipeline import make_pipeline
 
-from skcellmix import NBResidualNormalizer, VariableGeneSelector
+from skcellmix import NBResidualNormalizer, VariableGeneSelector, make_clustering_pipeline
 from skcellmix.datasets import make_counts
-from skcellmix.exceptions import RemarkWarning
+from skcellmix.exceptions import InputError, RemarkWarning
 from skcellmix.io import Counts
 from skcellmix.singlecell.normalisation import _negative_binomial
 from tests.data import labelled_cells, public_table, r_table
@@ -231,4 +232,41 @@ def test_counts_in_half_precision(cells):
     exact = cells.counts.toarray().clip(max=2048)
     assert_array_equal(
         *(NBResidualNormalizer().fit_transform(X) for X in (exact, exact.astype("float16")))
+    )
+
+
+def test_a_slope_limit_keeps_depth_from_explaining_the_markers(cells):
+    free, held = (NBResidualNormalizer(slope_limit=s).fit(cells.counts) for s in (None, 0.25))
+    spread = np.log(cells.counts.sum(axis=1)).std()
+    inside = np.abs(free.coef_[:, 1] / spread - 1) < 0.25
+    assert 0.1 < inside.mean() < 0.9
+    assert_allclose(held.coef_[inside], free.coef_[inside], atol=1e-3)
+    assert_allclose(np.abs(held.coef_[~inside, 1] / spread - 1), 0.25, atol=1e-3)
+    labels = make_clustering_pipeline(random_state=0).fit_predict(cells.counts)
+    assert adjusted_rand_score(cells.labels, labels) > 0.99
+
+
+@pytest.mark.parametrize("depth", [1500, 100_000])
+@pytest.mark.parametrize(
+    "rescale",
+    [
+        lambda X: 1e6 * X / X.sum(axis=1, keepdims=True),
+        lambda X: np.rint(1e6 * X / X.sum(axis=1, keepdims=True)).astype(int),
+        lambda X: sparse.csr_array(np.median(X.sum(axis=1)) * X / X.sum(axis=1, keepdims=True)),
+    ],
+    ids=["per million", "rounded", "median depth"],
+)
+def test_rescaled_cells_are_refused_after_a_fit_on_counts(rescale, depth):
+    counts = make_counts(200, 300, depth=depth, random_state=0).counts.toarray()
+    pipeline = make_clustering_pipeline(random_state=0).fit(counts[50:])
+    assert len(pipeline.predict(counts[:50])) == 50
+    with pytest.raises(InputError, match="fitted on raw counts, but these values look rescaled"):
+        pipeline.predict(rescale(counts[:50]))
+
+
+def test_raw_counts_of_another_depth_are_accepted():
+    shallow, deep = (make_counts(200, 1000, depth=d, random_state=0) for d in (1500, 15_000))
+    assert NBResidualNormalizer(n_genes=9).fit(shallow.counts).transform(deep.counts).shape == (
+        200,
+        9,
     )
