@@ -295,11 +295,11 @@ def _draw_numbers(
     if values.dtype.kind not in "biuf":
         raise InputError(f"A colour bar needs numbers; got {listing(values[:3])}.", "continuous")
     ax, numbers = _style.axes(ax, 6, 4.5), values.to_numpy(dtype=float)
-    known = np.isfinite(numbers)
+    (x, y), known = points.T, np.isfinite(numbers)
     # High values go on top, where the many cells without a gene cannot hide them.
     order = np.flatnonzero(known)[np.argsort(numbers[known])]
-    ax.scatter(*points[~known].T, size, color=_style.FAINT, lw=0, rasterized=True)
-    dots = ax.scatter(*points[order].T, size, numbers[order], lw=0, rasterized=True)
+    ax.scatter(x[~known], y[~known], size, color=_style.FAINT, lw=0, rasterized=True)
+    dots = ax.scatter(x[order], y[order], size, numbers[order], lw=0, rasterized=True)
     ax.figure.colorbar(dots, ax=ax, label="" if title is None else _style.labels([title])[0])
     return ax
 
@@ -314,9 +314,11 @@ def _draw_clusters(
 ) -> Axes:
     ax = _style.axes(ax, 6 + _style.room(titles), max(4.5, 0.2 * min(len(titles), 25)))
     # Small clusters go on top, where large ones cannot hide them.
-    depth = 1 - np.bincount(codes) / len(codes)
+    (x, y), depth = points.T, 1 - np.bincount(codes) / len(codes)
     clouds = [
-        ax.scatter(*points[codes == i].T, size, color=color, lw=0, zorder=depth[i], rasterized=True)
+        ax.scatter(
+            x[codes == i], y[codes == i], size, color=color, lw=0, zorder=depth[i], rasterized=True
+        )
         for i, color in enumerate(_style.colors(len(titles)))
     ]
     _style.side_legend(ax, clouds, titles, markerscale=np.sqrt(40 / size))

@@ -11,6 +11,7 @@ from sklearn.metrics import adjusted_rand_score, f1_score
 import skcellmix
 from tests.data import labelled_cells
 from tests.singlecell import best_f1, published
+from tests.singlecell.panel import types_found
 
 from . import singlecell_accuracy
 from .measure import compare, growth, measure, measure_r
@@ -76,7 +77,7 @@ def diffusion(n_cells=5000):
         whole, run = (measure(embed, values, recipe) for values in (cells, gappy))
         print(f"{recipe}: {whole}; with one NaN, {run.seconds / whole.seconds:.1f} times as long")
     for label, *setting in [
-        ("Default map", "default"),
+        ("Flat limit", "default"),
         ("With landmarks", "mayer", 2 * n_cells // 5),
     ]:
         sizes = n_cells, len(many)
@@ -89,6 +90,17 @@ def diffusion(n_cells=5000):
         compare(label, run, "diffusionMap", peer, f"eigenvalues differ by {gap:.1e}", gap < 1e-5)
 
 
+def embed_locally(cells):
+    model = skcellmix.DiffusionMapEmbedding(random_state=0).fit(cells)
+    model.pseudotime(0)
+
+
+def local_map(sizes=(10_000, 100_000)):
+    cells = skcellmix.NBResidualNormalizer().fit_transform(simulated(max(sizes), 2000, 1000).counts)
+    runs = {n: measure(embed_locally, cells[:n]) for n in sizes}
+    growth("Local diffusion map and pseudotime, 1,000 genes, by cells", runs)
+
+
 def ours(path, n_jobs=-1):
     pipeline = skcellmix.make_clustering_pipeline(random_state=0).set_params(
         nbresidualnormalizer__n_jobs=n_jobs, jaccardlouvainclusterer__n_jobs=n_jobs
@@ -96,7 +108,7 @@ def ours(path, n_jobs=-1):
     return pipeline.fit_predict(sparse.load_npz(path))
 
 
-def with_scanpy(path):
+def _scanpy_graph(path):
     """Follow scanpy's clustering tutorial, with its defaults."""
     import scanpy
 
@@ -106,6 +118,13 @@ def with_scanpy(path):
     scanpy.pp.highly_variable_genes(data, n_top_genes=2000)
     scanpy.tl.pca(data)
     scanpy.pp.neighbors(data)
+    return data
+
+
+def with_scanpy(path):
+    import scanpy
+
+    data = _scanpy_graph(path)
     scanpy.tl.leiden(data, flavor="igraph", n_iterations=2)
     return data.obs["leiden"].to_numpy(dtype=int)
 
@@ -142,6 +161,52 @@ def pipeline(n_cells=21_566):
             compare(label, run, "scanpy", peer, describe(run), agrees)
 
 
+def both_levels(path):
+    counts = sparse.load_npz(path)
+    labels = (
+        skcellmix.make_clustering_pipeline(random_state=0)
+        .set_params(nbresidualnormalizer__n_jobs=-1, jaccardlouvainclusterer__n_jobs=-1)
+        .fit_predict(counts)
+    )
+    finer = skcellmix.find_subclusters(counts, labels, 0, n_jobs=-1)
+    skcellmix.find_markers(counts, labels)
+    skcellmix.find_markers(counts, finer, within=labels)
+    return labels, finer
+
+
+def both_levels_with_scanpy(path):
+    """Cluster at two resolutions, and rank the genes at each by the quickest test."""
+    import scanpy
+
+    data = _scanpy_graph(path)
+    for key, resolution in (("coarse", 0.3), ("fine", 1.0)):
+        scanpy.tl.leiden(data, resolution, key_added=key, flavor="igraph", n_iterations=2)
+        scanpy.tl.rank_genes_groups(data, key, n_genes=50, method="t-test")
+    return data.obs["coarse"].to_numpy(), data.obs["fine"].to_numpy()
+
+
+def two_levels(n_cells=21_566):
+    """Counts to clusters, subclusters and their markers. Each is timed at its second run."""
+    data, (cells, types) = simulated(n_cells), labelled_cells("zheng")
+    for name, counts, truth in (("Simulated", data.counts, data.labels), ("zheng", cells.X, types)):
+        with TemporaryDirectory() as folder:
+            path = Path(folder, "counts.npz")
+            sparse.save_npz(path, counts, compressed=False)
+            run, peer = (
+                measure(f, path, threads=2) for f in (both_levels, both_levels_with_scanpy)
+            )
+        found, theirs = (types_found(pd.Series(truth), *r.answer) for r in (run, peer))
+        label = "{}, {:,} × {:,}, two cores".format(name, *counts.shape)
+        compare(
+            label,
+            run,
+            "scanpy",
+            peer,
+            f"{found} types found, against {theirs}",
+            found >= theirs - 2,
+        )
+
+
 def scaling(sizes=(10_000, 100_000, 1_000_000)):
     proportions = [30, 22, 17, 12, 9, 6.3, 2.6, 1, 0.1]
     data, runs = simulated(max(sizes), depth=1000, proportions=proportions), {}
@@ -158,5 +223,5 @@ def scaling(sizes=(10_000, 100_000, 1_000_000)):
     growth("Counts to labels, two cores, by cells", runs)
 
 
-BENCHMARKS = [normalization, covariates, diffusion, pipeline, scaling]
+BENCHMARKS = [normalization, covariates, diffusion, pipeline, two_levels, local_map, scaling]
 BENCHMARKS += singlecell_accuracy.BENCHMARKS

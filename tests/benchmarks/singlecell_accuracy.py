@@ -5,16 +5,23 @@ from itertools import product
 import numpy as np
 import pandas as pd
 from scipy.linalg import subspace_angles
+from scipy.stats import spearmanr
 from sklearn import config_context
 from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import NearestNeighbors
 
 import skcellmix
-from skcellmix import JaccardLouvainClusterer, make_clustering_pipeline
+from skcellmix import (
+    DiffusionMapEmbedding,
+    JaccardLouvainClusterer,
+    NBResidualNormalizer,
+    find_subclusters,
+    make_clustering_pipeline,
+)
 from tests.data import labelled_cells, public_table
 from tests.deconvolution import panel as fractions
 from tests.singlecell import best_f1
-from tests.singlecell.panel import SETS, overall, score
+from tests.singlecell.panel import SETS, overall, score, types_found
 
 # The shape of Mayer et al.'s data: six cell types, and contaminants of 2.6% and 1%.
 PROPORTIONS = [30, 22, 17, 12, 9, 6.4, 2.6, 1]
@@ -39,6 +46,10 @@ def _embed(cells, batch=None):
     return steps.fit_transform(cells, nbresidualnormalizer__covariates=batch)
 
 
+def _local_map(cells):
+    return DiffusionMapEmbedding().fit(NBResidualNormalizer().fit_transform(cells))
+
+
 def _cluster(coordinates, seed=0, **options):
     return JaccardLouvainClusterer(random_state=seed, **options).fit_predict(coordinates)
 
@@ -59,6 +70,7 @@ def accuracy():
             "max_similarity 0.41": _cluster(X, max_similarity=0.41),
             "max_similarity 0.5": _cluster(X, max_similarity=0.5),
             "no merging, k = 15, resolution 0.5": _cluster(X, n_neighbors=15, resolution=0.5),
+            "the three bare steps": _cluster(_local_map(cells).embedding_),
             "mayer": make_clustering_pipeline("mayer", 0).fit_predict(cells),
             "neighbours' true labels": _with_true_labels(X, truth),
         }
@@ -69,6 +81,57 @@ def accuracy():
     totals = table.groupby(level=0, sort=False).apply(overall)
     totals.loc["defaults"], totals.loc["scanpy"] = overall(seeds), overall(peer)
     print(totals.round(3))
+
+
+def subclusters(n_seeds=3):
+    """Count the types found at either level. snare_cortex lies beside the panel."""
+    rows = {}
+    for name in [*SETS, "snare_cortex"]:
+        cells, truth = labelled_cells(name)
+        X, sizes = _embed(cells), truth.value_counts()
+        rare = sizes.index[(sizes >= 15) & (sizes < 0.03 * len(truth))]
+        for seed in range(n_seeds):
+            labels = _cluster(X, seed)
+            finer = find_subclusters(cells, labels, seed)
+            rows[name, seed] = {
+                "types": (sizes >= 15).sum(),
+                "first level": types_found(truth, labels),
+                "either level": types_found(truth, labels, finer),
+                "rare": (
+                    np.maximum(best_f1(truth, labels), best_f1(truth, finer))[rare] >= 0.7
+                ).sum(),
+                "clusters": len(set(labels)),
+                "subclusters": len(set(finer)),
+            }
+    table = pd.DataFrame(rows).T
+    print(table.groupby(level=0, sort=False).mean().round(1))
+    print(table.loc[SETS].groupby(level=1).sum().rename_axis("seed"))
+
+
+def uniform():
+    """Count the simulations of one type that give one cluster and one subcluster."""
+    for n_cells, depth in ((300, 5000), (2000, 1500)):
+        whole = 0
+        for seed in range(20):
+            counts = simulated(n_cells, 2000, depth, seed, [1]).counts
+            labels = make_clustering_pipeline(random_state=seed).fit_predict(counts)
+            whole += len(set(find_subclusters(counts, labels, seed))) == 1
+        print(f"{n_cells:,} cells of {depth:,} counts: whole in {whole} of 20")
+
+
+def pseudotime():
+    """Correlate pseudotime with the true time, from the earliest 1%, 2% and 5% of the cells."""
+    for name in ("lps", "worm_embryo"):
+        cells = labelled_cells(name)[0]
+        time, model = cells.obs["time"].astype(float), _local_map(cells)
+        roots = (time <= time.quantile(share) for share in (0.01, 0.02, 0.05))
+        found = [spearmanr(model.pseudotime(root), time).statistic for root in roots]
+        depth = abs(spearmanr(cells.X.sum(axis=1), time).statistic)
+        print(name, np.round(found, 2), f"the cell's total alone: {depth:.2f}")
+    cells, stages = labelled_cells("pancreas_e15")
+    times = pd.Series(_local_map(cells).pseudotime(stages == "0"), stages.index)
+    markers = skcellmix.find_markers(cells, stages, 5).groupby("cluster")["gene"].agg(" ".join)
+    print(times.groupby(stages).median().round().to_frame("median").assign(markers=markers))
 
 
 def rare_types():
@@ -174,4 +237,5 @@ def landmarks():
     print(f"Seven coordinates differ by at most {angle:.1f} degrees; r among rare cells {r:.4f}")
 
 
-BENCHMARKS = [accuracy, rare_types, platelets, batches, new_batch, route, landmarks]
+BENCHMARKS = [accuracy, subclusters, uniform, pseudotime, rare_types, platelets]
+BENCHMARKS += [batches, new_batch, route, landmarks]

@@ -37,5 +37,11 @@ def score(truth, labels):
     }
 
 
+def types_found(truth, *levels):
+    """Count the types of 15 cells or more that a cluster of some level has at F1 ≥ 0.7."""
+    best = pd.concat([best_f1(truth, labels) for labels in levels], axis=1).max(axis=1)
+    return int(((best >= 0.7) & (truth.value_counts()[best.index] >= 15)).sum())
+
+
 def overall(scores: pd.DataFrame):
     return scores.agg({"ari": "mean", "ami": "mean", "rare_found": "sum"})

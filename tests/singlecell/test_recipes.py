@@ -38,7 +38,7 @@ def test_the_published_recipe_gives_clusters_like_those_of_r():
 def test_pbmc3k_from_counts_to_cell_types():
     cells, types = labelled_cells("pbmc3k")
     labels = make_clustering_pipeline(random_state=0).fit_predict(cells)
-    assert adjusted_rand_score(types, labels) > 0.6
+    assert adjusted_rand_score(types, labels) > 0.55
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,9 @@ from sklearn.utils.extmath import randomized_svd
 
 from ..normalisation._negative_binomial import pearson_residuals
 
-MIN_CELLS, N_AXES, N_FOLDS, COMPRESSION = 10, 5, 4, 3.0
+MIN_CELLS, N_FOLDS, COMPRESSION = 10, 4, 3.0
+# A cut is sought from each of the first few axes, and may turn among a few more.
+N_STARTS, N_AXES = 3, 5
 # Coherence is the variance along a cut, over what its genes would give if they varied
 # independently. Noise has 1 for any number of cells. At 2, signal equals noise.
 COHERENT = 2.0
@@ -75,7 +77,7 @@ def find_cuts(cells: Cells, overall: NDArray, theta: NDArray, seed: int) -> list
     waiting = [(0, cells)]
     while waiting:
         group, cells = waiting.pop()
-        if len(cells.totals) < 3 * MIN_CELLS:
+        if len(cells.totals) < 3 * MIN_CELLS or len(overall) < N_AXES:
             continue
         baseline = _fit_baseline(cells, overall, theta)
         residuals = baseline.residuals(cells)
@@ -117,8 +119,8 @@ def _proven_direction(
     """Return the direction of the widest cut that holds on held-out cells, if there is one."""
     axes = _principal_axes(residuals, seed)
     places = residuals @ axes
-    directions = axes @ np.column_stack([_refine(places, start) for start in places.T[:3]])
-    held_out, noise = np.empty((len(residuals), directions.shape[1])), 0
+    directions = axes @ np.column_stack([_refine(places, start) for start in places.T[:N_STARTS]])
+    held_out, noise = np.empty((len(residuals), N_STARTS)), np.zeros(N_STARTS)
     folds, variances = np.arange(len(residuals)) % N_FOLDS, residuals.var(axis=0)
     for fold in range(N_FOLDS):
         others = residuals[folds != fold]

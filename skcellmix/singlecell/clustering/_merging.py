@@ -34,7 +34,7 @@ def merge_pieces(
     # A row for each piece: its size, its summed squares, and its summed cells.
     sums = add_by_group(np.c_[np.ones(len(points)), np.sum(points**2, axis=1), points], pieces)
     owner = np.arange(len(sums))
-    excess = np.array([_excess(sums, a, max_similarity) for a in owner])
+    excess = np.array([_excess(sums, a, max_similarity) for a in range(len(sums))])
     while (allowed := excess * are_joined(links)).max() > 0:
         a, b = divmod(int(allowed.argmax()), len(sums))
         sums[a] += sums[b]

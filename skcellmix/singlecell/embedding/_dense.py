@@ -6,6 +6,7 @@ ratio of two weighted sums over its row of the kernel.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,8 @@ CACHE_VALUES = 2**16
 MAX_RESTARTS = 300
 
 
-class Kernel(NamedTuple):
+@dataclass(frozen=True)
+class Kernel:
     """The kernel from any cells to the reference cells, of which some may be cut off."""
 
     distances: Distances

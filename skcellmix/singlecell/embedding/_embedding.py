@@ -27,8 +27,9 @@ from ._local import LocalMap, fit_local, fit_space, time_from
 EXACT_CELLS, LANDMARKS = 10_000, 2000
 # Beyond this many genes, a matrix of genes × genes costs more than a kernel between cells.
 WIDE_GENES = 4000
-METRICS = ("auto", *ANGULAR, "euclidean", "manhattan", "cityblock", "sqeuclidean", "chebyshev")
-METRICS += ("minkowski", "canberra", "braycurtis", "hamming", "jaccard", "jensenshannon")
+_LENGTHS = "euclidean", "manhattan", "cityblock", "sqeuclidean", "chebyshev", "minkowski"
+_OTHERS = "canberra", "braycurtis", "hamming", "jaccard", "jensenshannon"
+METRICS = ("auto", *ANGULAR, *_LENGTHS, *_OTHERS)
 
 
 class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMixin, BaseEstimator):
@@ -162,7 +163,8 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
         # Where each cell is among the rows. Constant ones are put at the centre afterwards.
         position = np.zeros(len(order), dtype=np.intp)
         position[rows] = np.arange(len(rows))
-        position, self.landmarks_ = position[twin], None
+        position = position[twin]
+        self.landmarks_: NDArray | None = None
         asked = 2 if isinstance(self.n_components, str) else self.n_components
         k = max(min(self.max_components, len(rows) // 2), asked)
         self._map: LocalMap | GlobalMap

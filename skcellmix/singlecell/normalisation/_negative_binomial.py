@@ -144,7 +144,7 @@ def pearson_residuals(
 
 
 def _pooled(counts: Matrix, pools: NDArray, n_pools: int) -> NDArray:
-    """Return the summed counts as genes × pools. Blocks keep the copies in double precision small."""
+    """Return the summed counts as genes × pools, without converting all of them at once."""
     blocks = row_blocks(len(pools), THETA_CELLS)
     parts = (
         add_by_group(as_sparse(take_rows(counts, b)).astype(float), pools[b], n_pools)

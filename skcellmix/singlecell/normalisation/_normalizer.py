@@ -209,7 +209,6 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
             warn(RemarkWarning(f"{text} {WHERE_COUNTS_ARE}"))
         totals, columns = _totals(counts, table), covariate_table(covariates, table)
         filled = totals > 0
-        self._level = _is_level(totals)
         self.genes_ = self._detected_genes(counts, filled.sum())
         terms = self._own_terms(counts, totals)
         self._coding, self._scaling = Coding(columns), Scaling.of(terms[filled])
@@ -258,7 +257,11 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
 
     def _check_units(self, counts: Matrix, totals: NDArray) -> None:
         """Refuse cells that were rescaled since the fit, whose residuals would be inflated."""
-        if (self._whole and is_fractional(counts)) or (_is_level(totals) and not self._level):
+        depths, (centre, spread) = np.log(totals[totals > 0]), self._scaling
+        # Rounding hides the fractions, but not that all cells have one total, far from the fit's.
+        is_level = len(depths) > 2 and np.ptp(depths) < 0.02
+        is_level = is_level and abs(depths[0] - centre[0]) > 3 * spread[0]
+        if is_level or (self._whole and is_fractional(counts)):
             raise InputError(
                 "The model was fitted on raw counts, but these values look rescaled, as counts "
                 f"per million are. Give raw counts. {WHERE_COUNTS_ARE}"
@@ -304,12 +307,6 @@ def _totals(counts: Matrix, table: Table) -> NDArray:
             )
         )
     return totals
-
-
-def _is_level(totals: NDArray) -> bool:
-    """Say whether ten cells or more all have one total, within rounding. Raw counts never do."""
-    totals = totals[totals > 0]
-    return len(totals) >= 10 and np.ptp(totals) < 0.02 * totals.min()
 
 
 def _detections(counts: Matrix, axis: int) -> NDArray:

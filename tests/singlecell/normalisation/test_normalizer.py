@@ -46,7 +46,7 @@ def test_pbmc3k_matches_r():
 
 
 def test_recovers_the_dispersion_from_a_sample_of_many_cells():
-    data = make_counts(12_000, 300, proportions=[1], random_state=0)
+    data = make_counts(12_000, 300, proportions=[1], depth=500, random_state=0)
     model = NBResidualNormalizer().fit(data.counts)
     assert np.median(model.theta_) == pytest.approx(2, rel=0.1)
 
@@ -246,7 +246,7 @@ def test_a_slope_limit_keeps_depth_from_explaining_the_markers(cells):
     assert adjusted_rand_score(cells.labels, labels) > 0.99
 
 
-@pytest.mark.parametrize("depth", [1500, 100_000])
+@pytest.mark.parametrize("depth", [1500, 20_000])
 @pytest.mark.parametrize(
     "rescale",
     [
@@ -257,7 +257,7 @@ def test_a_slope_limit_keeps_depth_from_explaining_the_markers(cells):
     ids=["per million", "rounded", "median depth"],
 )
 def test_rescaled_cells_are_refused_after_a_fit_on_counts(rescale, depth):
-    counts = make_counts(200, 300, depth=depth, random_state=0).counts.toarray()
+    counts = make_counts(120, 300, depth=depth, random_state=0).counts.toarray()
     pipeline = make_clustering_pipeline(random_state=0).fit(counts[50:])
     assert len(pipeline.predict(counts[:50])) == 50
     with pytest.raises(InputError, match="fitted on raw counts, but these values look rescaled"):
