@@ -132,7 +132,8 @@ class Equation:
 
     @property
     def formula(self) -> str:
-        risk = "Call the sum S: the risk is 1 / (1 + exp(−S))."
+        event = self.classes[1] if self.event is None else self.event
+        risk = f"Call the sum S: the chance of {event!r} is 1 / (1 + exp(−S))."
         if len(self.classes) > 2:
             risk = "Do so for each class: its risk is exp(its sum), over the total of those."
         return (
@@ -195,7 +196,7 @@ class Equation:
         -------
         DataFrame
             By feature, after the intercept: the ``term`` in words and its ``coefficient``
-            for the event, or with more than two classes, one for each.
+            for the `event` or else the second class. With more classes, each has one.
         """
         rows = [("Intercept", "1"), *((t.column, words) for t in self.terms for words in t.words())]
         values = np.vstack([self.intercepts, *(term.coefficients for term in self.terms)])

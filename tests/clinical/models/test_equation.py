@@ -44,6 +44,8 @@ def model():
 def test_it_finds_the_effects_in_their_own_units(model):
     table = replace(model.equation_, event="died").table()
     assert table.loc["age", "coefficient"] == pytest.approx(1 / 12, abs=0.03)
+    assert "chance of 'lived'" in model.equation_.formula
+    assert_allclose(model.equation_.table()["coefficient"], -table["coefficient"])
     assert table.loc["CRP", "term"].startswith("ln(value")
     assert table.loc["CRP", "coefficient"] == pytest.approx(1, abs=0.3)
     assert np.ptp(table.loc["stage", "coefficient"].to_numpy()) == pytest.approx(1.5, abs=0.6)
