@@ -43,6 +43,9 @@ def calibrate(
 ) -> Calibration:
     """Fit to the scores of held-out patients, by maximum likelihood."""
     scores, n_classes = _by_class(scores), len(class_weights)
+    # A small box gives scores that hardly differ, among which the optimiser would stall.
+    unit = np.sqrt(np.average(scores.var(axis=1), weights=weights)) or 1.0
+    scores = scores / unit
     expected = -np.log(np.maximum(class_weights, 1e-12))
     # Platt's targets stop short of 0 and 1, so separated classes give a finite slope.
     targets = np.eye(n_classes)[codes] + 1 / np.bincount(codes, weights)[codes, None]
@@ -60,7 +63,7 @@ def calibrate(
 
     fixed, free = fit(0), fit(np.inf)
     best = free if fixed.fun - free.fun > n_classes - 1 else fixed
-    return Calibration(float(best.x[0]), expected + best.x[1:])
+    return Calibration(float(best.x[0] / unit), expected + best.x[1:])
 
 
 class Scorer(NamedTuple):

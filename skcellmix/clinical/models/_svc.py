@@ -55,10 +55,11 @@ class BayesSVC(CohortClassifierMixin, BaseEstimator):
         cannot upset. True only gives it mean 0 and SD 1, and False leaves it as it is.
     kappa : float, default=1.96
         The √β of the upper confidence bound.
-    margin : float, default=1.0
+    margin : float, default=2.0
         The best candidate is kept if it leads the first by this many standard errors of
-        their scores over the folds, since a narrower lead is mostly luck. 0 always takes
-        the best, as MATLAB does. The first has σ at the median distance, and a box of 0.5.
+        their scores over the folds, since the best of 30 often gets that far by luck. 0
+        always takes the best, as MATLAB does. The first has σ at the median distance, and
+        a box of 0.5.
     random_state : int, RandomState or None, default=None
         Seeds the folds and the search.
 
@@ -112,7 +113,7 @@ class BayesSVC(CohortClassifierMixin, BaseEstimator):
         class_weight: str | Mapping | None = "balanced",
         standardize: bool | str = "rank",
         kappa: float = 1.96,
-        margin: float = 1.0,
+        margin: float = 2.0,
         random_state: Seed = None,
     ) -> None:
         self.sigma_range = sigma_range

@@ -142,7 +142,8 @@ def test_the_guided_steps_improve_on_the_starting_points():
     model = BayesSVC(scoring=scoring, cv=2, random_state=0).fit(X, y)
     scores = model.search_.cv_results_["mean_test_score"]
     assert scores[:6].max() < -0.5 < scores[model.kept_index_]
-    assert np.median(scores[-10:]) > -1.5
+    # At random, one of the 24 would come this close.
+    assert np.sum(scores[6:] > -1.5) >= 6
 
 
 @pytest.mark.parametrize("scoring", ["neg_log_loss", "neg_brier_score", "roc_auc"])
