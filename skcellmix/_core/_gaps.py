@@ -79,13 +79,13 @@ def _far_codes(values: NDArray) -> list[float]:
     others = distinct[~np.isin(distinct, _NINES + _THEIR_KIN)]
     if len(others) < 2:
         return []
+    # An age of 99 is an age, and the code is what comes after a leap.
     low, high = others[[0, -1]]
-    above, below, far = distinct[distinct > high], distinct[distinct < low], []
+    tops, bottoms = distinct[distinct >= high], distinct[distinct <= low][::-1]
+    leaps = np.diff(tops) >= max(high - low, 3)
     # A laboratory value may come close to 999, but does not stop there again and again.
-    piled = distinct[-1] >= 999 and counts[-1] >= max(3, 2 * np.median(counts))
-    if np.isin(above, _NINES).any() and (piled or above[0] - high >= max(high - low, 3)):
-        far += above.tolist()
-    below = below[below < 0]
-    if np.isin(below, _NINES).any() and low - below[-1] >= max(0 if low >= 0 else high - low, 3):
-        far += below.tolist()
+    leaps[-1:] |= distinct[-1] >= 999 and counts[-1] >= max(3, 2 * np.median(counts))
+    drops = (bottoms[1:] < 0) & (-np.diff(bottoms) >= max(0 if low >= 0 else high - low, 3))
+    beyond = tops[1:][leaps.cumsum() > 0], bottoms[1:][drops.cumsum() > 0]
+    far = [code for codes in beyond if np.isin(codes, _NINES).any() for code in codes.tolist()]
     return [int(code) if code % 1 == 0 else code for code in far]

@@ -128,7 +128,9 @@ def _not_fractions(table: pd.DataFrame) -> pd.DataFrame:
     floats = np.array([dtype.kind == "f" for dtype in table.dtypes], dtype=bool)
     values = table.loc[:, floats].to_numpy(float, na_value=np.nan)
     floats[floats] = np.any(values > np.floor(values), axis=0)
-    named = np.array([bool(_PATIENT.search(words_of(name))) for name in table], dtype=bool)
+    named = np.array(
+        [bool(_PATIENT.search(w) or _RECORD.search(w)) for w in map(words_of, table)], bool
+    )
     return table.loc[:, ~floats | named]
 
 

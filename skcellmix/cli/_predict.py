@@ -57,9 +57,8 @@ def run(options: Namespace) -> None:
         {options.output: risks.rename_axis("row") if new.index.names == [None] else risks}
     )
     by = f" by {options.horizon:g}" if options.horizon else ""
-    say(
-        f"Wrote the risk of {options.target or 'the outcome'} = {event}{by} for each row to {options.output}"
-    )
+    what = f"{options.target or 'the outcome'} = {event}{by}"
+    say(f"Wrote the risk of {what} for each row to {options.output}")
 
 
 def _load_equation(options: Namespace) -> tuple[SimpleNamespace, list[str]]:

@@ -94,7 +94,7 @@ def test_follow_up_an_external_cohort_subgroups_and_the_equation():
     n_events = (y[:150] & (X["days"][:150] <= 365)).sum()
     auc = comparison.scores["auc"]
     for phrase in [
-        "Predicting died = 1 by days 365",
+        "Predicting died = 1 by 365 (days)",
         f"150 patients, of whom {n_events} had the event by 365",
         f"On the external patients the model has {auc['external', 'kernel', 0]:.2f}",
         f"Its own cross-validated AUC is {auc['all', 'equation', 3]:.2f}",

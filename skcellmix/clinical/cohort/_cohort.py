@@ -132,7 +132,7 @@ def prepare_cohort(
     if groups is not None:
         who = pd.Series(align_labels(groups, table, "groups"))
     elif roles.stated is not None:
-        _questions.ask_about_id(who := stated_id(frame, roles), stated=True)
+        _questions.check_blank_ids(who := stated_id(frame, roles))
     else:
         who = patient_id(ids, frame.index)
     is_stated = groups is not None or roles.stated is not None

@@ -12,7 +12,7 @@ from ..._core._errors import DataLossWarning, InputError, listing, warn
 from ..._core._roles import FEW_VALUES, counts_rows, patient_rank, words_of
 from ..._core._spelling import as_text
 from ._columns import is_numeric
-from ._patients import id_key, index_levels
+from ._patients import first_rows, id_key, index_levels
 
 # What is less likely than this is not put down to chance.
 CHANCE = 1e-3
@@ -26,6 +26,7 @@ _FOLLOW_UP = re.compile(
     rf"|\b(?:survival|event|censor(?:ing)?|observation) ?{_UNIT}|^overall survival$"
     rf"|{_UNIT} ?(?:to|until) ?(?:death|event|last|relapse|recurrence|progression|censor)"
 )
+_FIRST_PART = r"^[^\W_]*[\W_]+"
 _LAST_PART = r"[\W_]+[^\W_]*$|(?<=\d)[^\W\d_]+\d*$"
 
 
@@ -42,13 +43,15 @@ def ask_about_follow_up(features: pd.DataFrame) -> None:
 
 
 def ask_about_serials(features: pd.DataFrame, *, by_order: bool = False) -> None:
-    """Stop at whole numbers that never repeat, and mostly follow on or, `by_order`, only rise."""
+    """Stop at whole numbers that never repeat, and go in equal steps or, `by_order`, only rise."""
     numeric = features.loc[:, is_numeric(features)]
     values = numeric.to_numpy(float, na_value=np.nan)
     steps, counts = np.diff(np.sort(values, axis=0), axis=0), np.sum(~np.isnan(values), axis=0)
     distinct = ~np.any(values > np.floor(values), axis=0) & ~np.any(steps == 0, axis=0)
     # Measurements so crowded would have tied.
-    serial = np.sum(steps == 1, axis=0) > np.minimum(counts / 2, 12)
+    serial = np.sum(steps == np.fmin.reduce(steps, axis=0, initial=np.inf), axis=0) > np.minimum(
+        counts / 2, 12
+    )
     if by_order:
         serial |= np.sum(np.diff(values, axis=0) > 0, axis=0) > 0.9 * len(values)
     if (found := distinct & serial & (counts >= 2 * FEW_VALUES)).any():
@@ -60,8 +63,8 @@ def ask_about_serials(features: pd.DataFrame, *, by_order: bool = False) -> None
         )
 
 
-def ask_about_id(ids: pd.Series, stated: bool) -> None:
-    """Stop at an id that is often blank, or unless it is `stated`, that may end in the visit."""
+def check_blank_ids(ids: pd.Series) -> None:
+    """Stop at an id that is often blank, and warn of one that seldom is."""
     text, name = as_text(ids), listing([ids.name or "the index"])
     blank = f"The id {name} is blank in {text.isna().sum():,} rows"
     if text.isna().mean() > 0.1:
@@ -72,19 +75,6 @@ def ask_about_id(ids: pd.Series, stated: bool) -> None:
         )
     if text.isna().any():
         warn(DataLossWarning(f"{blank}, so each of those counts as a patient. Fill it in."))
-    cells = pd.Series(text.dropna().unique(), dtype=object)
-    stems = cells.str.replace(_LAST_PART, "", regex=True)
-    endings = {cell[len(stem) :] for cell, stem in zip(cells, stems, strict=True)}
-    n_stems = stems.nunique()
-    few_endings = len(endings) <= min(2 * n_stems, len(cells) / 3)
-    if not stated and few_endings and FEWEST_PATIENTS <= n_stems < len(cells):
-        alike = cells[stems == stems[stems.duplicated()].iloc[0]]
-        raise InputError(
-            f"In {name}, {listing(alike[:2])} may be visits of one patient. If so, add a column "
-            "with the patient alone, and name it as the id. If they are different patients, name "
-            "this one.",
-            "id_column",
-        )
 
 
 def ask_about_patients(
@@ -115,7 +105,28 @@ def ask_about_patients(
                 "id_column",
             )
     for label in labels:
-        ask_about_id(label, stated=False)
+        check_blank_ids(label)
+        _ask_about_visits(label, codes)
+
+
+def _ask_about_visits(ids: pd.Series, codes: NDArray) -> None:
+    """Stop at ids such as P01_V1, whose stems have few endings, or else share an outcome."""
+    rows = np.intersect1d(first_rows(id_key(ids)), np.flatnonzero(as_text(ids).notna()))
+    cells = as_text(ids).iloc[rows]
+    for part in (_LAST_PART, _FIRST_PART):
+        stems, ends = cells.str.replace(part, "", regex=True), cells.str.extract(f"({part})")[0]
+        if not FEWEST_PATIENTS <= stems.nunique() < len(cells):
+            continue
+        # A first part with few values is as often the site.
+        few = part == _LAST_PART and ends.nunique() <= min(2 * stems.nunique(), len(cells) / 3)
+        if few or chance_of_agreement(pd.factorize(stems)[0], codes[rows]) < CHANCE:
+            alike = cells[stems == stems[stems.duplicated()].iloc[0]].iloc[:2]
+            raise InputError(
+                f"In {listing([ids.name or 'the index'])}, {listing(alike)} may be visits of one "
+                "patient. If so, add a column with the patient alone, and name it as the id. If "
+                "they are different patients, name this one.",
+                "id_column",
+            )
 
 
 def _sharing_outcome(frame: pd.DataFrame, codes: NDArray, fewest: int) -> Hashable:

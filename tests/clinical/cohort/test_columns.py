@@ -155,3 +155,8 @@ def test_follow_up_among_the_features_is_asked_about(name):
 )
 def test_other_times_are_features(name):
     assert name in prepare(with_column(AGES, name)).table.columns
+
+
+def test_one_999_is_found_beside_a_real_age_of_99():
+    with pytest.raises(InputError, match="has 999 in 'x'"):
+        prepare(with_column([*AGES[:-2], 99, 999]))

@@ -183,7 +183,9 @@ def test_an_id_on_each_patients_first_row_only_is_asked_about(saved, name, state
 
 @quiet
 @pytest.mark.parametrize("name", ["patient_id", "Probe"])
-@pytest.mark.parametrize("form", ["P{:02}_V{}".format, lambda p, v: f"{p + 100}{'abcd'[v]}"])
+@pytest.mark.parametrize(
+    "form", ["P{:02}_V{}".format, "V{1}-P{0}".format, lambda p, v: f"{p + 100}{'abcd'[v]}"]
+)
 def test_an_id_that_ends_in_the_visit_is_asked_about(saved, name, form):
     table, patients = visits(50, 4, shuffled=False)
     table[name] = [f"S{form(p, i % 4)}" for i, p in enumerate(patients)]
@@ -206,9 +208,10 @@ def test_an_id_that_begins_with_the_site_is_plain(form):
         np.r_[1001:1051, 2001:2051],
         np.r_[1:40, np.nan, 41:101],
         np.random.default_rng(0).permutation(np.r_[1:100:2, 200:250]),
+        np.random.default_rng(0).permutation(np.r_[10:510:10, 5010:5510:10]),
         np.cumsum(np.arange(100) % 7 * 9 + 5),
     ],
-    ids=["two series", "one blank", "shuffled", "rising"],
+    ids=["two series", "one blank", "shuffled", "in tens", "rising"],
 )
 @quiet
 def test_a_running_number_is_asked_about(saved, numbers):
