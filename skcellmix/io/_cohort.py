@@ -121,7 +121,8 @@ def _index_columns(
 
 
 def _named(file: TableFile) -> pd.DataFrame:
-    text, names = file.text(), []
+    text = file.text()
+    names: list[str] = []
     for position, name in enumerate(file.header):
         if name or (text[position] != "").any():
             names.append(name or f"column {len(names) + 1}")

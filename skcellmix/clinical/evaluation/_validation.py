@@ -170,8 +170,8 @@ def cross_predict(
     >>> cross_predict(GaussianNB(), cohort.data, cohort.target, folds=5, n_repeats=2).shape
     (180, 10)
     """
-    stated = _stated_by(estimator, id_column) | {"time": time, "horizon": horizon}
-    cohort = prepare_cohort(X, y, pos_label, groups, missing=missing, **stated)
+    stated = _stated_by(estimator, id_column, time=time, horizon=horizon, missing=missing)
+    cohort = prepare_cohort(X, y, pos_label, groups, **stated)
     return cross_answers(estimator, cohort, folds, n_repeats, random_state, n_jobs)
 
 
@@ -216,8 +216,8 @@ def fit_classifier(
     >>> model.predict_proba(X).shape
     (300, 2)
     """
-    stated = _stated_by(estimator, id_column) | {"time": time, "horizon": horizon}
-    cohort = prepare_cohort(X, y, pos_label, groups, missing=missing, **stated)
+    stated = _stated_by(estimator, id_column, time=time, horizon=horizon, missing=missing)
+    cohort = prepare_cohort(X, y, pos_label, groups, **stated)
     return fit_clone(estimator, cohort.given, cohort, slice(None), random_state)
 
 
@@ -279,12 +279,12 @@ def validate_classifier(
     return (scores, predictions) if return_predictions else scores
 
 
-def _stated_by(estimator: BaseEstimator, id_column: str | None) -> dict[str, Any]:
-    """Return what the model says of the columns: the id, and those that it asks for by name."""
+def _stated_by(estimator: BaseEstimator, id_column: str | None, **stated: Any) -> dict[str, Any]:
+    """Add what the model says of the columns: the id, and those that it asks for by name."""
     features = []
     for part in parts(estimator):
         if isinstance(part, ColumnTransformer):
             features += [name for *_, names in part.transformers for name in np.ravel(names)]
         elif id_column == "auto":
             id_column = getattr(part, "id_column", None) or "auto"
-    return {"id_column": id_column, "features": features}
+    return stated | {"id_column": id_column, "features": features}
