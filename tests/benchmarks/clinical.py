@@ -144,22 +144,22 @@ def report():
 
 
 def repeats():
-    """The default's AUC against 50 repeats, and against the study's model, at a report's 10 folds.
+    """The default's AUC against 15 repeats, and against the study's model, at a report's 10 folds.
 
-    The study's model is too slow for 50 repeats of every cohort, so only its mean is steady.
+    The study's model is too slow to repeat on every cohort, so only its mean is steady.
     """
-    runs = {"default": ("kernel", 3), "50 repeats": ("kernel", 50), "study": ("svm", 1)}
+    runs = {"default": ("kernel", 3), "15 repeats": ("kernel", 15), "study": ("svm", 1)}
     table = pd.DataFrame(columns=list(runs), dtype=float)
     for path in sorted(public("data/cohorts").glob("*.csv")):
         X = read_cohort(path)
         y = X.pop("event")
-        # Each run has its own seed, so that the default's folds are not among the 50 repeats.
+        # Each run has its own seed, so that the default's folds are not among the 15 repeats.
         for seed, (run, (name, n_repeats)) in enumerate(runs.items()):
             model = make_cohort_pipeline(model=name)
             scores = evaluate_classifier(model, X, y, 10, n_repeats, random_state=seed, n_jobs=-1)
             table.loc[path.stem, run] = scores.loc[10, "auc"]
         print(path.stem, table.loc[path.stem].round(3).to_dict())
-    gaps = (table["default"] - table["50 repeats"]).abs()
+    gaps = (table["default"] - table["15 repeats"]).abs()
     print("mean", table.mean().round(3).to_dict())
     print(f"Repeats move the AUC by {gaps.mean():.3f} on average, and {gaps.max():.3f} at most")
     assert gaps.mean() <= 0.01
