@@ -103,14 +103,18 @@ def odds_ratios(cohort: Cohort, confidence: float = 0.95, random_state: Seed = 0
     events, shares = cohort.events, 1 / np.bincount(cohort.patients)[cohort.patients]
     censoring, z = cohort.weights, ndtri((1 + confidence) / 2)
     weights, adjusted = shares * censoring, np.full((4, len(names)), np.nan)
+    # Every contrast is coded so that its reference side is 0 or less.
+    sides = [(shares * (weights > 0)) @ side for side in (values > 0, values <= 0)]
+    # What was recorded for only one outcome compares nothing.
+    recorded = np.array([events, ~events]) * weights @ ~np.isnan(values)
+    values[:, ~recorded.all(axis=0)] = together[:, ~recorded.all(axis=0)] = np.nan
     with one_blas_thread():
         rng = check_random_state(random_state)
         strengths, p_values = shuffled_p_values(values, events, weights, cohort.patients, rng)
         # Those who stand in for the lost are no more patients for that, so each outcome is
         # scaled to its effective number (Kish's). That moves the intercept, and no ratio.
-        weights *= (np.bincount(events, weights) / np.bincount(events, weights * censoring))[
-            events.astype(int)
-        ]
+        factors = np.bincount(events, weights) / np.bincount(events, weights * censoring)
+        weights *= factors[events.astype(int)]
         single = logistic_slopes(values, events, weights, z)
         strengths[np.isnan(single[0])] = 0
         room = min(np.bincount(events, weights).min() / PATIENTS_PER_TERM, MOST_TERMS)
@@ -121,8 +125,6 @@ def odds_ratios(cohort: Cohort, confidence: float = 0.95, random_state: Seed = 0
     with np.errstate(over="ignore"):
         table[RATIO_COLUMNS] = np.exp(single[[0, 2, 3]].T)
         table[[f"adjusted_{name}" for name in RATIO_COLUMNS]] = np.exp(adjusted[[0, 2, 3]].T)
-    # Every contrast is coded so that its reference side is 0 or less.
-    sides = [(shares * (weights > 0)) @ side for side in (values > 0, values <= 0)]
     return table.assign(
         strength=strengths,
         p_value=p_values,

@@ -166,9 +166,8 @@ class Equation:
         for i, (term, cells) in enumerate(
             zip(self.terms, read(frame[names], numeric), strict=True)
         ):
-            design = term.design(cells)
-            scores += np.nan_to_num(design) @ term.coefficients
-            gaps[:, i] = np.isnan(design[:, 0])
+            scores += np.nan_to_num(term.design(cells)) @ term.coefficients
+            gaps[:, i] = pd.isna(cells)
         check_blank_columns(pd.DataFrame(gaps, columns=names))
         if (empty := gaps.sum(axis=1) > len(names) / 2).any():
             text = f"Patient {listing(frame.index[empty])} lacks most of the equation's features."

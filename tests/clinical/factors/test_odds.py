@@ -128,3 +128,10 @@ def test_intervals_hold_the_true_ratio_though_patients_are_lost():
         held.append([holds(table.iloc[0]) for table in tables])
     allowing, ignoring = np.sum(held, axis=0)
     assert allowing >= 17 > 10 > ignoring
+
+
+def test_what_was_recorded_only_after_the_event_gets_no_ratio(cohort):
+    X = cohort.data.assign(autopsy=cohort.data.sum(axis=1).where(cohort.target == 1))
+    row = estimate_odds_ratios(X, cohort.target).loc["autopsy"]
+    assert row[["odds_ratio", "adjusted_odds_ratio"]].isna().all()
+    assert not row["risk_factor"]
