@@ -11,6 +11,7 @@ from skcellmix import (
     deconvolve,
     find_contaminants,
     find_markers,
+    find_subclusters,
     make_clustering_pipeline,
 )
 from skcellmix.datasets import make_counts, make_pseudobulk
@@ -20,6 +21,8 @@ types, planted = [f"type {i}" for i in range(6)], ["type 6", "type 7"]
 counts, truth = cells.counts[:3000], cells.labels[:3000]
 
 labels = make_clustering_pipeline(random_state=0).fit_predict(counts)
+subclusters = find_subclusters(counts, labels, random_state=0)
+print(f"{len(set(labels))} clusters and {len(set(subclusters))} subclusters, as no type is hidden")
 
 # Remove the clusters that express a contaminant's marker.
 unwanted = [cells.markers[name][0] for name in planted]

@@ -46,8 +46,9 @@ def _embed(cells, batch=None):
     return steps.fit_transform(cells, nbresidualnormalizer__covariates=batch)
 
 
-def _local_map(cells):
-    return DiffusionMapEmbedding().fit(NBResidualNormalizer().fit_transform(cells))
+def _local_map(cells, bare=False):
+    normalizer = NBResidualNormalizer() if bare else make_clustering_pipeline()[0]
+    return DiffusionMapEmbedding().fit(normalizer.fit_transform(cells))
 
 
 def _cluster(coordinates, seed=0, **options):
@@ -70,7 +71,7 @@ def accuracy():
             "max_similarity 0.41": _cluster(X, max_similarity=0.41),
             "max_similarity 0.5": _cluster(X, max_similarity=0.5),
             "no merging, k = 15, resolution 0.5": _cluster(X, n_neighbors=15, resolution=0.5),
-            "the three bare steps": _cluster(_local_map(cells).embedding_),
+            "the three bare steps": _cluster(_local_map(cells, bare=True).embedding_),
             "mayer": make_clustering_pipeline("mayer", 0).fit_predict(cells),
             "neighbours' true labels": _with_true_labels(X, truth),
         }
@@ -121,17 +122,35 @@ def uniform():
 
 def pseudotime():
     """Correlate pseudotime with the true time, from the earliest 1%, 2% and 5% of the cells."""
-    for name in ("lps", "worm_embryo"):
+    for name, bare in product(("lps", "worm_embryo"), (False, True)):
         cells = labelled_cells(name)[0]
-        time, model = cells.obs["time"].astype(float), _local_map(cells)
+        time, model = cells.obs["time"].astype(float), _local_map(cells, bare)
         roots = (time <= time.quantile(share) for share in (0.01, 0.02, 0.05))
         found = [spearmanr(model.pseudotime(root), time).statistic for root in roots]
         depth = abs(spearmanr(cells.X.sum(axis=1), time).statistic)
-        print(name, np.round(found, 2), f"the cell's total alone: {depth:.2f}")
+        print(name, "bare" * bare, np.round(found, 2), f"the cell's total alone: {depth:.2f}")
     cells, stages = labelled_cells("pancreas_e15")
     times = pd.Series(_local_map(cells).pseudotime(stages == "0"), stages.index)
     markers = skcellmix.find_markers(cells, stages, 5).groupby("cluster")["gene"].agg(" ".join)
     print(times.groupby(stages).median().round().to_frame("median").assign(markers=markers))
+
+
+def draw_pancreas(path):
+    """Draw the guide's picture. The file numbers its stages, which are named here by markers."""
+    import matplotlib.pyplot as plt
+
+    names = ["Ductal", "Early precursor", "Neurog3 high", "Pre-endocrine"]
+    names += ["Beta", "Alpha", "Delta", "Epsilon"]
+    cells, stages = labelled_cells("pancreas_e15")
+    model = _local_map(cells)
+    times = pd.Series(model.pseudotime(stages == "0"), name="Pseudotime")
+    figure, (left, right) = plt.subplots(1, 2, figsize=(11, 4), layout="constrained")
+    skcellmix.plotting.plot_embedding(_embed(cells), times, tsne=True, ax=left)
+    right.boxplot([times[stages.to_numpy() == str(i)] for i in range(8)], showfliers=False)
+    right.set_xticks(range(1, 9), names, rotation=30, ha="right")
+    right.set_ylabel("Pseudotime")
+    right.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path)
 
 
 def rare_types():

@@ -52,6 +52,7 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
         Keep each gene's slope on the log total within this of 1, at which counts grow in
         proportion. Where types differ in how much RNA they hold, a free slope explains their
         markers by depth, and the deep cells of one type pass for the shallow cells of another.
+        :func:`make_clustering_pipeline` takes 0.25, which is best before pseudotime too.
     n_jobs : int or None, default=None
         Number of joblib workers. Results do not depend on it.
 

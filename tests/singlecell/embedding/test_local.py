@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
 from sklearn.datasets import make_blobs, make_swiss_roll
 
-from skcellmix import DiffusionMapEmbedding, NBResidualNormalizer
+from skcellmix import DiffusionMapEmbedding, NBResidualNormalizer, make_clustering_pipeline
 from skcellmix.exceptions import DataLossWarning, InputError
 from tests.data import labelled_cells
 
@@ -132,6 +132,14 @@ def test_cells_that_the_root_cannot_reach_are_said_to_be_so(n_groups):
         times = model.pseudotime(position.argmin())
     assert np.isnan(times[500:]).all()
     assert_allclose(times[:500], DiffusionMapEmbedding().fit(X).pseudotime(position.argmin()), 1e-3)
+
+
+def test_counts_are_ordered_even_where_depth_follows_age(cells):
+    age, rng = np.linspace(0, 1, 400), np.random.default_rng(0)
+    first, last = (cells.counts[cells.labels == f"type {i}"].mean(axis=0) for i in (1, 2))
+    counts = rng.poisson(np.outer(1 - age, first) + np.outer(age, 2 * last))
+    model = DiffusionMapEmbedding().fit(make_clustering_pipeline()[0].fit_transform(counts))
+    assert agreement(model.pseudotime(age < 0.05), age) > 0.95
 
 
 def test_the_flat_limit_gives_no_pseudotime():
