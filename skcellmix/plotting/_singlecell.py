@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
     from ..singlecell.embedding._embedding import DiffusionMapEmbedding
 
-# Whole numbers with more values than this are a measurement, since clusters need a colour each.
+# Beyond this many clusters, colours repeat.
 MAX_COLORS = 40
 
 
@@ -100,8 +100,8 @@ def plot_embedding(
     gene : str, optional
         Colour by this gene's counts, with every cell scaled to the median depth.
     continuous : bool, optional
-        Whether `labels` are numbers for a colour bar. By default they are if some are not
-        whole, or if they have over 40 values.
+        Whether `labels` are numbers for a colour bar. By default they are if they are floats or
+        have over 40 values, unless they count 0, 1, 2... as clusters do.
 
     Returns
     -------
@@ -285,8 +285,11 @@ def _expression(counts: TableLike, gene: Hashable) -> pd.Series:
 
 
 def _is_measurement(values: pd.Series) -> bool:
-    numeric = values.dtype.kind in "iuf"
-    return numeric and (values.nunique() > MAX_COLORS or (values.dropna() % 1 != 0).any())
+    if values.dtype.kind not in "iuf":
+        return False
+    sizes = values.value_counts().sort_index()
+    are_numbered = (np.diff(sizes.index) == 1).all() and sizes.median() > 1
+    return not are_numbered and (values.dtype.kind == "f" or len(sizes) > MAX_COLORS)
 
 
 def _draw_numbers(

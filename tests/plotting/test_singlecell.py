@@ -51,6 +51,11 @@ def test_a_number_gets_a_colour_bar_and_a_gap_is_grey(numbers):
     assert_allclose(dots.get_array(), numbers[:2:-1])
 
 
+def test_many_numbered_clusters_keep_their_legend():
+    ax = plotting.plot_embedding(make_blobs(200, random_state=0)[0], np.arange(200) % 50)
+    assert len(ax.get_legend().texts) == 50
+
+
 def test_what_is_stated_about_the_colours_is_final():
     X, y = make_blobs(100, random_state=0)
     assert plotting.plot_embedding(X, y, continuous=True).get_legend() is None

@@ -83,9 +83,10 @@ def test_the_clusterer_takes_named_coordinates(convert):
     [
         skcellmix.find_markers,
         lambda *both: skcellmix.find_contaminants(*both, DATA.markers["type 3"][0]),
+        lambda *both: pd.DataFrame(skcellmix.find_subclusters(*both, 0)),
         lambda *both: make_pseudobulk(*both, 3, random_state=0).mixtures,
     ],
-    ids=["markers", "contaminants", "pseudobulk"],
+    ids=["markers", "contaminants", "subclusters", "pseudobulk"],
 )
 def test_labels_are_paired_by_name(convert, function):
     assert_frame_equal(function(convert(FRAME), TYPES[::-1]), function(FRAME, DATA.labels))
