@@ -125,8 +125,9 @@ def plot_embedding(
     points = check_array(dense(table.matrix()))
     labels = labels if gene is None else _expression(labels, gene)
     values = pd.Series(align_labels(labels, table, "labels", complete=False)).infer_objects()
+    is_category = str(getattr(labels, "dtype", "")) == "category"
     if continuous is None:
-        continuous = gene is not None or _is_measurement(values)
+        continuous = gene is not None or (not is_category and _is_measurement(values))
     if tsne:
         points = flatten(points)
         frame = {"xlabel": "t-SNE 1", "ylabel": "t-SNE 2", "xticks": [], "yticks": []}

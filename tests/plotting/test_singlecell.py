@@ -60,6 +60,7 @@ def test_what_is_stated_about_the_colours_is_final():
     X, y = make_blobs(100, random_state=0)
     assert plotting.plot_embedding(X, y, continuous=True).get_legend() is None
     assert len(plotting.plot_embedding(X, y / 2, continuous=False).get_legend().texts) == 3
+    assert len(plotting.plot_embedding(X, pd.Categorical(y / 2)).get_legend().texts) == 3
     with pytest.raises(InputError, match="needs numbers"):
         plotting.plot_embedding(X, y.astype(str), continuous=True)
 

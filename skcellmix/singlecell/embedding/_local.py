@@ -16,6 +16,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.extmath import randomized_svd
 
 from ..._core._blocks import row_blocks
+from ..._core._errors import InputError
 from ..._core._tables import Matrix, dense
 from ..._core._tasks import progress
 from .._sampling import dense_blocks
@@ -119,6 +120,10 @@ def fit_local(space: Space, places: NDArray, n_neighbors: int, k: int) -> LocalM
     n, metric = len(places), SEARCH_METRICS.get(space.metric, space.metric)
     search = NearestNeighbors(n_neighbors=min(n_neighbors + 1, n), metric=metric).fit(places)
     distances, nearest = search.kneighbors(places)
+    if not np.isfinite(distances).all():
+        raise InputError(
+            f"Some {space.metric} distances are undefined. Use another metric.", "metric"
+        )
     walk = Walk(search, _widths(distances))
     graph = _as_graph(walk.steps(distances, nearest), nearest, n)
     graph = graph.maximum(graph.T)

@@ -18,7 +18,7 @@ def flatten(points: NDArray) -> NDArray:
         return points
     rows = sample_widely(points, TSNE_CELLS, TSNE_LEAST, np.random.RandomState(0))
     model = TSNE(perplexity=min(30, (len(rows) - 1) / 3), max_iter=500, angle=0.8, random_state=0)
-    places = model.fit_transform(points[rows])
+    places = model.fit(points[rows]).embedding_
     if len(rows) == len(points):
         return places
     distances, nearest = (

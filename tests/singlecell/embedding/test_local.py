@@ -83,6 +83,12 @@ def test_other_metrics_follow_a_curve(metric):
     assert abs(agreement(first, position)) > 0.99
 
 
+def test_undefined_distances_are_refused():
+    X = np.r_[np.eye(4), np.zeros((1, 4))]
+    with pytest.raises(InputError, match="metric"):
+        DiffusionMapEmbedding(metric=lambda a, b: 1 if a.any() else np.nan).fit(X)
+
+
 @pytest.fixture(scope="module")
 def named():
     X, position = spiral(500)
