@@ -1,20 +1,17 @@
 """Logistic models whose risks are calibrated by their evidence."""
 
 from functools import partial
-from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted
 
 from ..._core._parameters import Seed
-from ..._core._tables import TableLike, as_table
-from ..._core._tasks import one_blas_thread
+from ..._core._tables import Table
 from ..cohort._checks import check_patients, check_standardize
 from ..cohort._folds import Splitter
 from ..selection._scaling import Scale
-from ..selection._training import Training, check_training
+from ..selection._training import Training
 from ._classes import RiskClassifier
 from ._laplace import Outcome
 from ._surfaces import Surface, fit_average, fit_ridge, gaussian
@@ -25,63 +22,18 @@ MOST_LANDMARKS, MOST_UNKNOWNS = 400, 800
 
 
 class _ScaledLogistic(RiskClassifier):
-    def fit(
-        self,
-        X: TableLike,
-        y: ArrayLike,
-        groups: ArrayLike | None = None,
-        sample_weight: ArrayLike | None = None,
-        follow_up: ArrayLike | None = None,
-    ) -> Self:
-        """Scale the features and fit.
+    def _check(self, table: Table, reset: bool) -> NDArray:
+        return check_patients(self, table, reset)
 
-        Parameters
-        ----------
-        X : table of shape (n_patients, n_features)
-            Numbers, with none missing.
-        y : array-like of shape (n_patients,)
-            Outcome. With `follow_up`, whether the event was seen by the horizon.
-        groups : array-like of shape (n_patients,), optional
-            The patient of each row, whose rows together count as one. By default it is an
-            id that repeats in the index, if there is one.
-        sample_weight : array-like of shape (n_patients,), optional
-            The number of patients that each row counts as.
-        follow_up : array-like of shape (n_patients, 3), optional
-            Each patient's time, whether it ended in the event, and the horizon. The risks
-            are then those by the horizon, and allow for censoring without any weights.
-
-        Returns
-        -------
-        self
-            Itself, fitted.
-        """
+    def _fit(self, X: NDArray, outcome: Outcome, training: Training) -> None:
         check_standardize(self.standardize)
-        table = as_table(X)
-        features = check_patients(self, table, reset=True)
-        training = check_training(table, y, groups, sample_weight).per_patient()
-        outcome = self._outcome(training, follow_up)
-        self.scaler_ = Scale(features, self.standardize, training.weights)
+        self.scaler_ = Scale(X, self.standardize, training.weights)
         seed = check_random_state(self.random_state).randint(2**31 - 1)
-        with one_blas_thread():
-            self.surface_ = self._fit(self.scaler_.transform(features), outcome, training, seed)
+        self.surface_ = self._surface(self.scaler_.transform(X), outcome, training, seed)
         self.amplitude_ = self.surface_.amplitude
-        return self
 
-    def predict_proba(self, X: TableLike) -> NDArray:
-        """Return each patient's risk of each class, in a population like the training one.
-
-        Parameters
-        ----------
-        X : table of shape (n_patients, n_features)
-            The columns that `fit` had.
-
-        Returns
-        -------
-        ndarray of shape (n_patients, n_classes)
-            The columns are in the order of `classes_`.
-        """
-        check_is_fitted(self)
-        return self.surface_.risks(self.scaler_.transform(check_patients(self, as_table(X))))
+    def _risks(self, X: NDArray) -> NDArray:
+        return self.surface_.risks(self.scaler_.transform(X))
 
 
 class KernelLogistic(_ScaledLogistic):
@@ -135,7 +87,7 @@ class KernelLogistic(_ScaledLogistic):
         self.standardize = standardize
         self.random_state = random_state
 
-    def _fit(self, X: NDArray, outcome: Outcome, training: Training, seed: int) -> Surface:
+    def _surface(self, X: NDArray, outcome: Outcome, training: Training, seed: int) -> Surface:
         rows = np.random.default_rng(seed).permutation(np.flatnonzero(training.weights))
         most = min(MOST_LANDMARKS, MOST_UNKNOWNS // (len(self.classes_) - 1) + 1)
         return fit_average(X, outcome, training.weights, partial(gaussian, landmarks=rows[:most]))
@@ -198,6 +150,6 @@ class RidgeLogistic(_ScaledLogistic):
     def C_(self) -> float:
         return self.amplitude_**2 / self.n_features_in_
 
-    def _fit(self, X: NDArray, outcome: Outcome, training: Training, seed: int) -> Surface:
+    def _surface(self, X: NDArray, outcome: Outcome, training: Training, seed: int) -> Surface:
         folds = [] if self.cv is None else training.folds(self.cv, seed)
         return fit_ridge(X, outcome, training.weights, folds)

@@ -2,25 +2,23 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from ..._core._errors import holding_warnings
 from ..._core._estimators import check_columns, validate
 from ..._core._parameters import check_number
-from ..._core._tables import Table, TableLike, as_table
-from ..._core._tasks import one_blas_thread
+from ..._core._tables import Table
 from ..cohort._columns import category_codes
 from ..cohort._encoder import CohortEncoder
 from ..selection._scaling import Scale, normal_scores
-from ..selection._training import check_training
+from ..selection._training import Training
 from ._classes import RiskClassifier
 from ._equation import Category, Equation, Measurement, named_frame, read
+from ._laplace import Outcome
 from ._surfaces import fit_average, linear
 
 # A term that rests on fewer patients than this would tell of them.
@@ -72,33 +70,9 @@ class RiskEquation(RiskClassifier):
         self.max_features = max_features
         self.id_column = id_column
 
-    def fit(
-        self,
-        X: TableLike,
-        y: ArrayLike,
-        groups: ArrayLike | None = None,
-        sample_weight: ArrayLike | None = None,
-        follow_up: ArrayLike | None = None,
-    ) -> Self:
-        """Choose each column's term, and fit the coefficients.
-
-        Parameters
-        ----------
-        X : table of shape (n_patients, n_features)
-            Features, which may have gaps and words.
-        y, groups, sample_weight, follow_up
-            As in :meth:`KernelLogistic.fit`.
-
-        Returns
-        -------
-        RiskEquation
-            Itself, fitted.
-        """
+    def _fit(self, table: Table, outcome: Outcome, training: Training) -> None:
         check_number("max_features", self.max_features, 1, integer=True)
-        table = self._check(X, reset=True)
-        training = check_training(table, y, groups, sample_weight).per_patient()
-        outcome, weights = self._outcome(training, follow_up), training.weights
-        frame = named_frame(table)
+        frame, weights = named_frame(table), training.weights
         categories = CohortEncoder(id_column=self.id_column).fit(table).categories_
         columns = read(frame, [levels is None for levels in categories])
         found = map(partial(_term, weights=weights), frame.columns, columns, categories)
@@ -114,9 +88,8 @@ class RiskEquation(RiskClassifier):
         paired = np.bincount(sources)[sources] == 2 if terms else False
         units = Scale(design, True, weights).scaler.scale_ * np.where(paired, np.sqrt(2), 1)
         scaled = design / units
-        with one_blas_thread():
-            lines = fit_average(scaled, outcome, weights, linear).as_lines()
-            kept, slopes = _shorten(scaled, weights, lines[1:], sources, self.max_features)
+        lines = fit_average(scaled, outcome, weights, linear).as_lines()
+        kept, slopes = _shorten(scaled, weights, lines[1:], sources, self.max_features)
         slopes /= units[:, None]
         self.equation_ = Equation(
             self.classes_.tolist(),
@@ -125,25 +98,11 @@ class RiskEquation(RiskClassifier):
             lines[0].tolist(),
             [_fitted(terms[i], slopes[sources == i], means[i]) for i in kept],
         )
-        return self
 
-    def predict_proba(self, X: TableLike) -> NDArray:
-        """Return each patient's risk of each class, in a population like the training one.
+    def _risks(self, table: Table) -> NDArray:
+        return self.equation_.risks(table)
 
-        Parameters
-        ----------
-        X : table of shape (n_patients, n_features)
-            The columns that `fit` had.
-
-        Returns
-        -------
-        ndarray of shape (n_patients, n_classes)
-        """
-        check_is_fitted(self)
-        return self.equation_.risks(self._check(X, reset=False))
-
-    def _check(self, X: TableLike, reset: bool) -> Table:
-        table = as_table(X)
+    def _check(self, table: Table, reset: bool) -> Table:
         if table.has_column_names:
             check_columns(self, table, reset=reset)
         else:
