@@ -10,7 +10,7 @@ import pandas as pd
 from .._core._errors import listing
 from ..deconvolution import Result, estimate_fractions
 from ..deconvolution.preparation._sources import read_measured, read_pairs
-from ..deconvolution.results import OK
+from ..deconvolution.results._verdict import OK
 from ..io import read_expression
 from ..io._write import check_outputs, write_outputs
 from ._messages import say, show

@@ -2,9 +2,8 @@
 
 from ._deconvolve import deconvolve, estimate_fractions
 from ._transformer import CellFractionTransformer
-from .preparation._matching import match_profiles
 from .regressors._regressors import CibersortRegressor, LogNormalRegressor
-from .results import Result
+from .results._result import Result
 from .signature._builder import SignatureBuilder
 from .signature._format import Signature
 
@@ -17,5 +16,4 @@ __all__ = [
     "SignatureBuilder",
     "deconvolve",
     "estimate_fractions",
-    "match_profiles",
 ]

@@ -12,7 +12,7 @@ from .._core._tables import TableLike
 from ._transformer import CellFractionTransformer
 from .preparation._matching import read_signature
 from .preparation._sources import FilePath, load_frame, read_measured
-from .regressors._regressors import METHODS, CibersortRegressor
+from .regressors._regressors import METHODS, CibersortRegressor, default_regressor
 from .results._result import Result, check_table_options
 
 
@@ -100,13 +100,10 @@ def estimate_fractions(
     settings = {k: v for k, v in sorted(given.items()) if not np.array_equal(v, usual[k])}
     own = [name for name in settings if name not in ("random_state", "n_jobs")]
     if regressor is None:
-        regressor = METHODS[
-            read_signature(signature).default_method if method == "auto" else method
-        ]()
+        known = method != "auto"
+        regressor = METHODS[method]() if known else default_regressor(read_signature(signature))
         if strangers := [name for name in own if not hasattr(regressor, name)]:
-            text = (
-                f"Only CIBERSORT's method has {listing(strangers)}. Choose it, or leave that out."
-            )
+            text = f"Only CIBERSORT has {listing(strangers)}. Choose that method, or leave it out."
             raise InputError(text, "method")
     elif own or method != "auto":
         text = "A ready regressor brings its own settings. Set this one on it, or leave it out."

@@ -32,11 +32,13 @@ def to_fractions(weights: NDArray) -> NDArray:
     return clipped / np.where(total > 0, total, np.nan)
 
 
-def find_gaps(values: NDArray, sure: NDArray, floor: NDArray, fewest: float = 1) -> NDArray:
+def find_gaps(
+    values: NDArray, sure: NDArray, floor: NDArray, share: float, fewest: float
+) -> NDArray:
     """Flag the genes of groups × genes whose zeros come from joining two tables.
 
     `sure` has some of those genes, and `floor` the least share of its rows that each should
-    have. A join shows where a twentieth of the surest are zero in the very same groups,
+    have. A join shows where this `share` of the surest are zero in the very same groups,
     `fewest` or more, each deep enough to have seen them. No biology does that. All genes
     that are zero throughout those groups are then suspect.
     """
@@ -45,6 +47,6 @@ def find_gaps(values: NDArray, sure: NDArray, floor: NDArray, fewest: float = 1)
     missed = (np.outer(floor[surest], sure.sum(axis=1) / step) > 10) & (sure.T[surest] == 0)
     patterns, n_genes = np.unique(missed[missed.sum(axis=1) >= fewest], axis=0, return_counts=True)
     gaps = np.zeros(values.shape[1], dtype=bool)
-    for groups in patterns[n_genes > max(3, len(surest) / 20)]:
+    for groups in patterns[n_genes > max(3, share * len(surest))]:
         gaps |= ~values[groups].any(axis=0)
     return gaps

@@ -1,6 +1,6 @@
 """The step that turns patients' expression into cell-type fractions."""
 
-from collections.abc import Mapping
+from dataclasses import fields, replace
 from typing import Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._core._errors import InputError
 from .._core._estimators import TableTransformerMixin, check_columns, check_input_features, validate
-from .._core._parameters import check_choice, check_flags
+from .._core._parameters import check_choice, check_flags, check_number
 from .._core._tables import Table, TableLike, as_table, dense
 from .preparation._genes import GeneMap, check_table
 from .preparation._matching import read_signature
@@ -20,9 +20,9 @@ from .preparation._preparation import Findings, Preparation
 from .preparation._sources import FilePath, Lengths, load, load_frame, read_measured, read_pairs
 from .preparation._units import ask_about_reads
 from .regressors._lognormal import learn_platform
-from .regressors._regressors import METHODS, LogNormalRegressor
+from .regressors._regressors import LogNormalRegressor, default_regressor
 from .results._lineages import Lineages, calibrate, group_members
-from .results._result import Result, check_names, check_table_options
+from .results._result import Result, check_names
 from .results._verdict import Verdict
 
 
@@ -83,10 +83,8 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         Share of each type's markers among them.
     shares_ : {"cells", "RNA", "as measured", "unstated"}
         What the fractions are shares of. Only a built signature says.
-    platform_ : DataFrame or None
-        The ``factor`` and ``weight`` that `adapt` gave each marker.
     regressor_ : estimator
-        The regressor, fitted to the samples of `fit`.
+        The regressor, fitted to the samples of `fit`. Its ``platform`` is what `adapt` learned.
     result_ : Result
         All that was found for those samples.
     calibration_ : Series
@@ -159,22 +157,24 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         self
         """
         self._check_parameters()
-        table = as_table(X, names_first=True)
-        mixtures = self._check(table, reset=True)
-        in_file = getattr(X, "attrs", {}) if table.has_column_names else None
-        samples, findings = self._match(mixtures, in_file)
+        samples, findings = self._prepare(X)
         types, lineages = self.signature_.columns, load(self.lineages, read_pairs)
         check_names(group_members(types, lineages).columns, self.unknown)
         measured = None if self.measured is None else load_frame(self.measured, read_measured)
 
         self.regressor_ = self._solve(self._adapted_regressor(samples), samples)
-        self.platform_ = getattr(self.regressor_, "platform", None)
         self.null_correlations_ = getattr(self.regressor_, "null_correlations_", np.empty(0))
         fractions = pd.DataFrame(np.asarray(self.regressor_.fractions_), samples.columns, types)
-        self._calibration = calibrate(fractions, measured, lineages)
-        self.calibration_ = pd.Series(self._calibration.factors, types)
-        self.result_ = self._result(self.regressor_, samples, findings, reset=True)
-        self.shares_ = self.result_.shares
+        calibration = calibrate(fractions, measured, lineages)
+        signature = self._preparation.signature
+        verdict = Verdict.of(signature, samples, fractions.to_numpy(), None)
+        if self._preparation.may_be_reads:
+            ask_about_reads(verdict.scatter)
+        verdict.warn(self.unknown)
+        found = samples, findings, self.regressor_, verdict
+        settings = self.null_correlations_, self.unknown, self.absolute, self.median_
+        self.result_ = Result(*found, signature, calibration, *settings)
+        self.calibration_, self.shares_ = pd.Series(calibration.factors, types), self.result_.shares
         return self
 
     def transform(self, X: TableLike) -> NDArray:
@@ -227,7 +227,6 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         DataFrame
             As :func:`deconvolve` returns it.
         """
-        check_table_options(confidence, n_resamples, flags)
         return self._refit(X).table(confidence, n_resamples, flags)
 
     def fit_report(
@@ -250,7 +249,6 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         DataFrame
             As :func:`deconvolve` returns it.
         """
-        check_table_options(confidence, n_resamples, flags)
         return self.fit(X).result_.table(confidence, n_resamples, flags)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray:
@@ -285,11 +283,13 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         nested = any(name.startswith("regressor__") for name in params)
         if nested and params.get("regressor", self.regressor) is None:
             signature = read_signature(params.get("signature", self.signature))
-            params["regressor"] = METHODS[signature.default_method]()
+            params["regressor"] = default_regressor(signature)
         return super().set_params(**params)
 
     def _check_parameters(self) -> None:
-        check_flags(adapt=self.adapt, unknown=self.unknown)
+        check_flags(adapt=self.adapt, unknown=self.unknown, joined=self.joined or False)
+        check_flags(quantile_normalize=self.quantile_normalize)
+        check_number("min_coverage", self.min_coverage, 0, 1)
         check_choice("absolute", self.absolute, [None, "sig.score", "no.sumto1"])
         if not (self.regressor is None or hasattr(self.regressor, "fit")):
             text = f"The regressor must be an estimator; got {self.regressor!r}."
@@ -308,31 +308,21 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         mixtures = pd.DataFrame(dense(table.matrix()).T, table.columns, table.rows, copy=False)
         return check_table(mixtures, "mixtures", "sample")
 
-    def _match(
-        self, mixtures: pd.DataFrame, in_file: Mapping[str, Mapping] | None
-    ) -> tuple[pd.DataFrame, Findings]:
+    def _prepare(self, X: TableLike) -> tuple[pd.DataFrame, Findings]:
         """Learn how to prepare samples, and prepare these."""
-        table = as_table(load(self.signature), names_first=True)
-        self._preparation = learned = Preparation(
-            self.scale,
-            self.gene_map,
-            self.min_coverage,
-            self.gene_lengths,
-            self.joined,
-            self.quantile_normalize,
-            needs_median=self.absolute == "sig.score",
-        )
-        in_file = in_file if table.has_row_names else None
-        prepared = learned.fit(read_signature(table), mixtures, in_file)
+        table, signature = (as_table(t, names_first=True) for t in (X, load(self.signature)))
+        mixtures, by_name = self._check(table, True), table.has_column_names
+        in_file = getattr(X, "attrs", {}) if by_name and signature.has_row_names else None
+        options = {field.name: getattr(self, field.name) for field in fields(Preparation)}
+        self._preparation = learned = Preparation(**options)
+        prepared = learned.fit(read_signature(signature), mixtures, in_file)
         self.signature_, self.coverage_ = learned.signature.to_table(), learned.coverage
         self.quantile_target_, self.median_ = learned.quantile_target, learned.median
         return prepared
 
     def _adapted_regressor(self, samples: pd.DataFrame) -> BaseEstimator:
         signature, given = self._preparation.signature, self.regressor
-        regressor = (
-            METHODS[signature.default_method]() if given is None else clone(given, safe=False)
-        )
+        regressor = default_regressor(signature) if given is None else clone(given, safe=False)
         if self.adapt and isinstance(regressor, LogNormalRegressor) and regressor.platform is None:
             markers = signature.markers
             platform = learn_platform(markers.to_numpy(), samples.to_numpy()[~signature.anchors].T)
@@ -348,7 +338,12 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         regressor = clone(self.regressor_, safe=False)
         if len(self.null_correlations_):
             regressor.set_params(n_permutations=0)
-        return self._result(self._solve(regressor, samples), samples, findings, reset=False)
+        fractions, fitted = np.asarray(self._solve(regressor, samples).fractions_), self.result_
+        verdict = Verdict.of(fitted.signature, samples, fractions, fitted.verdict)
+        verdict.warn(self.unknown)
+        return replace(
+            fitted, samples=samples, findings=findings, regressor=regressor, verdict=verdict
+        )
 
     def _solve(self, regressor: BaseEstimator, samples: pd.DataFrame) -> BaseEstimator:
         signature = self._preparation.signature
@@ -358,28 +353,6 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
                 text = f"The regressor's fit must set {needed}, as samples × cell types."
                 raise InputError(text, "regressor")
         return regressor
-
-    def _result(
-        self, regressor: BaseEstimator, samples: pd.DataFrame, findings: Findings, reset: bool
-    ) -> Result:
-        signature = self._preparation.signature
-        earlier = None if reset else self.result_.verdict
-        verdict = Verdict.of(signature, samples, np.asarray(regressor.fractions_), earlier)
-        if reset and self._preparation.may_be_reads:
-            ask_about_reads(verdict.scatter)
-        verdict.warn(self.unknown)
-        return Result(
-            signature,
-            samples,
-            findings,
-            regressor,
-            self.null_correlations_,
-            self._calibration,
-            verdict,
-            verdict.unknown if self.unknown else None,
-            self.absolute,
-            self.median_,
-        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -12,7 +12,7 @@ from .._core._tables import TableLike, as_table
 from ..deconvolution.comparison._design import make_design
 from ..deconvolution.comparison._expression import CANNOT_TELL
 from ..deconvolution.comparison._regression import FOUND
-from ..deconvolution.results import estimate_columns
+from ..deconvolution.results._result import estimate_columns
 from . import _style
 
 if TYPE_CHECKING:

@@ -13,7 +13,8 @@ from .._core._parameters import import_extra
 from .._core._tables import TableLike, as_table
 from ..deconvolution import Signature
 from ..deconvolution._rows import correlate_rows
-from ..deconvolution.results import OK, UNKNOWN, estimate_columns, sample_flags, table_shares
+from ..deconvolution.results._result import UNKNOWN, estimate_columns, sample_flags, table_shares
+from ..deconvolution.results._verdict import OK
 from . import _style
 
 if TYPE_CHECKING:

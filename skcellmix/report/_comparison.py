@@ -3,6 +3,7 @@
 from ..deconvolution.comparison import Comparison
 from ..deconvolution.comparison._expression import CANNOT_TELL
 from ..deconvolution.comparison._regression import FOUND
+from ..deconvolution.results._verdict import UNUSABLE
 from ..plotting._comparison import plot_gene_changes, plot_shares, shares_height
 from ._render import picture, render
 
@@ -48,6 +49,7 @@ def make_comparison_report(comparison: Comparison) -> str:
         level=f"{100 * confidence:g}%",
         differences=differences,
         flags=result.flags[result.flags != "ok"],
+        unusable=fractions.index[result.flags.iloc[design.rows].isin(UNUSABLE)],
         left_out=result.fractions.index.delete(design.rows),
         shares=picture(plot_shares, size, fractions, groups=design.groups),
         genes={

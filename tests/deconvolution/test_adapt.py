@@ -30,7 +30,7 @@ def test_the_factors_are_found_and_differences_get_their_size(data):
     adapted, alone = slope(fit(data, data.distant)), slope(fit(data, data.distant, adapt=False))
     assert abs(adapted - 1) < abs(alone - 1) / 2
     model = CellFractionTransformer(data.signature, LogNormalRegressor()).fit(data.distant.T)
-    found = model.platform_["factor"][data.signature.index]
+    found = model.regressor_.platform["factor"][data.signature.index]
     assert np.corrcoef(np.log([found, data.factors]))[0, 1] > 0.98
 
 
@@ -74,8 +74,9 @@ def test_the_order_of_many_samples_plays_no_part():
 
 def test_a_platform_that_lacks_genes_is_an_error(data):
     model = CellFractionTransformer(data.signature, LogNormalRegressor()).fit(data.mixtures.T)
+    platform = model.regressor_.platform[1:]
     with pytest.raises(InputError, match="positive factor and weight"):
-        LogNormalRegressor(platform=model.platform_[1:]).fit(data.signature, data.mixtures)
+        LogNormalRegressor(platform=platform).fit(data.signature, data.mixtures)
 
 
 def test_genes_without_names_keep_their_own_factors(data):

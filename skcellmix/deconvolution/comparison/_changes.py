@@ -24,14 +24,6 @@ RIDGE = 0.02
 WEAK = 0.05
 
 
-class Changes(NamedTuple):
-    """One group against the baseline."""
-
-    tests: dict[str, NDArray]
-    sources: NDArray
-    """Genes × types: the chance that the RNA gained or lost is that type's. NaN if not traced."""
-
-
 def find_changes(
     values: NDArray,
     profiles: NDArray,
@@ -39,11 +31,12 @@ def find_changes(
     indicators: NDArray,
     adjusted: NDArray,
     confidence: float,
-) -> Iterator[Changes]:
+) -> Iterator[tuple[dict[str, NDArray], NDArray]]:
     """Compare each group of `indicators` with the baseline.
 
     `values` is genes × samples, and `profiles` genes × types, with NaN for an unknown gene.
-    `fractions` is samples × types.
+    `fractions` is samples × types. Yields the tests, and as genes × types the chance that the
+    RNA gained or lost is that type's, which is NaN for a gene that is not traced.
     """
     # By level. Sums of counts would often tie, and then the rows' order would play a part.
     order = np.argsort(np.sqrt(values).sum(axis=1))
@@ -71,7 +64,7 @@ def find_changes(
         if len(traced):
             genes = _Genes(effects, errors, variance, level, profiles, fit.residuals[:, members])
             sources[traced] = _trace(genes.take(traced), fractions[members], fit, term, members)
-        yield Changes(tests, sources)
+        yield tests, sources
 
 
 def _normalised_logs(values: NDArray, order: NDArray) -> tuple[NDArray, NDArray]:

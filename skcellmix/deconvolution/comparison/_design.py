@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ..._core._alignment import align_columns
 from ..._core._errors import DataLossWarning, InputError, listing, warn
 from ..._core._parameters import find_name
 from ..._core._spelling import as_text, split_numbers, to_numbers
@@ -102,10 +103,8 @@ def by_sample(given: TableLike, samples: pd.Index, parameter: str) -> pd.DataFra
         given = pd.Series(given) if is_column else pd.DataFrame(given)
     table = as_table(given).frame()
     if table.index.name is None and table.index.equals(pd.RangeIndex(len(table))):
-        if len(table) != len(samples):
-            text = f"There are {len(samples):,} samples, but {parameter} for {len(table):,}."
-            raise InputError(f"{text} Give a row for each sample, under its name.", parameter)
-        return table.set_axis(samples)
+        rows = as_table(pd.DataFrame(index=samples))
+        return align_columns(given, rows, f"The list of {parameter}", complete=False)
     theirs, ours = (names.astype(str).str.strip() for names in (table.index, samples))
     spare = table.index[~theirs.isin(ours)]
     if not ours.isin(theirs).all():
@@ -128,6 +127,8 @@ def as_variable(column: pd.Series, mark: str = ".") -> pd.Series:
     """Return a covariate as numbers or as categories, and ask where it has both."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column
+    if column.dtype.kind == "M":
+        return (column - column.min()).dt.days.astype(float)
     if pd.api.types.is_numeric_dtype(column):
         return column.astype(float).replace([-np.inf, np.inf], np.nan)
     text = as_text(column)
@@ -139,9 +140,8 @@ def as_variable(column: pd.Series, mark: str = ".") -> pd.Series:
             "If its values are categories, make the column categorical.",
             "categorical",
         )
-    return (
-        _as_categories(text, f"In covariate {listing([column.name])},") if len(words) else numbers
-    )
+    what = f"In covariate {listing([column.name])},"
+    return _as_categories(text, what) if len(words) else numbers
 
 
 def _one_column(given: TableLike, samples: pd.Index, parameter: str) -> pd.Series:

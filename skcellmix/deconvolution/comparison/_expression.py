@@ -7,11 +7,11 @@ import pandas as pd
 
 from ..._core._errors import InputError, RemarkWarning, listing, warn
 from ..._core._tables import TableLike
-from .. import match_profiles
 from ..preparation._genes import GeneMap
+from ..preparation._matching import match_profiles
 from ..preparation._sources import FilePath, load, load_frame, read_measured, read_pairs
-from ..results import UNKNOWN, estimate_columns
-from ..results._lineages import Lineages, name_groups
+from ..results._lineages import Lineages, check_shares, name_groups
+from ..results._result import UNKNOWN, estimate_columns
 from ._changes import GENES_PER_TERM, find_changes
 from ._design import Design, by_sample, make_design
 
@@ -30,6 +30,7 @@ def compare_expression(
     lineages: FilePath | Lineages = None,
     scale: str = "auto",
     gene_map: GeneMap = None,
+    joined: bool | None = None,
 ) -> pd.DataFrame:
     """Find the genes that differ between groups beyond what composition explains.
 
@@ -49,7 +50,7 @@ def compare_expression(
         columns are taken in the order of the profiles'.
     groups, covariates, pairs, baseline
         As in :func:`compare_fractions`.
-    lineages, scale, gene_map
+    lineages, scale, gene_map, joined
         As in :func:`deconvolve`. With `lineages`, changes are traced to lineages.
 
     Returns
@@ -58,9 +59,9 @@ def compare_expression(
         A row for each gene, and for each ``group`` but the ``baseline``. ``effect`` is the
         log2 fold change of the bulk at equal composition, with the 95% interval
         ``effect_low`` to ``effect_high``, ``p_value`` and ``q_value``. They are NaN for a
-        gene that is constant, or zero in over half of every group. ``cell_type`` is the
-        type in which the gene changed, if its ``probability`` is over a half, and otherwise
-        "cannot tell". Only genes with a q-value under 0.1 are traced.
+        gene that is constant, zero in over half of every group, or left out as `joined`.
+        ``cell_type`` is the type in which the gene changed, if its ``probability`` is over a
+        half, and otherwise "cannot tell". Only genes with a q-value under 0.1 are traced.
 
     See Also
     --------
@@ -78,7 +79,7 @@ def compare_expression(
     >>> genes.loc[genes["q_value"] < 0.001, "cell_type"].to_dict()
     {'GENE0': 'type 0'}
     """
-    profiles, samples = match_profiles(profiles, mixtures, scale=scale, gene_map=gene_map)
+    profiles, samples = match_profiles(profiles, mixtures, scale, gene_map, joined)
     fractions = by_sample(load_frame(fractions, read_measured), samples.columns, "fractions")
     if fractions.columns.equals(pd.RangeIndex(profiles.shape[1])):
         fractions.columns = profiles.columns
@@ -131,19 +132,8 @@ def check_fractions(table: pd.DataFrame) -> pd.DataFrame:
     given = estimate_columns(table)
     if UNKNOWN in given and given[UNKNOWN].isna().any():
         given = given.drop(columns=UNKNOWN)
-    fractions = given.apply(pd.to_numeric, errors="coerce").astype(float)
-    empty = (given.isna() | (fractions == 0)).all(axis=1)
-    bad = ~(np.isfinite(fractions) & (fractions >= 0)).to_numpy() & ~empty.to_numpy()[:, None]
-    if bad.any():
-        row, column = np.argwhere(bad)[0]
-        raise InputError(
-            f"The fraction of {listing([given.columns[column]])} in sample "
-            f"{listing([given.index[row]])} is {listing([given.iat[row, column]])}. Give a "
-            "fraction or a percentage for each cell type, and no other columns.",
-            "fractions",
-        )
-    fractions.loc[empty.to_numpy()] = np.nan
-    return fractions
+    filled = ~(given.isna() | (given == 0)).all(axis=1).to_numpy()[:, None]
+    return check_shares(given, filled, "fractions") * np.where(filled, 1, np.nan)
 
 
 def _match_types(

@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from ..._core._errors import InputError
 from ..._core._parameters import Seed, check_number
 from ..._core._tables import TableLike
-from .. import Result, estimate_fractions, match_profiles
+from .. import Result, estimate_fractions
+from .._rows import scatter
+from ..preparation._matching import match_profiles
 from ..preparation._sources import FilePath, load
-from ..results import UNKNOWN
+from ..results._result import UNKNOWN
 from ._design import Design, make_design
 from ._expression import check_fractions, compare_genes
 from ._regression import LEAST_FRACTION, infer, regress
@@ -153,14 +155,14 @@ def compare_groups(
     design = make_design(result.fractions, groups, covariates, pairs, baseline)
     differences, genes = _compare_shares(result, design, confidence, n_resamples), None
     if profiles is not None:
-        reading = {name: options[name] for name in options.keys() & {"scale", "gene_map"}}
+        reading = {name: options[name] for name in options.keys() & {"scale", "gene_map", "joined"}}
         tables = match_profiles(profiles, mixtures, **reading)
         # By type, since a lineage's profile depends on what it is made of.
         shares = np.asarray(result.regressor.fractions_) * result.calibration.factors
         shares *= (result.totals / shares.sum(axis=1))[:, None]
         fractions = pd.DataFrame(shares, result.flags.index, result.calibration.members.index)
-        if result.unknown is not None:
-            fractions = check_fractions(fractions.assign(**{UNKNOWN: result.unknown}))
+        if result.unknown:
+            fractions = check_fractions(fractions.assign(**{UNKNOWN: result.verdict.unknown}))
         genes = compare_genes(*tables, fractions, design, options.get("lineages"), confidence)
     return Comparison(differences, genes, result, design, confidence)
 
@@ -176,8 +178,9 @@ def _compare_shares(
         # An effect is a difference of two weighted means, so refitting those two is enough.
         sides = np.zeros((len(result.flags), 2))
         sides[design.rows] = np.c_[contrast, -contrast].clip(0)
-        higher, lower = _log_odds(result.resample(n_resamples, sides))
-        of_genes = inflation * np.nanvar(sides[:, 0].sum() * (higher - lower), axis=0)
+        higher, lower = map(_log_odds, result.resample(n_resamples, sides))
+        # By quartiles, since a few refits that drop a type altogether would decide a variance.
+        of_genes = inflation * (sides[:, 0].sum() * scatter((higher - lower).T)) ** 2
         errors = np.sqrt(fit.variance * fit.error_factor(term) + of_genes)
         tests = infer(fit.effects[:, term], errors, fit.degrees, confidence)
         tables.append(means.assign(**tests, shares=result.shares))

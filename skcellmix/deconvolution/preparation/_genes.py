@@ -61,7 +61,7 @@ def refuse_negative(
 
 def id_type(genes: pd.Index) -> str:
     """Say what kind of identifier most of `genes` are."""
-    names = genes[:: len(genes) // 1000 + 1].astype(str).str.strip()
+    names = genes[:: len(genes) // 100 + 1].astype(str).str.strip()
     if names.str.match(_ENSEMBL).mean() > 0.5:
         return "Ensembl ids"
     return "numbers" if names.str.fullmatch(r"\d+").mean() > 0.5 else "symbols"
@@ -125,15 +125,10 @@ def _check_overlap(signature: pd.DataFrame, mixtures: pd.DataFrame, n: int) -> N
     """Explain why two tables have only `n` genes in common, if that is too few."""
     if n >= min(len(signature), len(mixtures), max(signature.shape[1], 2)):
         return
-    for role, table, other in [
-        ("mixtures", mixtures, signature),
-        ("signature", signature, mixtures),
-    ]:
+    turned = {"mixtures": (mixtures, signature), "signature": (signature, mixtures)}
+    for role, (table, other) in turned.items():
         if _upper(table.columns).isin(_upper(other.index)).sum() > max(n, 1):
-            raise InputError(
-                f"The {role} table is the wrong way round: its genes run along the "
-                "other axis. Transpose it."
-            )
+            raise InputError(f"The {role} table is the wrong way round. Transpose it.")
     if _upper(signature.columns).isin(_upper(mixtures.columns)).mean() > 0.5:
         raise InputError("Both tables are the wrong way round. Transpose them.")
     raise InputError(
@@ -152,9 +147,8 @@ def align(signature: pd.DataFrame, mixtures: pd.DataFrame) -> tuple[pd.DataFrame
     naming, keys, shared = match(signature, mixtures, None, {})
     ours = merge_repeats(signature.to_numpy(), naming.known, shared)
     theirs = merge_repeats(mixtures.to_numpy(), keys, shared)
-    return pd.DataFrame(ours, shared, signature.columns), pd.DataFrame(
-        theirs, shared, mixtures.columns
-    )
+    X = pd.DataFrame(ours, shared, signature.columns)
+    return X, pd.DataFrame(theirs, shared, mixtures.columns)
 
 
 def _upper(names: pd.Index) -> pd.Index:
@@ -163,7 +157,7 @@ def _upper(names: pd.Index) -> pd.Index:
 
 def _tidy(names: pd.Index) -> list[str]:
     # str() keeps a gene called "nan" a string in every version of pandas.
-    texts = (str(name).strip().removeprefix(ANCHOR) for name in names.tolist())
+    texts = [str(name).strip().removeprefix(ANCHOR) for name in names.tolist()]
     return [_VERSIONED.sub(r"\1", text) if text[:3] == "ENS" else text for text in texts]
 
 
@@ -175,25 +169,25 @@ def _keys(genes: pd.Index, gene_map: GeneMap, role: str) -> pd.Index:
         pairs = pd.Series(gene_map).dropna()
         renamed = dict(zip(_tidy(pairs.index), _tidy(pd.Index(pairs)), strict=True))
         keys = [renamed.get(key, key) for key in keys]
-    if dates := list(filter(_DATE.fullmatch, keys)):
-        warn(
-            DataLossWarning(
-                f"Gene names in the {role} table look like dates and are left out: "
-                f"{listing(dates)}. A spreadsheet does this to symbols such as SEPT2 "
-                "and MARCH1; restore them from the original file."
-            )
+    if dates := [key for key in keys if not key.isalnum() and _DATE.fullmatch(key)]:
+        text = (
+            f"Gene names in the {role} table look like dates and are left out: {listing(dates)}. "
+            "A spreadsheet does this to symbols such as SEPT2 and MARCH1; restore them from the "
+            "original file."
         )
-    index = pd.Index(keys, dtype=object)
-    return index.where(~index.isin(dates), None)
+        warn(DataLossWarning(text))
+        return pd.Index([None if key in dates else key for key in keys], dtype=object)
+    return pd.Index(keys, dtype=object)
 
 
 def respell(keys: pd.Index, known: pd.Index) -> pd.Index:
     """Spell `keys` as in `known`, where only letter case differs and one pair is meant."""
-    theirs, ours = set(keys.dropna().tolist()), set(known.dropna().tolist())
-    spelling = _unambiguous(ours - theirs)
-    unmatched = _unambiguous({name for name in theirs - ours if name.upper() in spelling})
+    lacking = known.dropna()[~known.dropna().isin(keys)]
+    spelling, ours = _unambiguous(set(lacking)), set(known)
+    names = keys.dropna().tolist() if spelling else []
+    unmatched = _unambiguous({name for name in names if name.upper() in spelling} - ours)
     respelled = {name: spelling[upper] for upper, name in unmatched.items()}
-    return pd.Index([respelled.get(key, key) for key in keys.tolist()], dtype=object)
+    return pd.Index([respelled.get(key, key) for key in keys], dtype=object) if respelled else keys
 
 
 def _unambiguous(names: set[str]) -> dict[str, str]:

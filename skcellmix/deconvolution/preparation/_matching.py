@@ -18,7 +18,7 @@ from ..signature._format import Signature
 from ..signature._markers import LEAST_FOLD_CHANGE
 from . import _genes
 from ._sources import FilePath, load, load_frame
-from ._units import to_linear
+from ._units import joined_genes, to_linear
 
 LOW_COVERAGE = 2 / 3
 
@@ -39,19 +39,24 @@ def read_signature(source: FilePath | TableLike) -> Signature:
 def match_profiles(
     profiles: FilePath | TableLike,
     mixtures: FilePath | TableLike,
-    *,
     scale: str = "auto",
     gene_map: _genes.GeneMap = None,
+    joined: bool | None = None,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return a profile for each row of `mixtures`, NaN if there is none, and the linear samples."""
+    """Return a profile for each row of `mixtures`, NaN if there is none, and the linear samples.
+
+    A gene that some samples were never measured for is 0 in all.
+    """
     reference, source = read_signature(profiles), load(mixtures)
     mixtures = _genes.check_table(load_frame(source), "mixtures", "sample")
-    naming, keys, shared = _genes.match(
-        reference.values, mixtures, gene_map, getattr(source, "attrs", {})
-    )
+    in_file = getattr(source, "attrs", {})
+    naming, keys, shared = _genes.match(reference.values, mixtures, gene_map, in_file)
     matched = select(reference, naming.known, shared).values
-    # A thousand genes show the scale as well as all do.
-    values, _ = to_linear(matched[:: len(shared) // 1000 + 1], mixtures, keys, scale)
+    # A thousand genes show the scale and a join as well as all do.
+    some = matched[:: len(shared) // 1000 + 1]
+    values, _ = to_linear(some, mixtures, keys, scale)
+    if (gaps := joined_genes(some, values, keys, joined)).any():
+        values = values * ~gaps[:, None]
     linear = pd.DataFrame(values, mixtures.index, mixtures.columns, copy=False)
     return matched.reindex(keys).set_axis(mixtures.index), linear
 

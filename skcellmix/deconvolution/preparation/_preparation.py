@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from scipy.stats import rankdata
 
 from ..._core._errors import InputError, listing
-from ..._core._parameters import check_flags, check_number
 from ..signature._format import Signature
 from . import _genes, _matching, _units
 from ._sources import Lengths
@@ -37,14 +36,7 @@ class Preparation:
     gene_lengths: Lengths
     joined: bool | None
     quantile_normalize: bool
-    needs_median: bool
-    naming: _genes.Naming | None = None
-    quantile_target: NDArray | None = None
-    median: float | None = None
-
-    def __post_init__(self) -> None:
-        check_flags(quantile_normalize=self.quantile_normalize, joined=self.joined or False)
-        check_number("min_coverage", self.min_coverage, 0, 1)
+    absolute: str | None
 
     def fit(
         self, signature: Signature, mixtures: pd.DataFrame, in_file: Mapping[str, Mapping] | None
@@ -53,22 +45,23 @@ class Preparation:
 
         `in_file` is what their file said of the genes. None matches genes by position.
         """
-        self.genes = mixtures.index
+        self.genes, self.needs_median = mixtures.index, self.absolute == "sig.score"
+        self.naming: _genes.Naming | None = None
+        self.quantile_target: NDArray | None = None
+        self.median: float | None = None
         ours, keys, shared = self._match(signature.values, mixtures, in_file)
         matched = _matching.select(signature, ours, shared)
         # CIBERSORT's sig.score leaves in the 1 that was added before the logarithm.
         self.keep_one = self.needs_median and not signature.built
         values, scales = _units.to_linear(matched.values, mixtures, keys, self.scale, self.keep_one)
 
-        self.keys = keys.where(
-            ~_units.joined_genes(matched.values, values, keys, self.joined), None
-        )
+        gaps = _units.joined_genes(matched.values, values, keys, self.joined)
+        self.keys = keys.where(~gaps, None)
         file_lengths = (in_file or {}).get("gene_lengths", {})
         self.lengths = _units.choose_lengths(self.gene_lengths, file_lengths, matched, values)
         if self.naming and self.lengths is not None:
-            self.lengths = _matching.lengths_by_key(
-                self.lengths, self.naming._replace(known=keys), shared
-            )
+            naming = self.naming._replace(known=keys)
+            self.lengths = _matching.lengths_by_key(self.lengths, naming, shared)
             self.keys = self.keys.where(keys.isin(self.lengths.index), None)
         unsettled = self.gene_lengths is None and self.lengths is None
         self.may_be_reads = unsettled and _units.may_be_reads(matched, values)

@@ -1,7 +1,6 @@
-"""Tell whether values are linear or logged, and whether they are counts, on arrays.
+"""Tell whether values are linear or logged, and whether they are counts, on arrays."""
 
-Samples are judged one at a time, so a sample's answer never depends on its batch.
-"""
+from statistics import mode
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,18 +19,30 @@ LONG_TAIL_OF_ALL = 25.0
 FEWEST_GENES, FEWEST_READS = 5000, 1.2e6
 
 
-def detect_scale(signature: NDArray, shared: NDArray, whole: NDArray) -> str | None:
-    """Name the scale of a sample from its `shared` genes and its `whole` profile.
+def detect_scales(signature: NDArray, shared: NDArray, whole: NDArray) -> NDArray:
+    """Name the scale of each sample, a row of `shared` genes and of the `whole` table.
 
-    Small values alone prove nothing, so each reading is fitted to the signature and
-    judged by how well it gives back the values as they were written. Returns None
-    for a logarithm whose base is in doubt.
+    None stands for a logarithm whose base is in doubt.
     """
+    scales = np.full(len(whole), "linear", dtype=object)
+    small = np.flatnonzero(list(map(_could_be_logged, shared, whole)))
+    scales[small] = [_read_scale(signature, shared[row], whole[row]) for row in small]
+    # One sample's shape can mislead, so where most are logged, all that look alike are.
+    logged = scales[small] != "linear"
+    if 2 * logged.sum() > len(small):
+        scales[small[~logged]] = mode(scales[small[logged]])
+    return scales
+
+
+def _could_be_logged(shared: NDArray, whole: NDArray) -> bool:
     if not LOG_RANGE[0] < whole.max() < LOG_RANGE[1] or np.ptp(shared) == 0:
-        return "linear"
-    for values, tail in [(shared, LONG_TAIL), (whole, LONG_TAIL_OF_ALL)]:
-        if values.max() > tail * np.quantile(values[values > 0], 0.9):
-            return "linear"
+        return False
+    tails = [(shared, LONG_TAIL), (whole, LONG_TAIL_OF_ALL)]
+    return all(v.max() <= tail * np.quantile(v[v > 0], 0.9) for v, tail in tails)
+
+
+def _read_scale(signature: NDArray, shared: NDArray, whole: NDArray) -> str | None:
+    """Fit each reading to the signature, and see how well it gives back the values as written."""
     design = np.c_[signature / signature.max(), np.ones(len(signature))]
     fits = {
         scale: np.log1p(_relative_fit(design, np.expm1(shared * log))) / log

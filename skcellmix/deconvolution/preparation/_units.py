@@ -44,9 +44,8 @@ def to_linear(
             f"{values.max():g}, which is no logarithm of expression. Use 'linear'.",
             "scale",
         )
-    scales = np.full(values.shape[1], scale, dtype=object)
-    if scale == "auto":
-        scales[:] = [_scale.detect_scale(design, *p) for p in zip(shared.T, values.T, strict=True)]
+    stated = np.full(values.shape[1], scale, dtype=object)
+    scales = _scale.detect_scales(design, shared.T, values.T) if scale == "auto" else stated
     if pd.isna(scales).any():
         raise InputError(
             f"Sample {listing(mixtures.columns[pd.isna(scales)])} looks log-scaled, "
@@ -118,7 +117,7 @@ def joined_genes(
     shared, n_samples = _genes.merge_repeats(values, keys, signature.index), values.shape[1]
     floor = (signature / signature.sum()).min(axis=1).to_numpy()
     # One odd sample does not take genes from the others.
-    gaps = find_gaps(values.T, shared.T, floor, max(min(2, n_samples), n_samples / 10))
+    gaps = find_gaps(values.T, shared.T, floor, 1 / 40, max(min(2, n_samples), n_samples / 10))
     if joined:
         return gaps | ~values.any(axis=1)
     if gaps.any():

@@ -1,8 +1,8 @@
 """What the two regressors share: their input, results, permutations and resamples."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Self
+from collections.abc import Callable, Iterator
+from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,13 +13,18 @@ from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..._core._alignment import align_labels
+from ..._core._blocks import row_blocks
 from ..._core._errors import DataLossWarning, InputError, RemarkWarning, listing, warn
 from ..._core._parameters import Seed, check_number
 from ..._core._tables import TableLike, as_table
+from ..._core._tasks import run_tasks
 from .._rows import standardize_rows, to_fractions
 from ..preparation import _genes
 from ..signature._format import Signature
-from . import _batches
+from ._fit import Fit, concatenate, p_values
+
+# Takes genes × types, samples × genes, whether a rough fit will do, and weights of the genes.
+Method: TypeAlias = Callable[..., Fit]
 
 
 class MixtureRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
@@ -51,14 +56,9 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
         signature, mixtures, samples, method = self._check(X, y, reset=True)
         _check_signature(signature, getattr(self, "feature_names_in_", None))
 
-        fit = _batches.fit_mixtures(method, signature, mixtures, self.n_jobs)
+        fit = self._run(method, signature, len(mixtures), mixtures.__getitem__, rough=False)
         _warn_of_failures(fit, samples)
-        self.null_correlations_ = np.empty(0)
-        if self.n_permutations:
-            # Random values have no platform.
-            self.null_correlations_ = _batches.null_correlations(
-                self._method(), signature, mixtures, self.n_permutations, self._seed(), self.n_jobs
-            )
+        self.null_correlations_ = self._null_correlations(signature, mixtures)
         self._keep(fit)
 
         spread = mixtures.std(axis=1, ddof=1)
@@ -68,7 +68,7 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
             + spread * fit.intercept
             - signature.mean() * self.coef_.sum(axis=1)
         )
-        if _is_one_sample(y):
+        if len(y.shape if hasattr(y, "shape") else np.asarray(y).shape) == 1:
             self.coef_, self.intercept_ = self.coef_[0], float(self.intercept_[0])
         return self
 
@@ -129,27 +129,27 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
         check_is_fitted(self)
         check_number("n_resamples", n_resamples, 1, 10_000, integer=True)
         signature, mixtures, _, method = self._check(X, y, reset=False)
-        return _batches.resampled_weights(
-            method, signature, mixtures, n_resamples, self._seed(), self.n_jobs
-        )
+        # All samples get the same weights, so none depends on its batch.
+        weights = self._generator().exponential(size=(n_resamples, len(signature)))
+        tasks = ((signature, np.broadcast_to(y, weights.shape), True, weights) for y in mixtures)
+        fits = run_tasks(method, tasks, len(mixtures), label="Intervals", n_jobs=self.n_jobs)
+        return (fit.weights for fit in fits)
 
     @abstractmethod
-    def _method(self, genes: pd.Index | None = None) -> _batches.Method:
+    def _method(self, genes: pd.Index | None = None) -> Method:
         """Return the numerics for these genes, with checked settings."""
 
-    def _keep(self, fit: _batches.Fit) -> None:
+    def _keep(self, fit: Fit) -> None:
         self.weights_, self.fractions_ = fit.weights, to_fractions(fit.weights)
         self.rmse_, self.correlation_ = fit.rmse, fit.correlation
-        self.p_value_ = _batches.p_values(fit.correlation, self.null_correlations_)
+        self.p_value_ = p_values(fit.correlation, self.null_correlations_)
         self.n_iter_ = int(fit.n_iter.max())
 
     def _check(
         self, X: TableLike, y: TableLike, reset: bool
-    ) -> tuple[NDArray, NDArray, pd.Index, _batches.Method]:
+    ) -> tuple[NDArray, NDArray, pd.Index, Method]:
         """Return the markers, the mixtures as samples × genes, their names, and the numerics."""
-        if _name_genes(X, y):
-            X = Signature.from_table(_named(X)).markers
-        X, y = _aligned(X, y)
+        X, y = _aligned(Signature.from_table(_named(X)).markers if _name_genes(X, y) else X, y)
         given = as_table(y)
         # scikit-learn refuses repeated names, which samples may have.
         y, samples = given.matrix() if given.has_column_names else y, given.columns
@@ -169,8 +169,29 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
                 mixtures = mixtures.clip(0)
         return signature, mixtures, samples, self._method(as_table(X).rows)
 
-    def _seed(self) -> int:
-        return check_random_state(self.random_state).randint(2**31 - 1)
+    def _null_correlations(self, signature: NDArray, mixtures: NDArray) -> NDArray:
+        """Return the sorted correlations of samples drawn from the pooled values."""
+        if not self.n_permutations or not (varies := np.ptp(mixtures, axis=1) > 0).any():
+            return np.empty(0)
+        pool, rng = mixtures[varies].ravel(), self._generator()
+
+        def draw(block: slice) -> NDArray:
+            rows = range(block.start, block.stop)
+            return np.array([rng.choice(pool, len(signature), replace=False) for _ in rows])
+
+        # Random values have no platform. A draw with no positive weight ranks last.
+        fit = self._run(self._method(), signature, self.n_permutations, draw, rough=True)
+        return np.sort(np.nan_to_num(fit.correlation, nan=-1.0))
+
+    def _run(self, method: Method, signature: NDArray, n: int, take: Callable, rough: bool) -> Fit:
+        """Fit `n` samples, which `take` gives by slices, in tasks of some 50,000 values."""
+        blocks = row_blocks(n, 24 * (2000 // len(signature) + 1))
+        tasks = ((signature, take(block), rough) for block in blocks)
+        label = "Permutations" if rough else "Samples"
+        return concatenate(run_tasks(method, tasks, len(blocks), label=label, n_jobs=self.n_jobs))
+
+    def _generator(self) -> np.random.Generator:
+        return np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
 
 
 def _named(table: TableLike) -> TableLike:
@@ -186,10 +207,6 @@ def _name_genes(*tables: TableLike) -> bool:
 def _aligned(X: TableLike, y: TableLike) -> tuple[TableLike, TableLike]:
     """Reduce the tables to their shared genes, if both name them."""
     return _genes.align(_named(X), _named(y)) if _name_genes(X, y) else (_named(X), _named(y))
-
-
-def _is_one_sample(y: TableLike) -> bool:
-    return len(y.shape if hasattr(y, "shape") else np.asarray(y).shape) == 1
 
 
 def _check_signature(signature: NDArray, names: NDArray | None) -> None:
@@ -213,7 +230,7 @@ def _check_signature(signature: NDArray, names: NDArray | None) -> None:
         )
 
 
-def _warn_of_failures(fit: _batches.Fit, samples: pd.Index) -> None:
+def _warn_of_failures(fit: Fit, samples: pd.Index) -> None:
     """Name the samples that have no fractions, or that did not converge."""
     if not fit.converged.all():
         warn(

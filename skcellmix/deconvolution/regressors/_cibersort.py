@@ -1,14 +1,13 @@
 """CIBERSORT's procedure: standardise, fit each ν and keep the best, on arrays."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..._core._blocks import row_blocks
 from .._rows import correlate_rows, standardize_rows, to_fractions
-from ._batches import Fit, concatenate
+from ._fit import Fit, concatenate
 from ._nusvr import NuSVRSolver
 
 # Values in one of the solver's arrays. Larger batches fall out of the cache.
@@ -18,66 +17,57 @@ BATCH_VALUES = 32_000
 ROUGH_TOL = 1e-2
 
 
-class Cibersort(NamedTuple):
-    """The method's settings."""
-
-    nus: Sequence[float]
-    C: float
-    tol: float
-    max_iter: int
-
-    def batch_size(self, signature: NDArray) -> int:
-        """Return the number of samples that are best solved together."""
-        n_genes, n_types = signature.shape
-        # With many types, reading the table of products costs more than leaving the cache.
-        return max(1, max(BATCH_VALUES // n_genes, n_types) // len(self.nus))
-
-    def for_resampling(self, signature: NDArray, mixture: NDArray) -> Self:
-        """Keep only the sample's own ν. Intervals cover no better for trying the others."""
-        nu = self.fit_rows(signature, mixture[None]).nu[0]
-        return self if np.isnan(nu) else self._replace(nus=[nu])
-
-    def fit_rows(
-        self,
-        signature: NDArray,
-        mixtures: NDArray,
-        rough: bool = False,
-        gene_weights: NDArray | None = None,
-    ) -> Fit:
-        """Fit each row of `mixtures`, with its own row of `gene_weights`."""
-        signature = standardize_signature(signature)
-        solver = NuSVRSolver(signature, self.C, np.float32 if rough else np.float64)
-        n_nus = len(self.nus)
-        fits = []
-        for batch in row_blocks(len(mixtures), self.batch_size(signature)):
-            # Sums round by memory order, and sending a slice to a worker changes that.
-            rows = standardize_rows(np.ascontiguousarray(mixtures[batch]))
-            targets = np.repeat(rows, n_nus, axis=0)
-            nu = np.tile(self.nus, len(rows))
-            solution = solver.solve(
-                targets,
-                nu,
-                None if gene_weights is None else np.repeat(gene_weights[batch], n_nus, 0),
-                tol=ROUGH_TOL if rough else self.tol,
-                max_iter=self.max_iter,
+def fit_cibersort(
+    signature: NDArray,
+    mixtures: NDArray,
+    rough: bool = False,
+    gene_weights: NDArray | None = None,
+    *,
+    nus: Sequence[float],
+    C: float,
+    tol: float,
+    max_iter: int,
+) -> Fit:
+    """Fit each row of `mixtures`. With rows of `gene_weights`, they are copies of one sample."""
+    if gene_weights is not None:
+        # Intervals cover no better for trying other values than the sample's own.
+        own = fit_cibersort(signature, mixtures[:1], nus=nus, C=C, tol=tol, max_iter=max_iter).nu
+        nus = nus if np.isnan(own[0]) else own.tolist()
+    # With many types, reading the table of products costs more than leaving the cache.
+    size = max(1, max(BATCH_VALUES // len(signature), signature.shape[1]) // len(nus))
+    signature = standardize_signature(signature)
+    solver = NuSVRSolver(signature, C, np.float32 if rough else np.float64)
+    n_nus = len(nus)
+    fits = []
+    for batch in row_blocks(len(mixtures), size):
+        # Sums round by memory order, and sending a slice to a worker changes that.
+        rows = standardize_rows(np.ascontiguousarray(mixtures[batch]))
+        targets = np.repeat(rows, n_nus, axis=0)
+        nu = np.tile(nus, len(rows))
+        solution = solver.solve(
+            targets,
+            nu,
+            None if gene_weights is None else np.repeat(gene_weights[batch], n_nus, 0),
+            tol=ROUGH_TOL if rough else tol,
+            max_iter=max_iter,
+        )
+        fitted = to_fractions(solution.coef) @ signature.T
+        rmse = np.sqrt(np.mean((fitted - targets) ** 2, axis=1))
+        best = np.nan_to_num(rmse, nan=np.inf).reshape(-1, n_nus).argmin(axis=1)
+        best += n_nus * np.arange(len(rows))
+        failed = np.isnan(rmse[best])
+        fits.append(
+            Fit(
+                solution.coef[best],
+                solution.intercept[best],
+                np.where(failed, np.nan, nu[best]),
+                rmse[best],
+                np.where(failed, np.nan, correlate_rows(fitted[best], rows)),
+                solution.n_iter.reshape(-1, n_nus).max(axis=1),
+                solution.converged.reshape(-1, n_nus).min(axis=1),
             )
-            fitted = to_fractions(solution.coef) @ signature.T
-            rmse = np.sqrt(np.mean((fitted - targets) ** 2, axis=1))
-            best = np.nan_to_num(rmse, nan=np.inf).reshape(-1, n_nus).argmin(axis=1)
-            best += n_nus * np.arange(len(rows))
-            failed = np.isnan(rmse[best])
-            fits.append(
-                Fit(
-                    solution.coef[best],
-                    solution.intercept[best],
-                    np.where(failed, np.nan, nu[best]),
-                    rmse[best],
-                    np.where(failed, np.nan, correlate_rows(fitted[best], rows)),
-                    solution.n_iter.reshape(-1, n_nus).max(axis=1),
-                    solution.converged.reshape(-1, n_nus).min(axis=1),
-                )
-            )
-        return concatenate(fits)
+        )
+    return concatenate(fits)
 
 
 def standardize_signature(signature: NDArray) -> NDArray:

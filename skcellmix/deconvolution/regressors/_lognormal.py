@@ -15,7 +15,7 @@ differences between samples. Since it is the same in all of them, a cohort revea
 adapted fit multiplies S by these factors, and has one more column for an array's background.
 """
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 from ..._core._blocks import row_blocks
 from ..._core._tasks import progress
 from .._rows import correlate_rows, scatter
-from ._batches import Fit, concatenate
+from ._fit import Fit, concatenate
 
 BATCH_VALUES = 250_000
 # c, as a share of the median marker's mean over the types.
@@ -44,64 +44,50 @@ N_ROUNDS, MOST_SAMPLES = 3, 50
 LEAST_VARIANCE = 0.05
 
 
-class LogNormal(NamedTuple):
-    """The method's settings. A `platform` has each gene's factor and weight as its two rows."""
-
-    tol: float
-    max_iter: int
-    platform: NDArray | None = None
-    prior: float = PRIOR
-
-    def batch_size(self, signature: NDArray) -> int:
-        """Return the number of samples that are best solved together."""
-        return max(4, BATCH_VALUES // signature.size)
-
-    def for_resampling(self, signature: NDArray, mixture: NDArray) -> Self:
-        """All but drop the prior, so that an interval also spans what the prior has added."""
-        return self._replace(prior=WEAK_PRIOR)
-
-    def fit_rows(
-        self,
-        signature: NDArray,
-        mixtures: NDArray,
-        rough: bool = False,
-        gene_weights: NDArray | None = None,
-    ) -> Fit:
-        """Fit each row of `mixtures`, with its own row of `gene_weights`."""
-        unit = offset(signature)
-        design = signature / unit
-        model, trust = _adapted(design, self.platform)
-        fits = []
-        for batch in row_blocks(len(mixtures), self.batch_size(signature)):
-            # Sums round by memory order, and sending a slice to a worker changes that.
-            whole = np.ascontiguousarray(mixtures[batch])
-            flat = np.ptp(whole, axis=1) == 0
-            rows = np.where(flat[:, None], design.mean(axis=1), whole)
-            scale = level(rows) / level(design.mean(axis=1))
-            observed = np.log1p(rows / scale)
-            drawn = np.ones(whole.shape) if gene_weights is None else gene_weights[batch]
-            tol = ROUGH_TOL if rough else self.tol
-            coef, n_iter, converged = solve(
-                model, observed, trust * drawn, self.prior, tol, self.max_iter
+def fit_lognormal(
+    signature: NDArray,
+    mixtures: NDArray,
+    rough: bool = False,
+    gene_weights: NDArray | None = None,
+    *,
+    platform: NDArray | None,
+    tol: float,
+    max_iter: int,
+) -> Fit:
+    """Fit each row of `mixtures`. A `platform` has the genes' factors and weights as two rows."""
+    prior = PRIOR if platform is None and gene_weights is None else WEAK_PRIOR
+    tol = ROUGH_TOL if rough else tol
+    unit = offset(signature)
+    design = signature / unit
+    model, trust = _adapted(design, platform)
+    fits = []
+    for batch in row_blocks(len(mixtures), _batch_size(design)):
+        # Sums round by memory order, and sending a slice to a worker changes that.
+        whole = np.ascontiguousarray(mixtures[batch])
+        flat = np.ptp(whole, axis=1) == 0
+        rows = np.where(flat[:, None], design.mean(axis=1), whole)
+        scale = level(rows) / level(design.mean(axis=1))
+        observed = np.log1p(rows / scale)
+        drawn = np.ones(whole.shape) if gene_weights is None else gene_weights[batch]
+        coef, n_iter, converged = solve(model, observed, trust * drawn, prior, tol, max_iter)
+        # The factors could explain away anything, so the fit is judged without them.
+        coef = coef[:, : design.shape[1]]
+        fitted = np.log1p(coef @ design.T)
+        # Only the prior gives weight to a type that expresses nothing.
+        coef *= ~flat[:, None] * design.any(axis=0) * scale / unit
+        spread = np.where(flat, 1, whole.std(axis=1, ddof=1))
+        fits.append(
+            Fit(
+                coef * signature.std(ddof=1) / spread[:, None],
+                (signature.mean() * coef.sum(axis=1) - whole.mean(axis=1)) / spread,
+                np.full(len(rows), np.nan),
+                np.where(flat, np.nan, np.sqrt(np.mean((observed - fitted) ** 2, axis=1))),
+                np.where(flat, np.nan, correlate_rows(observed, fitted)),
+                n_iter,
+                converged,
             )
-            # The factors could explain away anything, so the fit is judged without them.
-            coef = coef[:, : design.shape[1]]
-            fitted = np.log1p(coef @ design.T)
-            # Only the prior gives weight to a type that expresses nothing.
-            coef *= ~flat[:, None] * design.any(axis=0) * scale / unit
-            spread = np.where(flat, 1, whole.std(axis=1, ddof=1))
-            fits.append(
-                Fit(
-                    coef * signature.std(ddof=1) / spread[:, None],
-                    (signature.mean() * coef.sum(axis=1) - whole.mean(axis=1)) / spread,
-                    np.full(len(rows), np.nan),
-                    np.where(flat, np.nan, np.sqrt(np.mean((observed - fitted) ** 2, axis=1))),
-                    np.where(flat, np.nan, correlate_rows(observed, fitted)),
-                    n_iter,
-                    converged,
-                )
-            )
-        return concatenate(fits)
+        )
+    return concatenate(fits)
 
 
 def learn_platform(signature: NDArray, mixtures: NDArray) -> NDArray | None:
@@ -123,7 +109,7 @@ def learn_platform(signature: NDArray, mixtures: NDArray) -> NDArray | None:
     coef /= coef.shape[1]
     for prior in progress([PRIOR, *[WEAK_PRIOR] * (N_ROUNDS - 1)], "Gene factors"):
         model, trust = _adapted(design, platform)
-        for batch in row_blocks(len(coef), max(4, BATCH_VALUES // design.size)):
+        for batch in row_blocks(len(coef), _batch_size(design)):
             weights = np.broadcast_to(trust, observed[batch].shape)
             coef[batch] = solve(model, observed[batch], weights, prior, 1e-5, 50, coef[batch])[0]
         fits = distance(observed, np.log1p(coef[:, :-1] @ design.T)) < MOST_SCATTER
@@ -158,6 +144,10 @@ def level(rows: NDArray) -> NDArray:
     """Return the geometric mean of each row, kept above zero by a hundredth of its mean."""
     lifted = rows + 0.01 * rows.mean(axis=-1, keepdims=True)
     return np.exp(np.log(lifted).mean(axis=-1, keepdims=True))
+
+
+def _batch_size(design: NDArray) -> int:
+    return max(4, BATCH_VALUES // design.size)
 
 
 def _adapted(design: NDArray, platform: NDArray | None) -> tuple[NDArray, NDArray]:

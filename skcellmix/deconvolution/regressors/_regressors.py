@@ -1,6 +1,7 @@
 """The CIBERSORT regressor and the log-normal one."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,10 +9,11 @@ from sklearn.utils import Tags
 
 from ..._core._errors import InputError
 from ..._core._parameters import Seed, check_number
-from ._base import MixtureRegressor
-from ._batches import Fit
-from ._cibersort import Cibersort
-from ._lognormal import WEAK_PRIOR, LogNormal
+from ..signature._format import Signature
+from ._base import Method, MixtureRegressor
+from ._cibersort import fit_cibersort
+from ._fit import Fit
+from ._lognormal import fit_lognormal
 
 
 class CibersortRegressor(MixtureRegressor):
@@ -93,12 +95,12 @@ class CibersortRegressor(MixtureRegressor):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _method(self, genes: pd.Index | None = None) -> Cibersort:
+    def _method(self, genes: pd.Index | None = None) -> Method:
         nus = np.ravel(self.nu).tolist()
         for nu in nus or [self.nu]:
             check_number("nu", nu, 0, 1, above=True)
         check_number("C", self.C, 0, above=True)
-        return Cibersort(nus, self.C, self.tol, self.max_iter)
+        return partial(fit_cibersort, nus=nus, C=self.C, tol=self.tol, max_iter=self.max_iter)
 
     def _keep(self, fit: Fit) -> None:
         super()._keep(fit)
@@ -120,33 +122,19 @@ class LogNormalRegressor(MixtureRegressor):
     platform : DataFrame or None, default=None
         A ``factor`` and a ``weight`` for each gene, as :class:`CellFractionTransformer`
         learns them. With these, each sample also gets a background.
-    n_permutations : int, default=0
-        Size of the null distribution behind `p_value_`.
     tol : float, default=1e-8
         Stop when a Newton step would move no fraction by this much.
-    max_iter : int, default=300
-        Limit on Newton steps. Reaching it gives a ``ConvergenceWarning``.
-    random_state : int, RandomState or None, default=None
-        Seeds the permutations and resamples. Nothing else is random.
-    n_jobs : int or None, default=None
-        Number of joblib workers. Results do not depend on it.
+    n_permutations, max_iter, random_state, n_jobs
+        As in :class:`CibersortRegressor`.
 
     Attributes
     ----------
     fractions_ : ndarray of shape (n_samples, n_cell_types)
         Rows sum to 1. NaN, with a warning, for an empty or constant sample.
-    weights_ : ndarray of shape (n_samples, n_cell_types)
-        The regression weights, on the standardised scale of :class:`CibersortRegressor`.
-    rmse_, correlation_, p_value_ : ndarray of shape (n_samples,)
-        The fit, in natural logarithms. P-values are NaN without permutations.
-    null_correlations_ : ndarray of shape (n_permutations,)
-        The sorted null distribution.
-    coef_ : ndarray of shape (n_samples, n_cell_types) or (n_cell_types,)
-        The weights on the scale of `y`, as `predict` uses them.
-    intercept_ : ndarray of shape (n_samples,) or float
-        Zero, to within rounding.
-    n_iter_ : int
-        Most Newton steps that any sample took.
+    rmse_, correlation_ : ndarray of shape (n_samples,)
+        The fit, in natural logarithms.
+    weights_, p_value_, null_correlations_, coef_, intercept_, n_iter_
+        As in :class:`CibersortRegressor`. The intercept is zero, to within rounding.
 
     See Also
     --------
@@ -180,14 +168,15 @@ class LogNormalRegressor(MixtureRegressor):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _method(self, genes: pd.Index | None = None) -> LogNormal:
+    def _method(self, genes: pd.Index | None = None) -> Method:
+        method = partial(fit_lognormal, platform=None, tol=self.tol, max_iter=self.max_iter)
         if self.platform is None or genes is None:
-            return LogNormal(self.tol, self.max_iter)
+            return method
         platform = pd.DataFrame(self.platform).rename(str)
         platform = platform.reindex(genes.astype(str), columns=["factor", "weight"])
         if not (platform > 0).all(axis=None):
             raise InputError("Each gene needs a positive factor and weight.", "platform")
-        return LogNormal(self.tol, self.max_iter, platform.to_numpy(dtype=float).T, WEAK_PRIOR)
+        return partial(method, platform=platform.to_numpy(dtype=float).T)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -198,3 +187,8 @@ class LogNormalRegressor(MixtureRegressor):
 
 
 METHODS = {"cibersort": CibersortRegressor, "lognormal": LogNormalRegressor}
+
+
+def default_regressor(signature: Signature) -> MixtureRegressor:
+    """Return the log fit for a built signature, and for any other the method it was made for."""
+    return LogNormalRegressor() if signature.built else CibersortRegressor()

@@ -82,7 +82,11 @@ def calibrate(
     plain = Calibration(group_members(fractions.columns, lineages), ones, ones == 0)
     if measured is None:
         return plain
-    members, measured = _resolve(_check_measured(measured), fractions.columns, lineages)
+    if measured.index.has_duplicates:
+        repeated = listing(measured.index[measured.index.duplicated()])
+        raise InputError(f"Sample {repeated} is measured twice. Keep one row.", "measured")
+    measured = check_shares(measured, measured.notna().to_numpy(), "measured")
+    members, measured = _resolve(measured, fractions.columns, lineages)
     rows = measured.index.astype(str).get_indexer(fractions.index.astype(str))
     usable = (rows >= 0) & fractions.notna().all(axis=1).to_numpy()
     if not usable.any():
@@ -132,20 +136,16 @@ def _check_keys(types: pd.Index, keys: list[Hashable]) -> None:
             )
 
 
-def _check_measured(measured: pd.DataFrame) -> pd.DataFrame:
-    values = measured.apply(pd.to_numeric, errors="coerce").astype(float)
-    bad = (measured.notna() & ~(np.isfinite(values) & (values >= 0))).to_numpy()
-    if bad.any():
-        row, column = np.argwhere(bad)[0]
+def check_shares(table: pd.DataFrame, needed: NDArray, parameter: str) -> pd.DataFrame:
+    """Return samples × types as numbers, or name the first `needed` one that is no share."""
+    values = table.apply(pd.to_numeric, errors="coerce").astype(float)
+    for row, column in np.argwhere(needed & ~(np.isfinite(values) & (values >= 0)).to_numpy()):
         raise InputError(
-            f"The measured {listing([measured.columns[column]])} of sample "
-            f"{listing([measured.index[row]])} is {listing([measured.iat[row, column]])}. "
-            "Give a fraction or a percentage, or leave it empty.",
-            "measured",
+            f"The fraction of {listing([table.columns[column]])} in sample "
+            f"{listing([table.index[row]])} is {listing([table.iat[row, column]])}. Give a "
+            "fraction or a percentage for each cell type, and no other columns.",
+            parameter,
         )
-    if measured.index.has_duplicates:
-        repeated = listing(measured.index[measured.index.duplicated()])
-        raise InputError(f"Sample {repeated} is measured twice. Keep one row.", "measured")
     return values
 
 

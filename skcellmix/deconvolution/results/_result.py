@@ -13,12 +13,12 @@ from ..._core._errors import InputError, listing
 from ..._core._parameters import check_flags, check_number
 from .._rows import to_fractions
 from ..preparation._preparation import Findings
-from ..regressors._batches import p_values
+from ..regressors._fit import p_values
 from ..regressors._lognormal import level
 from ..regressors._regressors import METHODS
 from ..signature._format import CELLS, RNA, UNSTATED, Signature
 from ._lineages import Calibration, to_angle
-from ._verdict import NO_FIT, OK, UNEXPLAINED, UNUSABLE, Verdict
+from ._verdict import NO_FIT, OK, UNEXPLAINED, Verdict
 
 STATISTICS = ["P-value", "Correlation", "RMSE"]
 UNKNOWN, FLAG, METHOD, SHARES = "Unknown", "Flag", "Method", "Shares"
@@ -39,16 +39,15 @@ SHIFT = 0.115**2
 class Result:
     """Prepared samples, the regressor that was fitted to them, and the verdict on it."""
 
-    signature: Signature
     samples: pd.DataFrame
     """The signature's genes × samples."""
     findings: Findings
     regressor: BaseEstimator
-    null_correlations: NDArray
-    calibration: Calibration
     verdict: Verdict
-    unknown: pd.Series | None
-    """The share of RNA from other cells, if it was asked for."""
+    signature: Signature
+    calibration: Calibration
+    null_correlations: NDArray
+    unknown: bool
     absolute: str | None
     median: float | None
     """The cohort's, which ``sig.score`` divides by."""
@@ -60,8 +59,7 @@ class Result:
             return np.median(self.samples, axis=0) / self.median
         if self.absolute == "no.sumto1":
             return np.asarray(self.regressor.weights_).clip(0).sum(axis=1)
-        ones = np.ones(self.samples.shape[1])
-        return ones if self.unknown is None else ones - self.unknown.fillna(0).to_numpy()
+        return 1 - self.unknown * np.nan_to_num(self.verdict.unknown)
 
     @property
     def fractions(self) -> pd.DataFrame:
@@ -73,8 +71,7 @@ class Result:
     @property
     def estimates(self) -> pd.DataFrame:
         """The `fractions`, and ``Unknown`` if it was asked for."""
-        unknown = {} if self.unknown is None else {UNKNOWN: self.unknown.to_numpy()}
-        return self.fractions.assign(**unknown)
+        return self.fractions.assign(**{UNKNOWN: self.verdict.unknown} if self.unknown else {})
 
     @property
     def method(self) -> str:
@@ -86,11 +83,6 @@ class Result:
     def adapted(self) -> bool:
         """Whether the fit had a factor for each gene."""
         return getattr(self.regressor, "platform", None) is not None
-
-    @property
-    def n_measured(self) -> int:
-        """The number of samples that the calibration rests on."""
-        return self.calibration.n_measured
 
     @property
     def shares(self) -> str:
@@ -106,18 +98,6 @@ class Result:
     def flags(self) -> pd.Series:
         """Each sample's flag."""
         return self.verdict.flags
-
-    @property
-    def unusable(self) -> pd.Series:
-        """Flags the samples that are unexplained or have no fit."""
-        return self.flags.isin(UNUSABLE)
-
-    def resample(self, n_resamples: int, combinations: NDArray | None = None) -> NDArray:
-        """Return samples × refits × columns, with random gene weights that all samples share.
-
-        Given `combinations`, samples × k, their k weighted means are refitted instead.
-        """
-        return np.array(list(self._refits(n_resamples, combinations)))
 
     def table(
         self, confidence: float | None = None, n_resamples: int = 200, flags: bool = False
@@ -148,11 +128,15 @@ class Result:
             "unexplained": names[self.flags == UNEXPLAINED].tolist(),
             "no_fit": names[self.flags == NO_FIT].tolist(),
         }
-        if self.unknown is not None and self.verdict.no_unknown:
+        if self.unknown and self.verdict.no_unknown:
             table.attrs["diagnosis"]["no_unknown"] = self.verdict.no_unknown
         return table
 
-    def _refits(self, n_resamples: int, combinations: NDArray | None = None) -> Iterator[NDArray]:
+    def resample(self, n_resamples: int, combinations: NDArray | None = None) -> Iterator[NDArray]:
+        """Yield each sample's refits × columns, with random gene weights that all samples share.
+
+        Given `combinations`, samples × k, their k weighted means are refitted instead.
+        """
         if not hasattr(self.regressor, "resample"):
             text = "This needs a regressor with a resample method, as the built-in ones have."
             raise InputError(text, "regressor")
@@ -173,7 +157,7 @@ class Result:
         variance = self.calibration.remaining(
             SHIFT * self.verdict.scatter, np.asarray(self.regressor.fractions_)
         )
-        for row, refits in enumerate(self._refits(n_resamples)):
+        for row, refits in enumerate(self.resample(n_resamples)):
             drawn = to_angle(np.nan_to_num(refits) / totals[row])
             variance[row] += np.mean((drawn - angles[row]) ** 2, axis=0)
         reach = norm.isf((1 - confidence) / 2) * np.sqrt(variance)

@@ -43,7 +43,7 @@ class Verdict(NamedTuple):
     flags: pd.Series
     scatter: NDArray
     """The SD of the higher markers' log ratios to the signature's mix, with no factor learned."""
-    unknown: pd.Series
+    unknown: NDArray
     no_unknown: str
     """Why `unknown` is NaN for a sample that has a fit, if it is for any."""
     anchor_scatter: float
@@ -88,13 +88,13 @@ class Verdict(NamedTuple):
             "the anchor genes lie too far from the reference's to measure it, as when nuclei "
             "are compared with whole tissue"
         )
-        names, reason = samples.columns, reason if np.isnan(unknown[solved]).any() else ""
-        return cls(pd.Series(flags, names), spread, pd.Series(unknown, names), reason, cohort)
+        reason = reason if np.isnan(unknown[solved]).any() else ""
+        return cls(pd.Series(flags, samples.columns), spread, unknown, reason, cohort)
 
     def warn(self, unknown: bool) -> None:
         """Name the flagged samples, with what was checked, and those that lack an `unknown`."""
         if unknown and self.no_unknown:
-            samples = listing(self.flags.index[self.unknown.isna() & (self.flags != NO_FIT)])
+            samples = listing(self.flags.index[np.isnan(self.unknown) & (self.flags != NO_FIT)])
             text = f"The unknown share is NaN for sample {samples}: {self.no_unknown}."
             warn(RemarkWarning(text, "unknown"))
         kinds, _, types = self.flags.str.partition(": ").to_numpy().T

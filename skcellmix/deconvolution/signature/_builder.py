@@ -1,7 +1,7 @@
 """Build a signature from labelled cells or sorted bulk samples."""
 
 from collections.abc import Hashable, Mapping
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,14 @@ from sklearn.utils import Tags, check_random_state
 
 from ..._core._blocks import row_totals
 from ..._core._counts import COUNT_OPTIONS, check_counts, is_fractional
-from ..._core._errors import DataLossWarning, InputError, RemarkWarning, listing, warn
+from ..._core._errors import (
+    DataLossWarning,
+    InputError,
+    RemarkWarning,
+    holding_warnings,
+    listing,
+    warn,
+)
 from ..._core._estimators import validate
 from ..._core._parameters import Seed, check_choice, check_flags, check_number
 from ..._core._tables import Matrix, TableLike, as_table
@@ -30,16 +37,6 @@ MOST_UMIS = 500_000
 PROTOCOL_GENES = (
     r"RP[LS]\d+[AXYL]?\d?|RPLP\d|RPSA|MT-.*|MTRNR.*|HB[ABDEGMQZ]\d?|HB[AB]-.*|MALAT1|NEAT1"
 )
-
-
-class _Reference(NamedTuple):
-    """Checked counts, with each row's total and the code of its type, or -1."""
-
-    counts: Matrix
-    totals: NDArray
-    codes: NDArray
-    types: pd.Index
-    genes: pd.Index
 
 
 class SignatureBuilder(BaseEstimator):
@@ -129,7 +126,31 @@ class SignatureBuilder(BaseEstimator):
         -------
         self
         """
-        self._build(self._check(X, y, genes))
+        counts, totals, codes, types, names = self._check(X, y, genes)
+        profiles = _markers.type_profiles(counts, totals, codes)
+        usable = ~names.astype(str).str.fullmatch(PROTOCOL_GENES, case=False)
+        n_markers = None if isinstance(self.n_markers, str) else self.n_markers
+        markers = _markers.pick_markers(profiles, usable, n_markers)
+        _check_markers(markers, profiles, types)
+        columns = pd.unique(np.concatenate(markers))
+        usable[columns] = False
+        anchors = _markers.pick_anchors(profiles, usable)
+        self.markers_ = {t: names[g].tolist() for t, g in zip(types, markers, strict=True)}
+        self.anchors_ = names[anchors].tolist()
+
+        used = codes >= 0
+        self.n_cells_ = pd.Series(np.bincount(codes[used]), types)
+        scaled = _are_scaled(counts, totals[used])
+        content, self.shares_ = self._content(totals[used], codes[used], scaled)
+        self.rna_content_ = pd.Series(content / content.mean(), types)
+        self.profiles_ = pd.DataFrame(profiles.mean.T, names.rename("gene"), types)
+        self.profiles_ *= self.rna_content_
+
+        rows = np.r_[columns, anchors]
+        is_anchor, values = np.isin(rows, anchors), self.profiles_.iloc[rows].copy()
+        values[is_anchor] = np.outer(profiles.mean[:, anchors].mean(axis=0), self.rna_content_)
+        reads = np.median(totals[used]) > MOST_UMIS and not (scaled or is_fractional(counts))
+        self.signature_ = Signature(values, is_anchor, True, self.shares_, bool(reads)).to_table()
         return self
 
     def validate(
@@ -166,9 +187,7 @@ class SignatureBuilder(BaseEstimator):
         """
         check_number("n_samples", n_samples, 3, integer=True)
         check_number("n_cells", n_cells, 1, integer=True)
-        builder = clone(self)
-        reference = builder._check(X, y, genes)
-        counts, totals, codes, types = reference[:4]
+        counts, totals, codes, types, names = clone(self)._check(X, y, genes)
         single = np.bincount(codes[codes >= 0]) < 2
         if single.any():
             raise InputError(
@@ -178,19 +197,25 @@ class SignatureBuilder(BaseEstimator):
         rng = check_random_state(random_state)
         halves = [np.flatnonzero(codes == code) for code in range(len(types))]
         held_out = np.concatenate([rng.permutation(half)[::2] for half in halves])
-        training = codes.copy()
-        training[held_out] = -1
-        columns, stated = builder._build(reference._replace(codes=training))
-        amounts = totals if stated is None else stated[codes]
-
+        train = np.setdiff1d(np.flatnonzero(codes >= 0), held_out)
         drawn, truth = draw_cells(codes[held_out], n_samples, n_cells, rng)
-        cells = sparse.csr_array(counts[:, columns][held_out])
-        scale = sparse.diags_array(amounts[held_out] / totals[held_out])
-        mixtures = (drawn @ scale @ cells).toarray().T
-        model = LogNormalRegressor().fit(builder.signature_.to_numpy()[: len(columns)], mixtures)
+        # Half of the cells would repeat the warnings about all of them.
+        with holding_warnings():
+            builder = clone(self).set_params(joined=False)
+            builder.fit(counts[train], types[codes[train]].to_numpy(), names)
+            depths = np.bincount(codes[train], totals[train]) / builder.n_cells_
+            scale = sparse.diags_array((builder.rna_content_ / depths).to_numpy()[codes[held_out]])
+            kept = names.isin(builder.signature_.index)
+            sums = drawn @ scale @ sparse.csr_array(counts[:, kept][held_out])
+            mixtures = pd.DataFrame(sums.toarray().T, names[kept])
+            model = LogNormalRegressor().fit(builder.signature_, mixtures)
         return _error_table(truth, model.fractions_, types)
 
-    def _check(self, X: TableLike, y: TableLike, genes: ArrayLike | None) -> _Reference:
+    def _check(
+        self, X: TableLike, y: TableLike, genes: ArrayLike | None
+    ) -> tuple[Matrix, NDArray, NDArray, pd.Index, pd.Index]:
+        """Return the counts, each row's total and the code of its type, the types and the genes."""
+        check_flags(joined=self.joined or False)
         check_number("n_markers", self.n_markers, 1, integer=True, also=("auto",))
         if y is None:
             raise InputError("fit requires y to be passed, but the target y is None.")
@@ -203,92 +228,42 @@ class SignatureBuilder(BaseEstimator):
             empty = listing(table.rows[totals == 0])
             warn(DataLossWarning(f"Cell {empty} has no counts and is left out of the signature."))
         codes, types = type_codes(y, table, totals > 0)
-        measured = ~self._joined_genes(counts, codes, table.columns)
-        if not measured.all():
-            counts = counts[:, measured]
-            totals = row_totals(counts)
-        return _Reference(counts, totals, codes, types, table.columns[measured])
+        if self.joined in (None, True) and (gaps := _markers.joined_genes(counts, codes)).any():
+            named = listing(table.columns[gaps], 3)
+            text = f"Gene {named} is 0 throughout one part of the reference"
+            if self.joined is None:
+                raise InputError(
+                    f"{text}, though many of these are common in the rest. If tables with "
+                    "different genes were joined, say so, and these genes are left out. If the "
+                    "zeros were measured, say that nothing was joined.",
+                    "joined",
+                )
+            warn(DataLossWarning(f"{text}, and is left out."))
+            counts = counts[:, ~gaps]
+            return counts, row_totals(counts), codes, types, table.columns[~gaps]
+        return counts, totals, codes, types, table.columns
 
-    def _joined_genes(self, counts: Matrix, codes: NDArray, genes: pd.Index) -> NDArray:
-        """Flag the genes to leave out, since some rows were never measured for them."""
-        check_flags(joined=self.joined or False)
-        if self.joined is not None and not self.joined:
-            return np.zeros(len(genes), dtype=bool)
-        gaps = _markers.joined_genes(counts, codes)
-        text = (
-            f"Gene {listing(genes[gaps], 3)} is 0 throughout one part of the reference, though "
-            "many of these are common in the rest. "
-        )
-        if gaps.any() and self.joined is None:
-            raise InputError(
-                f"{text}If tables with different genes were joined, say so, and these genes are "
-                "left out. If the zeros were measured, say that nothing was joined.",
-                "joined",
-            )
-        if gaps.any():
-            warn(DataLossWarning(f"{text}They are left out."))
-        return gaps
-
-    def _build(self, reference: _Reference) -> tuple[NDArray, NDArray | None]:
-        """Set the attributes. Return the markers' columns, and `_stated_content`."""
-        counts, totals, codes, types, names = reference
-        profiles = _markers.type_profiles(counts, totals, codes)
-        usable = ~names.astype(str).str.fullmatch(PROTOCOL_GENES, case=False)
-        n_markers = None if isinstance(self.n_markers, str) else self.n_markers
-        markers = _markers.pick_markers(profiles, usable, n_markers)
-        _check_markers(markers, profiles, types)
-        columns = pd.unique(np.concatenate(markers))
-        usable[columns] = False
-        anchors = _markers.pick_anchors(profiles, usable)
-        self.markers_ = {t: names[g].tolist() for t, g in zip(types, markers, strict=True)}
-        self.anchors_ = names[anchors].tolist()
-
-        used = codes >= 0
-        self.n_cells_ = pd.Series(np.bincount(codes[used]), types)
-        stated = self._stated_content(reference)
-        content = np.bincount(codes[used], totals[used]) / self.n_cells_.to_numpy()
-        content = content if stated is None else stated
-        self.rna_content_ = pd.Series(content / content.mean(), types)
-        self.profiles_ = pd.DataFrame(profiles.mean.T, names.rename("gene"), types)
-        self.profiles_ *= self.rna_content_
-
-        rows = np.r_[columns, anchors]
-        is_anchor, values = np.isin(rows, anchors), self.profiles_.iloc[rows].copy()
-        values[is_anchor] = np.outer(profiles.mean[:, anchors].mean(axis=0), self.rna_content_)
-        scaled = _are_scaled(counts, totals[used])
-        reads = np.median(totals[used]) > MOST_UMIS and not (scaled or is_fractional(counts))
-        self.signature_ = Signature(values, is_anchor, True, self.shares_, bool(reads)).to_table()
-        return columns, stated
-
-    def _stated_content(self, reference: _Reference) -> NDArray | None:
-        """Set `shares_`. Return each type's RNA content, or None to read it from the totals."""
-        self.shares_ = CELLS
-        counts, totals, codes, types, _ = reference
+    def _content(self, totals: NDArray, codes: NDArray, scaled: bool) -> tuple[NDArray, str]:
+        """Return each type's RNA content, and the kind of share that it gives."""
+        types, sizes = self.n_cells_.index, self.n_cells_.to_numpy()
         if isinstance(self.rna_content, Mapping | pd.Series):
             content = pd.Series(self.rna_content, dtype=float).reindex(types)
-            if not (content > 0).all():
-                raise InputError(
-                    "The RNA content needs a positive value for cell type "
-                    f"{listing(types[~(content > 0)])}.",
-                    "rna_content",
-                )
-            return content.to_numpy()
+            if len(lacking := types[~(content > 0)]):
+                text = f"The RNA content needs a positive value for cell type {listing(lacking)}."
+                raise InputError(text, "rna_content")
+            return content.to_numpy(), CELLS
         check_choice("rna_content", self.rna_content, ["auto", "totals", None])
-        totals, kind = totals[codes >= 0], ""
-        if _are_scaled(counts, totals):
-            kind = "are scaled to one total, which does"
-        elif self.n_cells_.max() < FEWEST_CELLS or np.median(totals) > MOST_UMIS:
-            kind = "look like bulk or full-length libraries, whose totals do"
-        if self.rna_content == "totals" or (self.rna_content == "auto" and not kind):
-            return None
+        umis = not scaled and sizes.max() >= FEWEST_CELLS and np.median(totals) <= MOST_UMIS
+        if self.rna_content == "totals" or (self.rna_content == "auto" and umis):
+            return np.bincount(codes, totals) / sizes, CELLS
         if self.rna_content == "auto":
+            kind = "are scaled to one total" if scaled else "look like bulk or full-length samples"
             text = (
-                f"The rows {kind} not measure RNA content, so fractions will be shares of RNA. "
-                "Ask for shares of RNA to confirm that, or give each type's RNA content."
+                f"The rows {kind}, so their totals do not measure RNA content, and fractions will "
+                "be shares of RNA. Ask for those to confirm it, or give each type's RNA content."
             )
             warn(RemarkWarning(text, "rna_content"))
-        self.shares_ = RNA
-        return np.ones(len(types))
+        return np.ones(len(types)), RNA
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -308,12 +283,8 @@ def _check_markers(markers: list[NDArray], profiles: _markers.Profiles, types: p
     highest = profiles.mean.argmax(axis=0)
     bare = [not (highest[genes] == code).any() for code, genes in enumerate(markers)]
     if any(bare):
-        warn(
-            RemarkWarning(
-                f"No marker is highest in cell type {listing(types[bare])}, so its "
-                "fraction will be unreliable. Merge it with the type it resembles."
-            )
-        )
+        text = f"No marker is highest in cell type {listing(types[bare])}, so its fraction will be"
+        warn(RemarkWarning(f"{text} unreliable. Merge it with the type it resembles."))
 
 
 def _error_table(truth: NDArray, estimates: NDArray, types: pd.Index) -> pd.DataFrame:

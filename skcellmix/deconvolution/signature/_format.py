@@ -41,11 +41,6 @@ class Signature:
         """The rows that tell the cell types apart."""
         return self.values[~self.anchors]
 
-    @property
-    def default_method(self) -> str:
-        """The log fit for a built signature, and for any other the method it was made for."""
-        return "lognormal" if self.built else "cibersort"
-
     @classmethod
     def from_table(cls, table: pd.DataFrame) -> Self:
         """Read any table of genes × cell types."""

@@ -48,10 +48,13 @@ def joined_genes(counts: Matrix, codes: NDArray) -> NDArray:
     """
     by_type = _add_up(counts, codes)
     rows = np.flatnonzero(codes >= 0)[:: len(codes) // (N_RUNS * RUN_ROWS) + 1]
-    sums = np.r_[by_type, _add_up(counts[rows], np.arange(len(rows)) * N_RUNS // len(rows))]
+    by_run = _add_up(counts[rows], np.arange(len(rows)) * N_RUNS // len(rows))
+    sums = np.r_[by_type, by_run]
     shares = sums / np.maximum(sums.sum(axis=1, keepdims=True), 1e-300)
-    floor = shares.min(axis=0, where=sums > 0, initial=1) * (np.sum(by_type > 0, axis=0) > 1)
-    return find_gaps(sums, sums, floor)
+    # A type should have what is common wherever it occurs, and a run what every type has.
+    common = shares.min(axis=0, where=sums > 0, initial=1) * (np.sum(by_type > 0, axis=0) > 1)
+    parts = (by_type, common), (by_run, shares[: len(by_type)].min(axis=0))
+    return np.any([find_gaps(sums, sums, least, 1 / 20, 1) for sums, least in parts], axis=0)
 
 
 def pick_markers(profiles: Profiles, usable: NDArray, n_markers: int | None) -> list[NDArray]:

@@ -88,7 +88,7 @@ ILL = (GROUPS == "ill").astype(int)
         ({"groups": ["ill", "Ill", "well", "well"] * 2}, "differ only in letter case"),
         ({"groups": "group"}, "for each sample"),
         ({"groups": SHEET[["group", "site"]]}, "one column"),
-        ({"groups": GROUPS.tolist()[1:]}, "8 samples, but groups for 7"),
+        ({"groups": GROUPS.tolist()[1:]}, "each of the 8 rows; got 7"),
         ({"groups": GROUPS.rename(str.lower)}, "for sample 'S0'.*there are for 's0'"),
         ({"groups": GROUPS[1:]}, "no groups for sample 'S0'"),
         ({"groups": GROUPS.set_axis(range(1, 9))}, "no groups for sample 'S0'"),
@@ -116,3 +116,14 @@ def test_a_design_that_cannot_be_tested_is_refused(arguments, message):
 def test_categorical_groups_are_taken_as_spelt():
     groups = pd.Categorical(["AA", "Aa", "aa", "aa"] * 2)
     assert make_design(FRACTIONS, groups).indicators.shape == (8, 2)
+
+
+def test_numbered_samples_in_another_order_than_an_unnamed_list_are_asked_about():
+    with pytest.raises(InputError, match="different orders"):
+        make_design(FRACTIONS.set_axis([3, 1, 2, 0, 7, 6, 5, 4]), GROUPS.reset_index(drop=True))
+
+
+def test_a_date_is_adjusted_for_as_a_number():
+    dated, aged = pd.to_datetime(SHEET["age"], unit="D"), SHEET["age"]
+    first, second = (make_design(FRACTIONS, GROUPS, c).adjusted for c in (dated, aged))
+    assert first @ first.T == pytest.approx(second @ second.T)

@@ -190,3 +190,23 @@ def test_single_reads_of_short_genes_are_no_findings(builder, means):
     tpm = pd.concat([tpm, pd.DataFrame(50 * reads, short, tpm.columns)])
     table = compare_expression(builder.profiles_, tpm, fractions, groups)
     assert table.loc[short, "q_value"].min() > 0.05
+
+
+def test_genes_that_one_cohort_never_measured_are_no_findings(builder, study, changes):
+    padded, lacking = study.mixtures.copy(), study.mixtures.index[::6]
+    padded.loc[lacking, study.groups == "ill"] = 0
+    arguments = builder.profiles_, padded, study.fractions, study.groups
+    with pytest.warns(DataLossWarning, match="joining tables"):
+        genes = compare_expression(*arguments)
+    assert genes.loc[lacking, "q_value"].isna().all()
+    assert_sound(genes, changes[1].drop(lacking, errors="ignore"))
+    assert (
+        compare_expression(*arguments, joined=False).loc[lacking, "q_value"] < 0.05
+    ).mean() > 0.9
+
+
+def test_a_few_genes_that_are_switched_off_are_findings(builder, study):
+    silenced, genes = study.mixtures.copy(), study.mixtures.min(axis=1).nlargest(5).index
+    silenced.loc[genes, study.groups == "ill"] = 0
+    table = compare_expression(builder.profiles_, silenced, study.fractions, study.groups)
+    assert (table.loc[genes, "q_value"] < 0.05).all()

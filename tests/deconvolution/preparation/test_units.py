@@ -7,10 +7,13 @@ from numpy.testing import assert_allclose
 
 from skcellmix import CellFractionTransformer, SignatureBuilder, deconvolve
 from skcellmix.datasets import make_mixtures
-from skcellmix.deconvolution import Signature, match_profiles
+from skcellmix.deconvolution import Signature
+from skcellmix.deconvolution.preparation._matching import match_profiles
+from skcellmix.deconvolution.preparation._scale import detect_scales
 from skcellmix.exceptions import DataLossWarning, InputError, RemarkWarning
 from skcellmix.io import read_expression
 from tests.data import CASES
+from tests.deconvolution import panel
 
 
 @pytest.fixture
@@ -161,3 +164,25 @@ def test_either_column_of_gene_names_matches(name):
     patients = read_expression(CASES / name).T
     model = CellFractionTransformer(CASES / "sig.tsv").fit(patients)
     assert_allclose(model.report(patients.iloc[:, ::-1]), by_symbol, atol=1e-7)
+
+
+@pytest.mark.filterwarnings("ignore::skcellmix.exceptions.SkcellmixWarning")
+@pytest.mark.parametrize(("step", "log"), [(20, False), (6, True), (5, True)])
+def test_real_samples_with_few_padded_genes_or_logged_give_the_inner_joins_result(step, log):
+    signature, tpm = panel.signature("hao"), panel.bulk("monaco")
+    measured = np.random.default_rng(1).random(len(tpm)) > 1 / step
+    padded = tpm.mul(measured, axis=0)
+    table = deconvolve(signature, np.log2(padded + 1) if log else padded)
+    assert_allclose(table, deconvolve(signature, tpm[measured]), atol=0.01)
+
+
+def test_a_sample_whose_shape_misleads_follows_the_other_logged_ones(bulk):
+    # Mixes of this signature have the short tail of logarithms.
+    signature = bulk.signature.clip(upper=np.quantile(bulk.signature, 0.8)).to_numpy()
+    samples = bulk.fractions.to_numpy() @ signature.T
+    rows = np.log2(samples + 1)
+    rows[0] = 20 * samples[0] / samples[0].max()
+    assert detect_scales(signature, rows[:1], rows[:1]).tolist() == ["linear"]
+    assert detect_scales(signature, rows, rows).tolist() == ["log2"] * 6
+    rows[0] *= 100
+    assert detect_scales(signature, rows, rows).tolist() == ["linear"] + ["log2"] * 5

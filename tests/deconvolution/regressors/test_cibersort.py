@@ -101,7 +101,7 @@ def test_rough_fits_rank_like_exact_ones(bulk):
     signature = bulk.signature.to_numpy()
     draws = np.random.default_rng(0).choice(bulk.mixtures.to_numpy().ravel(), (200, 200))
     method = CibersortRegressor()._method()
-    exact, rough = (method.fit_rows(signature, draws, r).correlation for r in (False, True))
+    exact, rough = (method(signature, draws, r).correlation for r in (False, True))
     assert np.nanmean(np.abs(exact - rough)) < 0.03 * np.nanstd(exact)
 
 

@@ -85,7 +85,7 @@ def test_bad_measurements_are_named(bulk):
     for measured, message in [
         (truth.T, "'type 0'.* not among the mixtures"),
         (truth.add_prefix("x"), "two or more measured"),
-        (truth.assign(**{"type 1": "high"}), "'type 1' of sample 'sample 0' is 'high'"),
+        (truth.assign(**{"type 1": "high"}), "'type 1' in sample 'sample 0' is 'high'"),
         (pd.concat([truth, truth[:1]]), "'sample 0' is measured twice"),
     ]:
         with pytest.raises(InputError, match=message):

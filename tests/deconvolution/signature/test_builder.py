@@ -10,6 +10,7 @@ from skcellmix import SignatureBuilder, deconvolve
 from skcellmix.datasets import make_counts, make_pseudobulk
 from skcellmix.exceptions import DataLossWarning, InputError, RemarkWarning
 from tests.data import CASES, fraction_error
+from tests.deconvolution import panel
 
 
 def test_finds_the_planted_markers(cells):
@@ -186,3 +187,13 @@ def test_a_reference_joined_with_zeros_is_asked_about(cells, part):
     assert builder.profiles_.index.difference(inner.profiles_.index).empty
     assert len(builder.profiles_) > 0.95 * len(inner.profiles_)
     assert len(SignatureBuilder(joined=False).fit(counts, cells.labels).profiles_) == 800
+
+
+def test_a_join_is_seen_wherever_it_falls_and_a_mix_of_species_is_none():
+    cells, labels = panel.reference("pbmc3k")
+    counts = cells.X.tocoo(copy=True)
+    counts.data[(counts.row < 1300) & (counts.col % 6 == 0)] = 0
+    with pytest.raises(InputError, match="0 throughout one part"):
+        SignatureBuilder().fit(counts.tocsr(), labels.to_numpy())
+    cells, labels = panel.reference("cbmc")
+    assert len(SignatureBuilder().fit(cells, labels).profiles_) == cells.shape[1]

@@ -36,7 +36,7 @@ def test_dropping_a_type_keeps_the_anchors_and_the_method(cells):
     table = builder.signature_.drop(columns="type 0").rename_axis("gene").round()
     signature = Signature.from_table(table)
     assert signature.values.index[signature.anchors].tolist() == builder.anchors_ != []
-    assert (signature.default_method, signature.shares) == ("lognormal", "RNA")
+    assert (signature.built, signature.shares) == (True, "RNA")
 
 
 def test_another_program_finds_only_the_markers(built, pooled):
