@@ -171,9 +171,18 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         if self._preparation.may_be_reads:
             ask_about_reads(verdict.scatter)
         verdict.warn(self.unknown)
-        found = samples, findings, self.regressor_, verdict
-        settings = self.null_correlations_, self.unknown, self.absolute, self.median_
-        self.result_ = Result(*found, signature, calibration, *settings)
+        self.result_ = Result(
+            samples,
+            findings,
+            self.regressor_,
+            verdict,
+            signature,
+            calibration,
+            self.null_correlations_,
+            self.unknown,
+            self.absolute,
+            self.median_,
+        )
         self.calibration_, self.shares_ = pd.Series(calibration.factors, types), self.result_.shares
         return self
 

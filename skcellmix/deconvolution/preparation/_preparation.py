@@ -83,9 +83,15 @@ class Preparation:
                     f"Gene {listing(missing)} was there in fit and is missing now. Give the "
                     "same genes, with patients in rows, or fit on the genes that both have."
                 )
-        values, scales = _units.to_linear(
-            self.signature.values, mixtures, keys, self.scale, self.keep_one
-        )
+        signature = self.signature.values
+        values, scales = _units.to_linear(signature, mixtures, keys, self.scale, self.keep_one)
+        if self.joined is None and (gaps := _units.padded_genes(signature, values, keys)).any():
+            raise InputError(
+                f"Gene {listing(keys[gaps].dropna(), 3)} is 0 in these samples, though every cell "
+                "type has some of these. If they were not measured, fit on the genes that all "
+                "samples have. If they were, say that nothing was joined.",
+                "joined",
+            )
         return self._normalize(values, keys, mixtures, scales, learn=False)
 
     def _match(

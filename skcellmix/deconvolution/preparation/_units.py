@@ -108,16 +108,21 @@ def ask_about_reads(scatter: NDArray) -> None:
         )
 
 
-def joined_genes(
-    signature: pd.DataFrame, values: NDArray, keys: pd.Index, joined: bool | None
-) -> NDArray:
-    """Flag the rows of genes × samples whose zeros were never measured."""
-    if joined is not None and not joined:
-        return np.zeros(len(values), dtype=bool)
+def padded_genes(signature: pd.DataFrame, values: NDArray, keys: pd.Index) -> NDArray:
+    """Flag the rows of genes × samples whose zeros look as if they were never measured."""
     shared, n_samples = _genes.merge_repeats(values, keys, signature.index), values.shape[1]
     floor = (signature / signature.sum()).min(axis=1).to_numpy()
     # One odd sample does not take genes from the others.
-    gaps = find_gaps(values.T, shared.T, floor, 1 / 40, max(min(2, n_samples), n_samples / 10))
+    return find_gaps(values.T, shared.T, floor, 1 / 40, max(min(2, n_samples), n_samples / 10))
+
+
+def joined_genes(
+    signature: pd.DataFrame, values: NDArray, keys: pd.Index, joined: bool | None
+) -> NDArray:
+    """Flag the rows to leave out, by what the user says of a join."""
+    if joined is not None and not joined:
+        return np.zeros(len(values), dtype=bool)
+    gaps = padded_genes(signature, values, keys)
     if joined:
         return gaps | ~values.any(axis=1)
     if gaps.any():

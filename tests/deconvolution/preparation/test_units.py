@@ -186,3 +186,13 @@ def test_a_sample_whose_shape_misleads_follows_the_other_logged_ones(bulk):
     assert detect_scales(signature, rows, rows).tolist() == ["log2"] * 6
     rows[0] *= 100
     assert detect_scales(signature, rows, rows).tolist() == ["linear"] + ["log2"] * 5
+
+
+def test_later_samples_padded_with_zeros_are_asked_about(built, pooled):
+    patients = pooled.mixtures.T
+    later = patients.drop(columns=patients.columns[::6]).reindex_like(patients).fillna(0)
+    with pytest.raises(InputError, match="fit on the genes that all samples have"):
+        CellFractionTransformer(built).fit(patients).transform(later)
+    model = CellFractionTransformer(built, joined=False).fit(patients)
+    with pytest.warns(RemarkWarning, match="disagree"):
+        assert np.isfinite(model.transform(later)).all()
