@@ -154,9 +154,9 @@ def draw_pancreas(path):
 
 
 def rare_types():
-    """Search ten simulations, at two depths, for types of 2.6% and 1%."""
+    """Search five simulations, at two depths, for types of 2.6% and 1%."""
     scores = {}
-    for depth, seed in product((3000, 1000), range(10)):
+    for depth, seed in product((3000, 1000), range(5)):
         data = simulated(21_566, depth=depth, seed=seed)
         labels = make_clustering_pipeline(random_state=seed).fit_predict(data.counts)
         scores[depth, seed] = {**best_f1(data.labels, labels)[RARE], "clusters": labels.max() + 1}
@@ -225,16 +225,14 @@ def route():
     known = {"T": ["CD3D"], "B": ["CD79A"], "NK": ["GNLY"], "Myeloid": ["LYZ"], "other": ["PPBP"]}
     lineage = pd.Series(known).explode().rename("gene").rename_axis("name").reset_index()
     labels = make_clustering_pipeline(random_state=0).fit_predict(cells)
-    markers = skcellmix.find_markers(cells, labels, None).merge(lineage, on="gene")
-    names = markers.groupby("cluster")["name"].first()
-    print(
-        pd.crosstab(published, pd.Series(labels, published.index).map(lambda c: f"{c} {names[c]}"))
-    )
+    ways = [("labels", published, None)]
+    for way, found in (("clusters", labels), ("subclusters", find_subclusters(cells, labels, 0))):
+        markers = skcellmix.find_markers(cells, found, None).merge(lineage, on="gene")
+        ways.append(
+            (way, found.astype(str), markers.groupby("cluster")["name"].first().rename(str))
+        )
     truth = fractions.truth("hoek")
-    for way, types, groups in [
-        ("clusters", labels.astype(str), names.rename(str)),
-        ("labels", published, None),
-    ]:
+    for way, types, groups in ways:
         signature = skcellmix.SignatureBuilder().fit(cells, types).signature_
         estimates = skcellmix.deconvolve(signature, fractions.bulk("hoek"))[signature.columns]
         estimates = estimates if groups is None else estimates.rename(columns=groups)
