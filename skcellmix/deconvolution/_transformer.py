@@ -157,7 +157,9 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         self
         """
         self._check_parameters()
-        samples, findings = self._prepare(X)
+        table = as_table(X, names_first=True)
+        in_file = getattr(X, "attrs", {}) if table.has_column_names else None
+        samples, findings = self._match(self._check(table, reset=True), in_file)
         types, lineages = self.signature_.columns, load(self.lineages, read_pairs)
         check_names(group_members(types, lineages).columns, self.unknown)
         measured = None if self.measured is None else load_frame(self.measured, read_measured)
@@ -317,11 +319,10 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         mixtures = pd.DataFrame(dense(table.matrix()).T, table.columns, table.rows, copy=False)
         return check_table(mixtures, "mixtures", "sample")
 
-    def _prepare(self, X: TableLike) -> tuple[pd.DataFrame, Findings]:
+    def _match(self, mixtures: pd.DataFrame, in_file: dict | None) -> tuple[pd.DataFrame, Findings]:
         """Learn how to prepare samples, and prepare these."""
-        table, signature = (as_table(t, names_first=True) for t in (X, load(self.signature)))
-        mixtures, by_name = self._check(table, True), table.has_column_names
-        in_file = getattr(X, "attrs", {}) if by_name and signature.has_row_names else None
+        signature = as_table(load(self.signature), names_first=True)
+        in_file = in_file if signature.has_row_names else None
         options = {field.name: getattr(self, field.name) for field in fields(Preparation)}
         self._preparation = learned = Preparation(**options)
         prepared = learned.fit(read_signature(signature), mixtures, in_file)
