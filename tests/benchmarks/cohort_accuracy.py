@@ -221,16 +221,15 @@ def _noise_scores(seed):
     return [
         evaluate_classifier(model, features, y, 5, 1, random_state=0).loc[5, METRICS]
         for model, features in [
-            (make_pipeline(NCASelector(), BayesSVC()), X),
-            (make_pipeline(selector, BayesSVC()), X),
-            (BayesSVC(), selector.fit_transform(X, y)),
+            (make_pipeline(selector, BayesSVC(n_iter=1)), X),
+            (BayesSVC(n_iter=1), selector.fit_transform(X, y)),
         ]
     ]
 
 
 def leakage():
     scores = np.mean(Parallel(JOBS)(delayed(_noise_scores)(seed) for seed in range(20)), axis=0)
-    labels = ["defaults", "top 5 in the folds", "top 5 beforehand"]
+    labels = ["top 5 in the folds", "top 5 beforehand"]
     print("20 cohorts of noise", pd.DataFrame(scores, labels, METRICS).round(3), sep="\n")
     for effect in (1.5, 1.2, 1.0):
         found = Parallel(JOBS)(delayed(_ranks_first)(seed, effect) for seed in range(100, 130))
