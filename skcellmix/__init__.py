@@ -1,38 +1,68 @@
 """Cell-type deconvolution, single-cell clustering and small clinical cohorts."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.3.0"
 
 # Names load on first use, so that `skcellmix --help` and joblib's workers do not
-# wait for scikit-learn, pandas and igraph. The first package that has a name gives it.
-_NAMES = {
-    ("deconvolution",): """CellFractionTransformer CibersortRegressor
-        LogNormalRegressor SignatureBuilder deconvolve""",
-    ("deconvolution.comparison",): "compare_expression compare_fractions compare_groups",
-    ("singlecell",): """DiffusionMapEmbedding JaccardLouvainClusterer NBResidualNormalizer
-        VariableGeneSelector find_contaminants find_markers find_subclusters
-        make_clustering_pipeline""",
-    ("singlecell.quality",): "check_cells",
-    ("study",): "CellStudy cluster_cells name_clusters",
-    ("clinical", "clinical.selection", "clinical.models", "clinical.factors"): """BayesSVC
-        CohortEncoder NCASelector RidgeLogistic compare_feature_subsets compare_predictions
-        cross_predict estimate_odds_ratios evaluate_classifier make_cohort_pipeline
-        fit_classifier score_predictions sensitivity_scorer specificity_scorer
-        validate_classifier Equation KernelLogistic RiskEquation""",
+# wait for scikit-learn, pandas and igraph.
+_HOMES = {
+    "BayesSVC": "clinical",
+    "CellFractionTransformer": "deconvolution",
+    "CellStudy": "study",
+    "CibersortRegressor": "deconvolution",
+    "CohortEncoder": "clinical",
+    "DiffusionMapEmbedding": "singlecell",
+    "Equation": "clinical",
+    "JaccardLouvainClusterer": "singlecell",
+    "KernelLogistic": "clinical",
+    "LogNormalRegressor": "deconvolution",
+    "NBResidualNormalizer": "singlecell",
+    "NCASelector": "clinical",
+    "RidgeLogistic": "clinical",
+    "RiskEquation": "clinical",
+    "SignatureBuilder": "deconvolution",
+    "VariableGeneSelector": "singlecell",
+    "check_cells": "singlecell",
+    "cluster_cells": "study",
+    "compare_expression": "deconvolution.comparison",
+    "compare_feature_subsets": "clinical",
+    "compare_fractions": "deconvolution.comparison",
+    "compare_groups": "deconvolution.comparison",
+    "compare_predictions": "clinical",
+    "cross_predict": "clinical",
+    "deconvolve": "deconvolution",
+    "estimate_odds_ratios": "clinical",
+    "evaluate_classifier": "clinical",
+    "find_contaminants": "singlecell",
+    "find_markers": "singlecell",
+    "find_subclusters": "singlecell",
+    "fit_classifier": "clinical",
+    "make_clustering_pipeline": "singlecell",
+    "make_cohort_pipeline": "clinical",
+    "name_clusters": "study",
+    "score_predictions": "clinical",
+    "sensitivity_scorer": "clinical",
+    "specificity_scorer": "clinical",
+    "validate_classifier": "clinical",
 }
-_HOMES = {name: homes for homes, names in _NAMES.items() for name in names.split()}
 _PACKAGES = ("datasets", "exceptions", "io", "plotting", "report")
 __all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from .clinical import *  # noqa: F403
+    from .deconvolution import *  # noqa: F403
+    from .deconvolution.comparison import *  # noqa: F403
+    from .singlecell import *  # noqa: F403
+    from .study import *  # noqa: F403
 
 
 def __getattr__(name: str) -> Any:
     if name in _PACKAGES:
         return import_module(f".{name}", __name__)
-    for home in _HOMES.get(name, ()):
-        if hasattr(package := import_module(f".{home}", __name__), name):
-            return getattr(package, name)
+    if name in _HOMES:
+        return getattr(import_module(f".{_HOMES[name]}", __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -34,9 +34,9 @@ class AnyWidthTransformer(skcellmix.CellFractionTransformer):
 
 
 ESTIMATORS = [
-    getattr(skcellmix, name)()
-    for name in skcellmix.__all__
-    if name[0].isupper() and name not in ("CellFractionTransformer", "Equation")
+    kind()
+    for kind in (getattr(skcellmix, name) for name in skcellmix.__all__)
+    if hasattr(kind, "fit") and kind is not skcellmix.CellFractionTransformer
 ] + [AnyWidthTransformer(None, scale="linear")]
 TRANSFORMERS = [estimator for estimator in ESTIMATORS if hasattr(estimator, "transform")]
 

@@ -16,8 +16,8 @@ PUBLIC |= {
     for name, method in inspect.getmembers(kind, inspect.isfunction)
     if not name.startswith("_") and method.__module__.startswith("skcellmix")
 }
-# Its fields are documented one by one.
-del PUBLIC["Counts"]
+# Their fields are documented one by one.
+del PUBLIC["Counts"], PUBLIC["CellStudy"]
 
 
 @pytest.mark.parametrize("name", PUBLIC)
@@ -28,3 +28,8 @@ def test_parameters_and_result_are_documented(name):
     documented = set(re.findall(r"\w+", " ".join(entries)))
     assert documented == set(inspect.signature(PUBLIC[name]).parameters) - {"self"}
     assert ("Attributes\n" if inspect.isclass(PUBLIC[name]) else "Returns\n") in text
+
+
+@pytest.mark.parametrize("name", [name for name in PUBLIC if "." not in name])
+def test_there_is_an_example(name):
+    assert ">>> " in inspect.getdoc(PUBLIC[name])

@@ -122,6 +122,8 @@ CALLS = {
     ),
     "find_markers": ("cells", lambda X, y: cm.find_markers(X, y, **genes_for(X))),
     "find_contaminants": ("cells", lambda X, y: cm.find_contaminants(X, y, MARKER, **genes_for(X))),
+    "check_cells": ("cells", lambda X, y: cm.check_cells(X, y)),
+    "cluster_cells": ("cells", lambda X, _: cm.cluster_cells(X, random_state=0).coordinates),
     "SignatureBuilder": (
         "cells",
         lambda X, y: cm.SignatureBuilder().fit(X, y, **genes_for(X)).signature_,
@@ -181,7 +183,7 @@ CALLS = {
     ),
 }
 # These take our own results, or are called by scikit-learn, and meet no table of the user's.
-WITHOUT_TABLES = {"score_predictions", "compare_predictions"}
+WITHOUT_TABLES = {"CellStudy", "score_predictions", "compare_predictions"}
 WITHOUT_TABLES |= {"sensitivity_scorer", "specificity_scorer"}
 
 

@@ -11,21 +11,31 @@ from .evaluation._validation import (
     validate_classifier,
 )
 from .factors._odds import estimate_odds_ratios
-from .models._logistic import RidgeLogistic
-from .models._svc import BayesSVC
+from .models import (
+    BayesSVC,
+    Equation,
+    KernelLogistic,
+    RidgeLogistic,
+    RiskEquation,
+    make_cohort_pipeline,
+)
 from .selection._selector import NCASelector
 
 __all__ = [
     "BayesSVC",
     "CohortEncoder",
+    "Equation",
+    "KernelLogistic",
     "NCASelector",
     "RidgeLogistic",
+    "RiskEquation",
     "compare_feature_subsets",
     "compare_predictions",
     "cross_predict",
     "estimate_odds_ratios",
     "evaluate_classifier",
     "fit_classifier",
+    "make_cohort_pipeline",
     "score_predictions",
     "sensitivity_scorer",
     "specificity_scorer",
