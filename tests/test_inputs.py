@@ -122,6 +122,10 @@ CALLS = {
     ),
     "find_markers": ("cells", lambda X, y: cm.find_markers(X, y, **genes_for(X))),
     "find_contaminants": ("cells", lambda X, y: cm.find_contaminants(X, y, MARKER, **genes_for(X))),
+    "find_subclusters": (
+        "cells",
+        lambda X, y: pd.factorize(cm.find_subclusters(X, y != "type 0", random_state=0))[0],
+    ),
     "check_cells": ("cells", lambda X, y: cm.check_cells(X, y)),
     "cluster_cells": ("cells", lambda X, _: cm.cluster_cells(X, random_state=0).coordinates),
     "SignatureBuilder": (
@@ -172,6 +176,17 @@ CALLS = {
     "cross_predict": (
         "patients",
         lambda X, y: cm.cross_predict(GaussianNB(), X, y, **FOLDS)[["score", "risk"]],
+    ),
+    "KernelLogistic": ("patients", fitted(cm.KernelLogistic(), "predict_proba", "score")),
+    "RiskEquation": ("patients", fitted(cm.RiskEquation(), "predict_proba", "score")),
+    "Equation": ("patients", lambda X, y: cm.RiskEquation().fit(X, y).equation_.risks(X)),
+    "make_cohort_pipeline": (
+        "patients",
+        lambda X, _: cm.make_cohort_pipeline().fit(X, COHORT.target.to_numpy()).predict_proba(X),
+    ),
+    "fit_classifier": (
+        "patients",
+        lambda X, y: cm.fit_classifier(cm.make_cohort_pipeline(), X, y).predict_proba(X),
     ),
     "validate_classifier": ("patients", validated),
     "estimate_odds_ratios": ("patients", cm.estimate_odds_ratios),

@@ -51,6 +51,15 @@ def read_expression(
     DataFrame of shape (n_genes, n_columns)
         If the file gives each gene a length or a second name, ``attrs["gene_lengths"]``
         and ``attrs["gene_aliases"]`` hold them, for :func:`~skcellmix.deconvolve`.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from tempfile import mkdtemp
+    >>> path = Path(mkdtemp(), "samples.csv")
+    >>> _ = path.write_text("gene;P1;P2\\nCD19;1,5;20\\n")
+    >>> read_expression(path).loc["CD19"].tolist()
+    [1.5, 20.0]
     """
     file = TableFile(
         path,

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from skcellmix import SignatureBuilder, name_clusters
-from skcellmix.study._naming import name_sums
 from skcellmix.exceptions import InputError, RemarkWarning
+from skcellmix.study._naming import name_sums
 from tests.data import labelled_cells
 from tests.deconvolution import panel
 

@@ -49,7 +49,7 @@ def _cluster(add: Add) -> None:
         "--max-cells",
         type=between(int, 100, 10**9),
         metavar="N",
-        help="learn from this many cells, and label the others in blocks (default: 50,000; mayer: all)",
+        help="learn from this many cells, then label the rest (default: 50,000; mayer: all)",
     )
     add(
         "--recipe",
