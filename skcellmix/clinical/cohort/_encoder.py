@@ -55,7 +55,7 @@ class CohortEncoder(TableTransformerMixin, BaseEstimator):
         is left out has no categories.
     fill_values_ : ndarray of shape (n_features_out,)
         What stands in for a missing value.
-    recorded_ : ndarray of shape (n_features_in_,)
+    recorded_ : ndarray of shape (n_columns,)
         Share of the training patients who have a value; 0 for a column that is left out.
 
     See Also
