@@ -1,14 +1,24 @@
-import os
-
 import anndata
+import matplotlib.pyplot as plt
 import pytest
 from hypothesis import settings
 
 from skcellmix.datasets import make_cohort, make_counts, make_mixtures
 
-os.environ["MPLBACKEND"] = "agg"
+plt.switch_backend("agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+class CloseFigures:
+    """A plugin, since a fixture here would not reach the docstrings' examples."""
+
+    def pytest_runtest_teardown(self):
+        plt.close("all")
+
+
+def pytest_configure(config):
+    config.pluginmanager.register(CloseFigures())
 
 
 @pytest.fixture

@@ -69,11 +69,17 @@ def scaling(sizes=(100_000, 400_000, 1_000_000)):
             source, output = Path(folder, "atlas.h5ad"), Path(folder, "cells.tsv")
             write_atlas(source, n, pool)
             runs[n] = measure(cluster, source, "-o", output, threads=2, repeats=1)
-            found = pd.read_csv(output, sep="\t", usecols=["cluster"])["cluster"].fillna(-1)
-            f1 = best_f1(np.resize(pool.labels, n), found.to_numpy()).round(3).tolist()[-3:]
-            size = source.stat().st_size / 1e9
-            print(f"{n:,} cells, {size:.1f} GB: {runs[n]}; F1 of 2.6%, 1%, 0.1%: {f1}")
+            print(f"{n:,} cells, {source.stat().st_size / 1e9:.1f} GB: {runs[n]}")
+            found = pd.read_csv(output, sep="\t", usecols=["cluster", "subcluster"], dtype=str)
+            for level, labels in found.fillna("none").items():
+                f1 = best_f1(np.resize(pool.labels, n), labels.to_numpy()).round(3).tolist()[-3:]
+                print(f"  F1 of the types of 2.6%, 1% and 0.1%, by {level}: {f1}")
     growth("skcellmix cluster, one process, by cells", runs)
 
 
-BENCHMARKS = [accuracy_checks, scaling]
+def five_million():
+    """This needs 30 GB of disk."""
+    scaling([5_000_000])
+
+
+BENCHMARKS = [accuracy_checks, scaling, five_million]
