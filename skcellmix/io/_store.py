@@ -94,6 +94,9 @@ def join(samples: Mapping[str, CellStore]) -> CellStore:
     ]
     tables = [s.obs.rename(columns={"sample": "sample_in_file"}) for s in samples.values()]
     obs = pd.concat(tables)
+    # Where files differ in a column's type, or one lacks it, only categories can hold the values.
+    for name in obs.columns[obs.dtypes == np.dtype(object)]:
+        obs[name] = obs[name].map(str, na_action="ignore").astype("category")
     sample = np.repeat(np.arange(len(tables)), list(map(len, tables)))
     obs["sample"] = pd.Categorical.from_codes(sample, list(samples))
     if obs.index.has_duplicates:

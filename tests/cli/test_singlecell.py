@@ -170,3 +170,13 @@ def test_a_full_disk_is_one_line_and_leaves_nothing(h5ad, inputs, tmp_path):
     assert result.stderr.count("\n") == 1
     assert "out.h5ad could not be written" in result.stderr
     assert set(tmp_path.iterdir()) == before
+
+
+def test_h5ad_output_of_samples_whose_columns_differ(h5ad, write_h5ad):
+    data = anndata.read_h5ad(h5ad)
+    data.obs = data.obs.assign(batch=1, sorted=True)
+    h5ad.rename("first.h5ad")
+    write_h5ad(data)
+    assert main(["cluster", "first.h5ad", "cells.h5ad", "-o", "out.h5ad"]) == 0
+    obs = anndata.read_h5ad("out.h5ad").obs
+    assert (set(obs["batch"]), obs["sorted"].count()) == ({"a", "b", "1"}, 600)
