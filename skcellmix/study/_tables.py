@@ -23,7 +23,7 @@ def describe(
     columns |= {
         "size": profiles.sums.sizes,
         "median depth": depths.median().to_numpy(dtype=int),
-        "top markers": top.reindex(profiles.clusters, fill_value=""),
+        "top markers": top.astype(object).reindex(profiles.clusters, fill_value=""),
     }
     return pd.DataFrame(columns, profiles.clusters), markers
 
