@@ -113,23 +113,48 @@ def write_h5ad(
             anndata.io.write_elem(file, "X", empty, dataset_kwargs=options)
             for block in cells:
                 anndata.io.sparse_dataset(file["X"]).append(sparse.csr_matrix(block))
+                sink.check()
         for key, value in parts.items():
             anndata.io.write_elem(file, key, value)
 
 
 class _PatientFile(io.FileIO):
-    """A file that reports a failed write only as it closes, since HDF5 crashes on one."""
+    """A file that reports a failed write only when asked, or as it closes.
 
-    failure: OSError | None = None
+    HDF5 crashes if a write fails, or if it reads back anything but what it wrote. So from the
+    first failure on, its writes are kept in memory.
+    """
+
+    def __init__(self, path: Path, mode: str) -> None:
+        super().__init__(path, mode)
+        self.failure: OSError | None = None
+        self.unwritten: list[tuple[int, bytes]] = []
 
     def write(self, data: Any) -> int:
-        rest = memoryview(data)
+        start, rest = self.tell(), memoryview(data)
         while rest and not self.failure:
             rest = rest[self._attempt(super().write, rest) :]
+        if self.failure:
+            self.unwritten.append((start, bytes(data)))
         return len(data)
+
+    def readinto(self, buffer: Any) -> int:
+        start, view = self.tell(), memoryview(buffer).cast("B")
+        size = super().readinto(view) or 0
+        view[size:] = bytes(len(view) - size)
+        for place, data in self.unwritten:
+            first, end = max(place, start), min(place + len(data), start + len(view))
+            if first < end:
+                view[first - start : end - start] = data[first - place : end - place]
+        return len(view)
 
     def truncate(self, size: int | None = None) -> int:
         return self._attempt(super().truncate, size)
+
+    def check(self) -> None:
+        """Raise the first failure, if there was one."""
+        if self.failure:
+            raise self.failure
 
     def _attempt(self, action: Callable[[Any], int], argument: Any) -> int:
         try:
@@ -140,5 +165,4 @@ class _PatientFile(io.FileIO):
 
     def __exit__(self, *details: Any) -> None:
         super().__exit__(*details)
-        if self.failure:
-            raise self.failure
+        self.check()
