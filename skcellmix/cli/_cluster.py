@@ -1,12 +1,13 @@
 """``skcellmix cluster``"""
 
 from argparse import Namespace
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from sklearn.pipeline import Pipeline
 
 from .._core._errors import InputError, RemarkWarning, listing, warn
@@ -83,7 +84,7 @@ def _describe(study: CellStudy) -> str:
     return "\n\n".join(table.round(3).reset_index().to_string(index=False) for table in tables)
 
 
-def _all_coordinates(study: CellStudy) -> Any:
+def _all_coordinates(study: CellStudy) -> NDArray:
     """Return a row for every barcode, with NaN for those that were left out."""
     placed = study.coordinates.to_numpy()
     coordinates = np.full((len(study.cells), placed.shape[1]), np.nan, placed.dtype)
@@ -91,7 +92,7 @@ def _all_coordinates(study: CellStudy) -> Any:
     return coordinates
 
 
-def _annotated(paths: list[Path], store: CellStore, study: CellStudy) -> Any:
+def _annotated(paths: list[Path], store: CellStore, study: CellStudy) -> Callable[[Path], None]:
     """Add the results to all that a lone ``.h5ad`` input holds, or else to the counts."""
     results = study.cells.dropna(axis=1, how="all").assign(reason=study.cells["reason"])
     results = results.set_axis(store.obs.index).astype({"cluster": "category"})

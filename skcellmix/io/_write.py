@@ -33,7 +33,7 @@ def check_outputs(
     for name, path in outputs.items():
         if path is None:
             continue
-        check_output(path, sources, (_FORMATS | {"output": formats}).get(name, TABLES))
+        _check_output(path, sources, (_FORMATS | {"output": formats}).get(name, TABLES))
         if path.resolve() in taken:
             raise InputError(f"Two outputs would go to {path}. They need a file each.", name)
         taken.add(path.resolve())
@@ -47,7 +47,7 @@ def beside(output: Path, word: str) -> Path:
     return output.with_name(f"{output.name.removesuffix(ending)}_{word}{ending}")
 
 
-def check_output(path: Path, inputs: Iterable[Path], formats: Sequence[str] = TABLES) -> None:
+def _check_output(path: Path, inputs: Iterable[Path], formats: Sequence[str]) -> None:
     """Refuse a path that cannot be written, or that would overwrite an input."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file, such as {path / 'out'}{formats[0]}.")

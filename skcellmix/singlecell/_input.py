@@ -13,8 +13,7 @@ from sklearn.utils.validation import check_array
 from .._core._alignment import align_labels
 from .._core._counts import COUNT_OPTIONS, check_counts
 from .._core._errors import DataLossWarning, InputError, listing, warn
-from .._core._estimators import made_unique
-from .._core._tables import Matrix, Table, TableLike, as_table
+from .._core._tables import Matrix, Table, TableLike, as_table, made_unique
 
 
 def raw_counts(counts: TableLike, genes: ArrayLike | None = None) -> tuple[Table, Matrix]:

@@ -11,11 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..._core._alignment import align_labels
 from ..._core._errors import InputError, RemarkWarning, listing, warn
-from ..._core._estimators import made_unique
 from ..._core._gaps import Missing, ask_about_codes, blank_codes, is_asked
 from ..._core._parameters import find_name
 from ..._core._roles import DROPPED, TIME, Roles, find_roles
-from ..._core._tables import Table, TableLike, as_table
+from ..._core._tables import Table, TableLike, as_table, made_unique
 from . import _questions
 from ._censoring import FollowUp, censoring_weights
 from ._checks import encode_outcome, find_event
