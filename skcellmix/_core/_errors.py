@@ -1,9 +1,13 @@
 """Errors and warnings, which name what is at fault and the remedy."""
 
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+
+# The words to type, as in `time=None`. A value in capitals is for the user to fill in.
+SETTING = re.compile(r"`(\w+)=([^`]+)`")
 
 _held: ContextVar[list[Warning] | None] = ContextVar("held", default=None)
 
@@ -11,7 +15,7 @@ _held: ContextVar[list[Warning] | None] = ContextVar("held", default=None)
 class Message(Exception):
     """Plain words, and the name of the parameter that settles the matter, if any.
 
-    The words never spell the parameter, so the command line can offer its option instead.
+    A remedy is written as a `SETTING` in Python, which the command line turns into its option.
     """
 
     def __init__(self, text: str, parameter: str | None = None) -> None:
@@ -19,7 +23,8 @@ class Message(Exception):
         self.text, self.parameter = text, parameter
 
     def __str__(self) -> str:
-        return f"{self.text} (Parameter: {self.parameter})" if self.parameter else self.text
+        is_said = not self.parameter or SETTING.search(self.text)
+        return self.text if is_said else f"{self.text} (Parameter: {self.parameter})"
 
 
 class InputError(Message, ValueError):

@@ -1,9 +1,30 @@
 """What the commands tell the user."""
 
+import re
+import shlex
 import sys
+from ast import literal_eval
 from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
 
-from .._core._errors import Message
+from .._core._errors import SETTING, Message
+
+
+class Flag(NamedTuple):
+    """The option that stands for a parameter."""
+
+    name: str
+    words: Mapping[object, str]
+    """What to type for the values that are not simply written after the name."""
+
+    def spell(self, value: Any) -> str:
+        """Return what to type for this value of the parameter."""
+        if isinstance(value, dict):
+            value = [f"{key}={item}" for key, items in value.items() for item in items]
+        items = value if isinstance(value, list) else ["none" if value is None else value]
+        plain = shlex.join([self.name, *map(str, items)])
+        return plain if isinstance(value, list) else self.words.get(value, plain)
 
 
 def show(findings: str) -> None:
@@ -17,9 +38,17 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def relay(kind: str, message: object, flags: Mapping[str, str]) -> None:
-    """Say an error or a warning on one line, with the option that settles it."""
+def relay(kind: str, message: object, flags: Mapping[str, Flag]) -> None:
+    """Say an error or a warning, with options in place of parameters. A question takes a line."""
+
+    def as_option(setting: re.Match[str]) -> str:
+        name, value = setting.groups()
+        with suppress(ValueError, SyntaxError):
+            value = literal_eval(value)
+        return f"`{flags[name].spell(value)}`" if name in flags else setting[0]
+
+    text = " ".join(str(message).split())
     if isinstance(message, Message):
-        flag = flags.get(message.parameter or "")
-        message = f"{message.text} (Option: {flag})" if flag else message.text
-    say(f"{kind}: {' '.join(str(message).split())}")
+        text, flag = SETTING.sub(as_option, message.text), flags.get(message.parameter or "")
+        text += f" (Option: {flag.name})" if flag and text == message.text else ""
+    say(f"{kind}: {text}")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from .. import __version__
+from ._messages import Flag
 from .options import Command, between, clinical, comparison, deconvolution, singlecell
 
 
@@ -41,11 +42,16 @@ def reading_options(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def _fill(parser: argparse.ArgumentParser, command: Command) -> None:
-    flags: dict[str, str] = {}
+    flags: dict[str, Flag] = {}
     reading = parser.add_argument_group("for tables that are ambiguous")
 
     def add(*names: str, group: Any = parser, **details: Any) -> None:
-        flags[group.add_argument(*names, **details).dest] = names[-1]
+        words = details.pop("words", {})
+        action = group.add_argument(*names, **details)
+        if action.nargs == 0:
+            values = [True, False] if action.const is None else [action.const]
+            words = dict(zip(values, action.option_strings, strict=True))
+        flags[action.dest] = Flag(names[-1], words)
 
     add("-o", "--output", type=Path, required=True, help=command.output)
     command.add_options(add)

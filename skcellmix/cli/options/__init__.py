@@ -1,7 +1,7 @@
 """The commands' options, a file for each job. Nothing here imports anything heavy.
 
-An option's ``dest`` is the name of the parameter in Python. A message that names the
-parameter can therefore be shown with the option.
+An option's ``dest`` is the name of the parameter in Python, so a message that says what to type
+in Python can be shown with the option. ``words=`` gives the values that the two spell differently.
 """
 
 from argparse import ArgumentTypeError, BooleanOptionalAction, Namespace
