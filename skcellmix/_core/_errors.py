@@ -62,6 +62,17 @@ class MissingExtraError(ImportError):
     """An optional dependency is not installed."""
 
 
+def ask_all(questions: Iterable[InputError]) -> None:
+    """Raise the questions about one table as one error, with a line for each."""
+    questions = list(questions)
+    if len(questions) == 1:
+        raise questions[0]
+    if questions:
+        lines = [f"{number}. {question.text}" for number, question in enumerate(questions, 1)]
+        text = "\n".join([f"There are {len(lines)} questions. Answer all of them.", *lines])
+        raise InputError(text, questions[0].parameter)
+
+
 def warn(warning: Warning) -> None:
     """Issue `warning`, or keep it for `holding_warnings`."""
     if (held := _held.get()) is None:

@@ -1,40 +1,39 @@
-"""What each column of a cohort is, as far as that is stated or plain.
+"""The columns of a cohort that are plainly no features: ids, dates and free text.
 
 Nothing here looks at the outcome, or acts on a suspicion. What is in doubt stays a feature,
 until ``clinical.cohort`` asks about it.
 """
 
 import re
-from collections.abc import Collection, Hashable
+from collections.abc import Hashable
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ._errors import DataLossWarning, InputError, listing, warn
-from ._parameters import find_name
 from ._spelling import cell_text, is_number
 
 # Why a column is no feature. Each follows its name in a sentence.
 ID, DATE, TEXT = "identifies patients", "holds dates", "holds free text"
-TIME, DROPPED = "is the follow-up time", "was dropped on request"
 
 # A column with more values than this is a measurement or a name, and no code.
 FEW_VALUES = 10
+# With no more values than this, a column describes the patients, however it is named.
+FEW_KINDS = 4
 MAX_CATEGORIES = 100
 
 _PERSON = r"(?:patient|u?subj(?:ect)?|participant|person)"
 _NUMBER = r" ?(?:id|no|nr|num|number|code|barcode)"
 # Names of ids, from the surest to be a patient's.
 _PATIENT = re.compile(rf"(?:^| )(?:(?:{_PERSON}|pat|pt|p){_NUMBER}|mrn)$|^{_PERSON}$")
-_RECORD = re.compile(rf"^(?:id|identifier|(?:donor|case|record|study){_NUMBER})$")
-_RECORD_OR_KIND = re.compile(r"^(?:donor|case|record|pat)$")
+_RECORD = re.compile(rf"^(?:id|identifier|record|(?:donor|case|record|study){_NUMBER})$")
+_RECORD_OR_KIND = re.compile(r"^(?:donor|case|pat)$")
 _OTHER = re.compile(
     rf"(?:^| )(?:id|identifier)$|^id |^(?:sample|specimen){_NUMBER}$|^(?:{_PERSON} ?)?name$"
 )
 # Many patients share one of these.
-_SHARED = re.compile(r"\b(?:site|cent(?:re|er)|clinic|hospital|ward|visit|arm|batch)(?: ?id)?$")
+SITE = r"site|cent(?:re|er)|clinic|hospital|institution|country|region|ward"
+_SHARED = re.compile(rf"\b(?:{SITE}|visit|arm|batch)(?: ?id)?$")
 _DATE_NAME = re.compile(r"(?<!\bto )\b(?:date|dob|dt)\b")
 
 _MONTH = (
@@ -51,45 +50,22 @@ _DATE = re.compile(
 )
 
 
-class Roles(NamedTuple):
-    """The role of each column of a cohort. Those that are not left out are features."""
-
-    left_out: dict[Hashable, str]
-    """Why each of the other columns is no feature."""
-    stated: Hashable = None
-    """The column, or the level of the index, that the user named as the patient's id."""
-
-    @property
-    def ids(self) -> list[Hashable]:
-        """The columns that identify something: a patient, a sample, a surgeon or a row."""
-        return [name for name, why in self.left_out.items() if why == ID]
-
-    def announce(self, columns: Collection[Hashable]) -> None:
-        """Warn of the columns that are left out unasked, and require that one is left."""
-        for why in (DATE, TEXT, ID):
-            names = [n for n, role in self.left_out.items() if role == why and n != self.stated]
-            text = f"Column {listing(names)} {why}"
-            if names and len(self.left_out) == len(columns):
-                raise InputError(f"{text}, and no feature is left. Add some.")
-            if names and why == DATE:
-                warn(DataLossWarning(f"{text} and is left out. A number of days can be used."))
-            elif names:
-                advice = "Name the id column, or none, to confirm or correct this."
-                warn(DataLossWarning(f"{text}, so it is left out. {advice}", "id_column"))
-        if len(self.left_out) == len(columns):
-            raise InputError("The table has no features beside the outcome. Add some.")
-
-
 def find_roles(
-    table: pd.DataFrame, id_column: str | None, features: Collection[Hashable] = ()
-) -> Roles:
-    """Find the ids, dates and free text among the columns that are not stated `features`."""
-    columns = [column for name, column in _not_fractions(table).items() if name not in features]
-    left_out = {c.name: why for c in columns if (why := _role(c, id_column is not None))}
-    if id_column in ("auto", None):
-        return Roles(left_out)
-    stated = find_name(id_column, [*table, *filter(None, table.index.names)], "column", "id_column")
-    return Roles(left_out | ({stated: ID} if stated in table else {}), stated)
+    table: pd.DataFrame, *, find_ids: bool = True, is_whole: bool = True
+) -> dict[Hashable, str]:
+    """Return the ids, dates and free text among the columns, and which each is.
+
+    A table that `is_whole` also shows how many values a column has. In a fold of it that number
+    is a matter of luck, so there it decides nothing beyond `FEW_KINDS`.
+    """
+    columns = (column for _, column in _not_fractions(table).items())
+    return {c.name: role for c in columns if (role := _role(c, find_ids, is_whole))}
+
+
+def is_named_as_id(name: Hashable) -> bool:
+    """Say whether a column's name is that of an id, be it a patient's or a sample's."""
+    words = words_of(name)
+    return any(p.search(words) for p in (_PATIENT, _RECORD, _OTHER)) and not is_shared(name)
 
 
 def patient_rank(column: pd.Series) -> int:
@@ -98,7 +74,7 @@ def patient_rank(column: pd.Series) -> int:
     if not any(pattern.search(name) for pattern in (_PATIENT, _RECORD, _RECORD_OR_KIND)):
         return 0
     # A yes-or-no "patient" describes the patient, and so do five kinds of "donor".
-    if (n_values := column.nunique()) <= min(4, len(column) / 2):
+    if (n_values := column.nunique()) <= min(FEW_KINDS, len(column) / 2):
         return 0
     many = n_values > min(max(FEW_VALUES, len(column) / 6), len(column) / 2)
     return 2 if _PATIENT.search(name) else int(many or bool(_RECORD.search(name)))
@@ -110,10 +86,13 @@ def is_shared(name: Hashable) -> bool:
 
 
 def counts_rows(column: pd.Series) -> bool:
-    """Say whether a column counts the rows, one by one."""
+    """Say whether a column counts the rows, of which some may since have been taken out."""
     if len(column) < FEW_VALUES or not str(column.iloc[0]).removesuffix(".0").isdigit():
         return False
-    return bool((np.diff(pd.to_numeric(column.astype(object), errors="coerce")) == 1).all())
+    steps = np.diff(pd.to_numeric(column.astype(object), errors="coerce"))
+    # So many measurements, so close together, would have tied.
+    widest = 3 if len(column) >= 2 * FEW_VALUES else 1
+    return bool(np.all((steps >= 1) & (steps % 1 == 0)) and steps.mean() <= widest)
 
 
 @lru_cache(2**16)
@@ -128,17 +107,16 @@ def _not_fractions(table: pd.DataFrame) -> pd.DataFrame:
     floats = np.array([dtype.kind == "f" for dtype in table.dtypes], dtype=bool)
     values = table.loc[:, floats].to_numpy(float, na_value=np.nan)
     floats[floats] = np.any(values > np.floor(values), axis=0)
-    named = np.array(
-        [bool(_PATIENT.search(w) or _RECORD.search(w)) for w in map(words_of, table)], bool
-    )
-    return table.loc[:, ~floats | named]
+    named = np.array([bool(_PATIENT.search(w) or _RECORD.search(w)) for w in map(words_of, table)])
+    return table.loc[:, ~floats | named.astype(bool)]
 
 
-def _role(column: pd.Series, find_ids: bool) -> str | None:
+def _role(column: pd.Series, find_ids: bool, is_whole: bool) -> str | None:
     name, distinct = words_of(column.name), column.dropna().unique()
     n_values, n_rows = len(distinct), len(column)
-    named = _OTHER.search(name) and not is_shared(name) and n_values > min(FEW_VALUES, n_rows / 2)
-    if find_ids and (named or patient_rank(column)):
+    fewest = min(FEW_VALUES if is_whole else FEW_KINDS, n_rows / 2)
+    named = is_named_as_id(column.name) and n_values > fewest
+    if find_ids and (named or (is_whole and patient_rank(column))):
         return ID
     cells = list(filter(None, map(cell_text, np.asarray(distinct[:20], object))))
     if column.dtype.kind in "mM" or _are_dates(cells, name):

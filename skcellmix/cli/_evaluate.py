@@ -1,24 +1,25 @@
-"""``skcellmix evaluate``"""
+"""``skcellmix evaluate``, and the reading of patients that ``predict`` shares."""
 
 from argparse import Namespace
-from dataclasses import replace
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from .._core._errors import InputError, listing
+from .._core._errors import listing
 from .._core._parameters import find_name
-from .._core._tables import as_table
-from ..clinical.cohort._cohort import Cohort
-from ..clinical.cohort._overlap import unseen
-from ..clinical.evaluation._comparison import Plan, SubsetComparison, run_plan
-from ..clinical.evaluation._outside import prepare_outside
-from ..clinical.evaluation._protocol import FOLDS, N_REPEATS
+from ..clinical import NCASelector, SubsetComparison, compare_feature_subsets
+from ..clinical.cohort._schema import is_numeric
+from ..clinical.evaluation._protocol import N_REPEATS
 from ..clinical.evaluation._verdict import judge
-from ..clinical.models import make_cohort_pipeline
+from ..io._cohort import read_patients
 from ..io._write import beside, check_outputs, write_outputs
 from ..report import make_report
-from ._cohort import has_time, load_cohort, most_folds, read_new, with_interval
 from ._messages import say, show
+from ._parser import reading_options
+
+_STATED = "pos_label id_column time horizon keep drop categorical drop_blank_outcomes"
 
 
 def run(options: Namespace) -> None:
@@ -26,78 +27,90 @@ def run(options: Namespace) -> None:
     options.features = options.features or beside(options.output, "features")
     paths = {name: getattr(options, name) for name in ("output", "features", "report", "model")}
     check_outputs([options.cohort, options.external], **paths)
-    cohort = load_cohort(options)
-    subgroups = [
-        find_name(n, cohort.table.columns, "feature", "subgroups") for n in options.subgroups
-    ]
-    outside = options.external and _load_external(options, cohort)
-    comparison = run_plan(_plan(options, cohort), cohort, outside, options.n_jobs)
+    (X, y), external = read_cohort(options), None
+    subgroups = [find_name(name, X, "feature", "subgroups") for name in options.subgroups]
+    if options.external:
+        new = read_table(options.external, options, X.columns[~is_numeric(X)])
+        external = (
+            new,
+            new[find_name(y.name, new, f"column in {options.external} named", "external")],
+        )
+    comparison = compare_feature_subsets(
+        X, y, external=external, **_protocol(options), **statements(options)
+    )
 
     outputs = {options.output: comparison.scores, options.features: comparison.features}
     if options.report:
-        outputs[options.report] = make_report(
-            comparison, outcome=options.target, subgroups=subgroups
-        )
+        outputs[options.report] = make_report(comparison, outcome=y.name, subgroups=subgroups)
     if options.model and comparison.equation:
-        outputs[options.model] = replace(comparison.equation, outcome=options.target).to_json()
+        outputs[options.model] = comparison.equation.to_json()
     write_outputs(outputs)
     _show(comparison)
     say(f"Wrote {', '.join(map(str, outputs))}")
 
 
-def _plan(options: Namespace, cohort: Cohort) -> Plan:
-    folds, n_repeats, sizes, method = [most_folds(cohort, FOLDS)], N_REPEATS, None, "kernel"
+def read_table(path: Path, options: Namespace, spelt: Iterable[object]) -> pd.DataFrame:
+    """Read patients. Their id, and the columns in `spelt`, stay as they are written."""
+    spelt = [*spelt, options.id_column, *str(options.id_column).split(",")]
+    return read_patients(path, spelt, names=options.names, **reading_options(options))
+
+
+def read_cohort(options: Namespace) -> tuple[pd.DataFrame, pd.Series]:
+    """Return the cohort's other columns, and its outcome."""
+    table = read_table(options.cohort, options, [*options.categorical, *options.drop])
+    y = table.pop(find_name(options.target, table, "column", "target"))
+    return table, y
+
+
+def statements(options: Namespace) -> dict[str, Any]:
+    """Return what the options say of the cohort, as the keywords of Python."""
+    codes: dict[str, list[str | None]] = {}
+    for name, _, code in (text.rpartition("=") for text in options.missing or ()):
+        codes.setdefault(name or "*", []).append(None if code.lower() == "none" else code)
+    # A code for one column comes on top of those for all.
+    missing = {name: [*codes.get("*", []) * (name != "*"), *own] for name, own in codes.items()}
+    return {name: getattr(options, name) for name in _STATED.split()} | {
+        "missing": missing or "auto"
+    }
+
+
+def with_interval(scores: pd.DataFrame, metric: str) -> pd.Series:
+    """Write a metric as ``0.81 (0.72 to 0.88)``."""
+    columns = scores[[metric, f"{metric}_low", f"{metric}_high"]]
+    text = columns.apply(lambda row: "{:z.2f} ({:z.2f} to {:z.2f})".format(*row), axis=1)
+    return text.mask(scores[metric].isna(), "n/a")
+
+
+def _protocol(options: Namespace) -> dict[str, Any]:
+    folds: Any = "auto"
+    n_repeats, sizes, method = N_REPEATS, None, "kernel"
     if options.full_protocol:
         folds, n_repeats, sizes, method = [3, 5, 10], 50, (1, 2, 3, 4, 5), "svm"
     sizes, method = options.sizes or sizes, options.method or method
     models = ["tuned" if method == "svm" else method, "logistic"]
     models += ["equation"] * bool(options.report or options.model)
     models += ["untuned"] * options.full_protocol
-    study = make_cohort_pipeline(model="svm", keep=options.keep)
-    return Plan(
-        sizes=(sizes or ()) if method == "svm" else sizes,
-        subsets={},
-        models=list(dict.fromkeys(models)),
-        selector=study["selector"],
-        classifier=study["classifier"],
-        folds=options.folds or folds,
-        n_repeats=options.n_repeats or n_repeats,
-        confidence=0.95,
-        random_state=options.random_state,
-    )
-
-
-def _load_external(options: Namespace, cohort: Cohort) -> Cohort:
-    known = cohort.table.frame()
-    new = read_new(options.external, options, known.columns, known.select_dtypes("number").columns)
-    needed = [options.target, options.time] if has_time(options) else [options.target]
-    if absent := [name for name in needed if name not in new]:
-        text = f"{options.external} has no column {listing(absent)}, so nothing can be tested."
-        raise InputError(f"{text} Add it, or use 'predict'.", "external")
-    y, stated = new.pop(options.target), {"time": options.time, "horizon": options.horizon}
-    try:
-        outside = prepare_outside(
-            known.columns,
-            cohort.classes,
-            as_table(new),
-            y,
-            cohort.event_label,
-            id_column=None,
-            missing=None,
-            **stated,
-        )
-    except InputError as error:
-        raise InputError(f"{options.external}: {error.text}", error.parameter) from error
-    return unseen(cohort, outside)
+    return {
+        "sizes": (sizes or ()) if method == "svm" else sizes,
+        "models": list(dict.fromkeys(models)),
+        "selector": NCASelector(keep=options.keep),
+        "folds": options.folds or folds,
+        "n_repeats": options.n_repeats or n_repeats,
+        "random_state": options.random_state,
+        "n_jobs": options.n_jobs,
+    }
 
 
 def _show(comparison: SubsetComparison) -> None:
-    (scores, features), cohort = comparison, comparison.cohort
+    (scores, features), cohort, verdict = comparison, comparison.cohort, judge(comparison)
     n_patients = cohort.patients.max() + 1
     say(f"{len(cohort.y):,} rows, {n_patients:,} patients, {len(features):,} features")
-    show(judge(comparison).text)
+    show(verdict.text)
+    if verdict.giveaways:
+        show(f"Check {listing(verdict.giveaways)}, which all but gives the outcome away.")
     headline = pd.DataFrame({n: with_interval(scores, n) for n in ("auc", "brier_skill")})
     show(headline.join(scores[["sensitivity", "specificity"]].round(2)).to_string())
     ratios = {n: with_interval(features, n) for n in ("odds_ratio", "adjusted_odds_ratio")}
     show(features[["contrast"]].assign(**ratios).join(features["risk_factor"]).head(10).to_string())
-    show("A risk factor is stronger than the best feature is when the outcomes are shuffled.")
+    show("A feature is called a risk factor only if it stands out more than the best of all the")
+    show("features does by chance, when the outcomes are shuffled among the patients.")

@@ -21,10 +21,14 @@ class Flag(NamedTuple):
     def spell(self, value: Any) -> str:
         """Return what to type for this value of the parameter."""
         if isinstance(value, dict):
-            value = [f"{key}={item}" for key, items in value.items() for item in items]
-        items = value if isinstance(value, list) else ["none" if value is None else value]
-        plain = shlex.join([self.name, *map(str, items)])
-        return plain if isinstance(value, list) else self.words.get(value, plain)
+            value = [f"{k}={_word(v)}" for k, values in value.items() for v in values or [None]]
+        if isinstance(value, list):
+            return shlex.join([self.name, *map(_word, value)])
+        return self.words.get(value, shlex.join([self.name, _word(value)]))
+
+
+def _word(value: object) -> str:
+    return "none" if value is None else str(value)
 
 
 def show(findings: str) -> None:

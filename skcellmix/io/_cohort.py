@@ -1,15 +1,16 @@
 """Clinical tables, with a row for each patient."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Sequence
 from os import PathLike
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._core._errors import DataLossWarning, InputError, RemarkWarning, listing, warn
-from .._core._gaps import Missing, ask_about_codes, blank_codes, is_asked
+from .._core._errors import DataLossWarning, InputError, RemarkWarning, ask_all, listing, warn
+from .._core._gaps import Codes, Missing
 from .._core._parameters import find_name
-from .._core._roles import find_roles, patient_rank
+from .._core._roles import ID, find_roles, is_named_as_id, patient_rank
 from .._core._spelling import as_text, reads_two_ways, split_numbers, unify_spelling
 from ._gene_table import TOTALS
 from ._table import TableFile
@@ -50,7 +51,9 @@ def read_cohort(
     missing : code, list of codes, mapping, "auto" or None, default="auto"
         What else stands for a gap, as in ``[999, "refused"]``, or by column, as in
         ``{"smoker": 9}``, where ``"*"`` is every other column. "auto" asks about a 999 or
-        its like that lies far from a column's other values. None says that there is none.
+        its like that lies far from a column's other values, and the code None says that there
+        is no other. The table that is returned has gaps, and no trace of the codes. For a
+        model to know them in new patients, give them to :func:`~skcellmix.fit_classifier` too.
     names : sequence of str, optional
         Column names, for a file without a header.
     encoding, decimal, sheet, sep, header
@@ -80,47 +83,57 @@ def read_cohort(
     file = TableFile(
         path, encoding=encoding, decimal=decimal, sheet=sheet, sep=sep, header=header, names=names
     )
-    text = pd.DataFrame({name: as_text(cells) for name, cells in _named(file).items()}, copy=False)
-    text = _without_totals(text, file)
+    text = _text(file)
     dropped = [find_name(name, text, "column", "drop") for name in drop]
     declared = [find_name(name, text, "column", "categorical") for name in categorical]
-    ids = _index_columns(text, id_column, declared, dropped)
+    ids = _index_columns(text.drop(columns=declared) if id_column == "auto" else text, id_column)
+    ids = [n for n in ids if n not in dropped or id_column != "auto" or patient_rank(text[n])]
     if ids and id_column == "auto":
         remark = (
-            f"{file.path}: column {listing(ids)} identifies patients, so it is not a "
-            "feature. Name the id column, or none, to confirm or correct this."
+            f"{file.path}: column {listing(ids)} identifies patients, so it is not a feature. To "
+            f"confirm that, give `id_column={ids[0]!r}`. If no column does, give `id_column=None`."
         )
         warn(RemarkWarning(remark, "id_column"))
-    rows = text[ids].set_index(ids).index if ids else pd.RangeIndex(len(text))
-    for name in {*ids, *dropped}:
-        del text[name]
-    cells = blank_codes(text, missing)
-    file.decimal_mark(c.dropna().to_frame() for n, c in cells.items() if n not in declared)
-    cohort = pd.DataFrame(
-        {n: _parse(c, n in declared, file) for n, c in cells.items()},
-        index=text.index,
-        copy=False,
-    )
-    if is_asked(missing):
-        ask_about_codes(cohort, str(file.path))
-    cohort.index = rows
-    return cohort
+    codes = Codes(missing, text.columns)
+    cohort, questions = _parse(codes.blank(text.drop(columns=ids + dropped)), declared, file), []
+    for name in cohort.columns[cohort.dtypes == np.dtype(object)]:
+        numbers, words = split_numbers(as_text(cohort[name]))
+        is_category = name in declared or not reads_two_ways(numbers, words)
+        if not is_category:
+            place = f"{file.path}, line {words.index[0]}: column {name!r}"
+            questions.append(codes.ask_about_words(words, place))
+        cells = cohort[name] if name in declared else unify_spelling(cohort[name].dropna())
+        cohort[name] = cells.astype("category") if is_category else numbers
+    ask_all([*questions, *codes.ask_about_numbers(cohort, str(file.path))])
+    return cohort.set_axis(text.set_index(ids).index if ids else pd.RangeIndex(len(text)))
 
 
-def _index_columns(
-    text: pd.DataFrame, id_column: str | None, declared: list[str], dropped: list[str]
-) -> list[Hashable]:
+def read_patients(
+    path: str | PathLike[str], spelt: Collection[object], **options: Any
+) -> pd.DataFrame:
+    """Read a table of patients, with rows numbered from 1, and decide nothing about its columns.
+
+    Ids, and the columns named in `spelt`, stay as they are written. `options` are the file's.
+    """
+    text = _text(file := TableFile(path, **options))
+    spelt = {str(name).strip().casefold() for name in spelt}
+    kept = [name for name in text if name.casefold() in spelt or is_named_as_id(name)]
+    return _parse(text, kept, file).set_axis(pd.RangeIndex(1, len(text) + 1))
+
+
+def _index_columns(text: pd.DataFrame, id_column: str | None) -> list[Any]:
     """Return the ids that name the rows.
 
     Rows that share a name count as one patient, so a surgeon's id must stay a column.
     """
     if id_column != "auto":
         return [] if id_column is None else [find_name(id_column, text, "column", "id_column")]
-    ids = find_roles(text, id_column, declared).ids
-    return [n for n in ids if patient_rank(text[n]) or (text[n].is_unique and n not in dropped)]
+    ids = [name for name, role in find_roles(text).items() if role == ID]
+    return [name for name in ids if patient_rank(text[name]) or text[name].is_unique]
 
 
-def _named(file: TableFile) -> pd.DataFrame:
+def _text(file: TableFile) -> pd.DataFrame:
+    """Return the named columns as text with gaps, by line number."""
     text = file.text()
     names: list[str] = []
     for position, name in enumerate(file.header):
@@ -134,7 +147,7 @@ def _named(file: TableFile) -> pd.DataFrame:
             f"{file.path} has more than one column named "
             f"{listing(text.columns[text.columns.duplicated()].unique())}. Rename them."
         )
-    return text
+    return _without_totals(pd.DataFrame({n: as_text(c) for n, c in text.items()}, copy=False), file)
 
 
 def _without_totals(text: pd.DataFrame, file: TableFile) -> pd.DataFrame:
@@ -155,19 +168,19 @@ def _without_totals(text: pd.DataFrame, file: TableFile) -> pd.DataFrame:
     return text.iloc[:-1]
 
 
-def _parse(cells: pd.Series, declared: bool, file: TableFile) -> pd.Series:
-    if declared:
-        return cells.astype("category")
-    numbers, words = split_numbers(cells, file.decimal or ".")
-    values = numbers.to_numpy()
-    if words.empty and (not np.isnan(values).all() or cells.nunique() < 2):
-        whole = np.all(values == values.round()) and np.abs(values).max() < 2**53
-        return numbers.astype("int64") if whole else numbers
-    if reads_two_ways(numbers, words):
-        raise InputError(
-            f"{file.path}, line {words.index[0]}: column {cells.name!r} holds numbers, but "
-            f"here it is {words.iloc[0]!r}. Make it a number, or name it as a code for a "
-            "missing value, or name the column as categorical.",
-            "categorical",
-        )
-    return unify_spelling(cells).astype("category")
+def _parse(text: pd.DataFrame, spelt: Collection[str], file: TableFile) -> pd.DataFrame:
+    """Turn the columns of numbers into numbers, by the file's decimal mark. Others stay text."""
+    mark = file.decimal_mark(c.dropna().to_frame() for n, c in text.items() if n not in spelt)
+
+    def parse(cells: pd.Series) -> pd.Series:
+        numbers, words = split_numbers(cells, mark)
+        values = numbers.to_numpy()
+        if words.empty and (not np.isnan(values).all() or cells.nunique() < 2):
+            whole = np.all(values == values.round()) and np.abs(values).max() < 2**53
+            return numbers.astype("int64") if whole else numbers
+        # A number among words gets a point, since only the file knows its decimal mark.
+        marked = numbers.notna() & cells.str.contains("[.,]", na=False) & (mark == ",")
+        return cells.mask(marked, numbers.astype(str))
+
+    columns = {name: cells if name in spelt else parse(cells) for name, cells in text.items()}
+    return pd.DataFrame(columns, index=text.index, copy=False)

@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_is_fitted
 from .._core._errors import InputError
 from .._core._estimators import check_input_features
 from .._core._parameters import find_name
-from ..clinical.models._search import sigma_of
 from . import _style
 
 if TYPE_CHECKING:
@@ -145,8 +144,8 @@ def plot_search(classifier: BayesSVC, ax: Axes | None = None) -> Axes:
     """
     check_is_fitted(classifier)
     ax = _style.axes(ax)
-    results = classifier.search_.cv_results_
-    sigma, box = sigma_of(results["param_gamma"]), results["param_C"].astype(float)
+    results = classifier.cv_results_
+    sigma, box = results["param_sigma"], results["param_box"]
     points = ax.scatter(sigma, box, c=results["mean_test_score"], s=45)
     ax.plot(
         classifier.sigma_, classifier.box_, "o", color="tab:red", fillstyle="none", markersize=14

@@ -11,7 +11,7 @@ from .._core._parameters import find_name
 from .._core._roles import ID
 from ..clinical.evaluation._comparison import BASELINE, EQUATION, EXTERNAL, SubsetComparison
 from ..clinical.evaluation._predictions import score_predictions
-from ..clinical.evaluation._protocol import telling_gaps
+from ..clinical.evaluation._protocol import are_counts, telling_gaps
 from ..clinical.evaluation._verdict import held_out, judge
 from ..clinical.factors import clearest
 from ..clinical.models import make_cohort_pipeline
@@ -34,7 +34,8 @@ def make_report(
 
     The page says whether the model beats chance and logistic regression, and shows its
     scores, curves and risk factors, the patients by outcome, and the methods. It holds no
-    id, no extreme of a measurement, and no category of fewer than five patients.
+    id, no extreme of a measurement, and no category of fewer than five patients. So an outcome
+    of fewer is an error.
 
     Parameters
     ----------
@@ -84,14 +85,16 @@ def make_report(
         tested = {title: held_out(comparison, EXTERNAL, key[1], 0) for key, title in keys.items()}
         outside = _findings(tested, Patients(comparison.outside), shown, plan.confidence)
         outside["n_unscored"] = len(comparison.outside.y) - len(tested[keys[plan.headline]])
-        outside["remarks"] = comparison.outside.remarks
+        outside |= {"remarks": comparison.outside.remarks, "n_blank": comparison.outside.n_blank}
     by_subgroup = {
-        f"{name}: {label}": model[rows[model["row"]]]
-        for name in (find_name(n, cohort.table.columns, "feature", "subgroups") for n in subgroups)
+        f"{name}: {label}": model[model["row"].isin(cohort.rows[rows])]
+        for name in (
+            find_name(n, cohort.features.columns, "feature", "subgroups") for n in subgroups
+        )
         for label, rows in subgroups_of(cohort, name)
     }
     ratios = comparison.ratios
-    ids = [name for name in cohort.table.rows.names if name is not None]
+    ids = [name for name in cohort.features.index.names if name is not None]
     study = make_cohort_pipeline(model="svm")
     return render(
         "clinical.html",
@@ -111,9 +114,9 @@ def make_report(
         },
         ranked=clearest(ratios[ratios["fewest_patients"] >= FEWEST_PATIENTS]).head(N_RANKED),
         equation=comparison.equation,
-        giveaways=patients.giveaways(),
+        is_shuffled=are_counts(plan.folds),
         telling_gaps=telling_gaps(cohort),
-        left_out=dict.fromkeys(ids, ID) | cohort.roles.left_out | dict(dropped or {}),
+        left_out=dict.fromkeys(ids, ID) | cohort.schema.left_out | dict(dropped or {}),
         fewest=FEWEST_PATIENTS,
     )
 

@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from ..clinical.cohort._censoring import kaplan_meier
 from ..clinical.cohort._cohort import Cohort
+from ..clinical.cohort._folds import patients_per_class
 from ..clinical.cohort._patients import first_rows
-
-# No value is quoted that fewer patients than this stand behind.
-FEWEST_PATIENTS = 5
+from ..clinical.models._equation import FEWEST_PATIENTS, refuse_rare_classes
 
 
 class Characteristic(NamedTuple):
@@ -29,14 +28,18 @@ class Patients:
     """Each patient's first row, and whether any of their rows had the event."""
 
     def __init__(self, cohort: Cohort) -> None:
-        first = first_rows(cohort.patients)
-        self.frame, self.n_rows = cohort.table.frame().iloc[first], len(cohort.y)
+        first, sizes = (
+            first_rows(cohort.patients),
+            patients_per_class(cohort.codes, cohort.patients),
+        )
+        refuse_rare_classes(cohort.classes[sizes < FEWEST_PATIENTS].tolist())
+        self.frame, self.n_rows = cohort.features.iloc[first], len(cohort.y)
         self.events = np.bincount(cohort.patients, cohort.events) > 0
         self.known = np.bincount(cohort.patients, cohort.weights) > 0
         others = self.known & ~self.events
         self.sides = {"With the event": self.events, "Without": others}
         if len(cohort.classes) > 2:
-            codes = np.where(self.events, cohort.event, cohort.codes[first])
+            codes = np.where(self.events, cohort.codes[cohort.events][0], cohort.codes[first])
             self.sides = {str(label): codes == code for code, label in enumerate(cohort.classes)}
         if not self.known.all():
             self.sides["Lost before the horizon"] = ~self.known
@@ -68,22 +71,10 @@ class Patients:
             described.append(Characteristic(name, rows, missing))
         return described
 
-    def giveaways(self) -> list[Hashable]:
-        """Name the columns whose values all but spell out the outcome."""
-        frame, events = self.frame[self.known], self.events[self.known]
-        numbers = frame.select_dtypes(exclude="category").astype(float)
-        ranks = numbers.fillna(numbers.median()).rank(pct=True)
-        ordered = (ranks[events].mean() - ranks[~events].mean()).abs() > 0.49
-        codes = {name: column.cat.codes for name, column in frame.select_dtypes("category").items()}
-        pure = [
-            n for n, c in codes.items() if pd.crosstab(c.to_numpy(), events).min(axis=1).sum() == 0
-        ]
-        return [*ordered.index[ordered], *pure]
-
 
 def subgroups_of(cohort: Cohort, name: Hashable) -> Iterator[tuple[str, NDArray]]:
     """Yield a feature's categories or halves, if they have enough patients of either outcome."""
-    column = cohort.table.frame()[name]
+    column = cohort.features[name]
     if _is_coded(column):
         groups = {label: column.isin(values) for label, values in _categories(column)}
     else:

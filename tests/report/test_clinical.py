@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 
 from skcellmix import BayesSVC, NCASelector, __version__, compare_feature_subsets
-from skcellmix.clinical.cohort._cohort import prepare_cohort
 from skcellmix.datasets import make_cohort
 from skcellmix.report import make_report
 from skcellmix.report._patients import Patients
+from tests.clinical.cohort import prepared
 
 pytestmark = pytest.mark.filterwarnings("ignore::skcellmix.exceptions.SkcellmixWarning")
 
@@ -108,14 +108,14 @@ def test_follow_up_an_external_cohort_subgroups_and_the_equation():
 
 def describe(values, n_events=40):
     X, y = pd.DataFrame({"x": values}), np.arange(len(values)) < n_events
-    return Patients(prepare_cohort(X, y, id_column=None, missing=None)).describe(["x"])[0]
+    return Patients(prepared(X, y, id_column=None, missing=None)).describe(["x"])[0]
 
 
 @pytest.mark.parametrize("visit", [1, 2])
 def test_events_at_a_later_visit_are_counted(visit):
     rows = np.arange(120)
     X = pd.DataFrame({"x": np.sin(rows)})
-    patients = Patients(prepare_cohort(X, (rows % 3 == visit) & (rows < 45), groups=rows // 3))
+    patients = Patients(prepared(X, (rows % 3 == visit) & (rows < 45), groups=rows // 3))
     assert [side.sum() for side in patients.sides.values()] == [15, 25]
 
 

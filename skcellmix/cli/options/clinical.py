@@ -11,25 +11,32 @@ def _or_none(text: str) -> str | None:
 
 def _cohort(add: Add) -> None:
     column = {"type": _or_none, "default": "auto", "metavar": "COLUMN"}
-    columns = {"nargs": "+", "default": [], "metavar": "COLUMN"}
+    columns = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
     add(
         "--positive",
         dest="pos_label",
         metavar="LABEL",
-        help="the event; needed unless the outcome is 0 or 1",
+        help="the event; needed unless the outcome is 0 and 1, or true and false",
     )
     add("--time", help="the time to the event or to the last contact, or 'none'", **column)
     add("--horizon", type=float, metavar="T", help="by when the risk is wanted, in the same unit")
-    add("--id", dest="id_column", help="the patient id, or 'none' (default: if plain)", **column)
+    add(
+        "--id",
+        dest="id_column",
+        help="the patient id, centre,id for two columns, or 'none' (default: if plain)",
+        **column,
+    )
     add("--drop", help="columns that are not features", **columns)
     add("--keep", help="columns that are features in any case", **columns)
     add("--categorical", help="columns of codes, not amounts", **columns)
     add(
         "--missing",
         nargs="+",
+        action="extend",
         metavar="CODE",
-        help="codes for a gap, such as 999, or smoker=9 for one column, or 'none'",
+        help="codes for a gap, such as 999, or smoker=9 for one column; 'none' says no other",
     )
+    add("--drop-blank-outcomes", action="store_true", help="leave out the rows without an outcome")
     add("--names", nargs="+", metavar="NAME", help="column names, for a file without a header")
     add(
         "--method",

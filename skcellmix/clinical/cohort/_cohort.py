@@ -1,66 +1,52 @@
 """A cohort made safe to split: its features, its outcome, and whose each row is."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
 
 from ..._core._alignment import align_labels
-from ..._core._errors import InputError, RemarkWarning, listing, warn
-from ..._core._gaps import Missing, ask_about_codes, blank_codes, is_asked
-from ..._core._parameters import find_name
-from ..._core._roles import DROPPED, TIME, Roles, find_roles
-from ..._core._tables import Table, TableLike, as_table, made_unique
+from ..._core._errors import DataLossWarning, InputError, RemarkWarning, ask_all, listing, warn
+from ..._core._gaps import Codes, is_asked
+from ..._core._parameters import check_flags
+from ..._core._roles import ID
+from ..._core._tables import Table, TableLike, as_table
 from . import _questions
 from ._censoring import FollowUp, censoring_weights
-from ._checks import encode_outcome, find_event
-from ._columns import is_numeric, typed
-from ._outcome import read_follow_up, read_outcome
-from ._patients import first_rows, id_key, index_levels, patient_id, repeats, stated_id
-
-# "auto", None, the name of a column, or a time for each row.
-Time: TypeAlias = Any
+from ._decisions import Stated, decide, known_columns
+from ._models import Handover
+from ._outcome import check_follow_up, encode_outcome, find_event, read_outcome, read_times
+from ._patients import find_patients, repeats
+from ._schema import Schema, as_frame, is_numeric
 
 
 @dataclass(frozen=True)
 class Cohort:
     """What :func:`prepare_cohort` makes of a table."""
 
+    schema: Schema
+    features: pd.DataFrame
+    """As the schema reads them."""
     given: Table
-    """The features as they came, for the user's own estimator."""
+    """What the user's model gets."""
+    rows: NDArray
+    """Each row's position in the user's table."""
     y: NDArray
     """The outcome; with follow-up, as far as it had been seen by the horizon."""
     classes: NDArray
-    event: int
-    """The position of the event among the classes."""
     patients: NDArray
     """For each row its patient's number, from 0."""
     names: NDArray
     """For each row its patient's name."""
     follow_up: FollowUp | None
-    roles: Roles
     remarks: list[str]
-    """Which rows were joined, and why. These name columns, and never a patient."""
-
-    @cached_property
-    def table(self) -> Table:
-        """The features, each of which is numeric or categorical, with its gaps."""
-        frame = self.given.frame()
-        return self.given if is_numeric(frame).all() else replace(self.given, values=typed(frame))
-
-    @property
-    def event_label(self) -> object:
-        """The class that is the event."""
-        return self.classes.tolist()[self.event]
-
-    @property
-    def time_name(self) -> Hashable:
-        """The column of follow-up times, if it was one."""
-        return next((name for name, why in self.roles.left_out.items() if why == TIME), "time")
+    """Which rows were joined or left out, and why. These name columns, and never a patient."""
+    n_blank: int
+    """The rows that were left out for want of an outcome."""
 
     @property
     def codes(self) -> NDArray:
@@ -70,7 +56,7 @@ class Cohort:
     @property
     def events(self) -> NDArray:
         """Whether each row has the event."""
-        return self.codes == self.event
+        return self.y == self.schema.event
 
     @property
     def groups(self) -> NDArray | None:
@@ -84,106 +70,117 @@ class Cohort:
             return np.ones(len(self.y))
         return censoring_weights(*self.follow_up)
 
+    def take(self, rows: NDArray, remark: str) -> Self:
+        """Return these rows, with a remark on the others."""
+        return replace(
+            self,
+            features=self.features.iloc[rows],
+            given=self.given.take(rows),
+            rows=self.rows[rows],
+            y=self.y[rows],
+            patients=pd.factorize(self.patients[rows])[0],
+            names=self.names[rows],
+            follow_up=self.follow_up and self.follow_up.take(rows),
+            remarks=[*self.remarks, remark],
+        )
+
 
 def prepare_cohort(
     X: TableLike,
     y: ArrayLike,
-    pos_label: object = None,
-    groups: ArrayLike | None = None,
-    id_column: str | None = "auto",
-    *,
-    time: Time = "auto",
-    horizon: float | None = None,
-    missing: Missing = "auto",
-    features: Collection[Hashable] = (),
-    drop: Collection[Hashable] = (),
+    stated: Stated,
+    model: BaseEstimator | None = None,
+    settled: Schema | None = None,
 ) -> Cohort:
-    """Decide the role of each column and the patient of each row, or ask.
+    """Decide the role of each column and the patient of each row, or ask all that is in doubt.
 
-    The columns in `features` are features whatever they look like. Those in `drop` are none,
-    but may still say who the patient is.
+    `model` is the user's, which will be fitted. `settled` is the schema of one that has been.
     """
-    table = as_table(X)
-    frame = table.frame().set_axis(made_unique(table.columns), axis=1).infer_objects()
-    outcome = read_outcome(y, table)
-    classes, codes = encode_outcome(outcome)
-    event = find_event(classes, pos_label)
+    check_flags(drop_blank_outcomes=stated.drop_blank_outcomes)
+    table, name = as_table(X), getattr(y, "name", None)
+    frame = as_frame(table)
+    handover = Handover(model, frame.columns)
+    stated, times = _find_times(stated.spelt_as(frame), frame, table)
+    stated = handover.stating(stated, frame)
+    if not table.has_column_names:
+        missing = None if is_asked(stated.missing) else stated.missing
+        stated = replace(stated, keep=list(frame), missing=missing)
+    gaps = Codes(stated.missing, [*known_columns(frame, settled), name])
+    stated = replace(stated, missing={key: gaps[key] for key in gaps if key in frame or key == "*"})
 
-    found = find_roles(frame, id_column) if table.has_column_names else Roles({})
-    left_out = {name: why for name, why in found.left_out.items() if name not in features}
-    left_out |= dict.fromkeys(drop, DROPPED)
-    if isinstance(time, str) and not is_asked(time):
-        time = frame[find_name(time, frame, "column", "time")]
-        left_out[time.name] = TIME
-    follow_up = None
-    if time is not None and not is_asked(time):
-        follow_up = read_follow_up(time, horizon, table, classes, codes == event)
-        outcome = np.where(follow_up.times <= follow_up.horizon, outcome, classes[1 - event])
-        numbers = frame.loc[:, is_numeric(frame)]
-        same = (numbers.to_numpy(float, na_value=np.nan) == follow_up.times[:, None]).all(axis=0)
-        left_out |= dict.fromkeys(numbers.columns[same], TIME)
-    elif horizon is not None:
-        raise InputError("A horizon needs each patient's follow-up time. Name its column.", "time")
-    roles = found._replace(left_out=left_out)
-    kept = blank_codes(frame.drop(columns=list(left_out)), missing)
-
-    ids = [frame[name] for name in found.ids]
-    if groups is not None:
-        who = pd.Series(align_labels(groups, table, "groups"))
-    elif roles.stated is not None:
-        _questions.check_blank_ids(who := stated_id(frame, roles))
-    else:
-        who = patient_id(ids, frame.index)
-    is_stated = groups is not None or roles.stated is not None
-    patients = np.arange(len(codes)) if who is None else id_key(who)
-    copies = None if repeats(patients) else _questions.find_copies(kept, codes)
-    if table.has_column_names:
-        doubted = typed(kept.drop(columns=list(features), errors="ignore"))
-        if time is not None:
-            _questions.ask_about_follow_up(doubted)
-        if is_asked(missing):
-            ask_about_codes(pd.concat([doubted, kept.drop(columns=doubted.columns)], axis=1))
-        if id_column is not None:
-            _questions.ask_about_serials(doubted, by_order=who is None)
-        if id_column is not None and not is_stated and copies is None:
-            dropped = frame[[name for name in drop if name not in found.left_out]]
-            _questions.ask_about_patients(who, ids, doubted, dropped, codes)
-    roles.announce(frame.columns)
-
-    remarks = _remarks(who, patients, copies, is_stated)
-    patients = patients if is_stated or copies is None else copies
-    names = _names([*([] if who is None else [who]), *index_levels(frame.index), *ids], patients)
-    if table.has_column_names or not kept.equals(frame):
-        table = replace(table, values=kept, columns=kept.columns)
-    return Cohort(table, outcome, classes, event, patients, names, follow_up, roles, remarks)
-
-
-def _remarks(
-    who: pd.Series | None, patients: NDArray, copies: NDArray | None, is_stated: bool
-) -> list[str]:
-    """Say which rows count as one patient, and warn unless the user said so."""
-    if copies is not None:
-        remark = f"Of {len(copies):,} rows, {len(copies) - copies.max() - 1:,} copy another"
-        if is_stated:
-            remark += " under an id of their own, which flatters the scores."
+    outcome = read_outcome(y, table, gaps.texts(name))
+    rows, labels, questions = outcome.index.to_numpy(), outcome.to_numpy(), []
+    if len(rows) < len(frame):
+        text = f"The outcome is missing for row {listing(frame.index.delete(rows))}"
+        if stated.drop_blank_outcomes:
+            warn(DataLossWarning(f"{text}, so those {len(frame) - len(rows):,} are left out."))
         else:
-            remark += ". Each counts as one patient with its original, but copies distort risks."
-        warn(RemarkWarning(f"{remark} Remove them if you can."))
-        return [remark]
-    if who is None or not repeats(patients):
-        return []
-    source = "an id" if who.name is None else f"a value of {listing([who.name])}"
-    remark = f"Rows that share {source} count as one patient, and are never split up."
-    if not is_stated:
-        warn(RemarkWarning(remark, "id_column"))
-    return [remark]
+            remedy = "Fill it in, or give `drop_blank_outcomes=True` to leave those rows out."
+            questions.append(InputError(f"{text}. {remedy}", "drop_blank_outcomes"))
+    classes, codes = encode_outcome(labels)
+    times, frame = None if times is None else times.iloc[rows], frame.iloc[rows]
+    # Until the user names the event, the other questions take the rarest class for it.
+    event, follow_up = int(np.bincount(codes).argmin()), None
+    try:
+        event = find_event(classes, stated.pos_label)
+    except InputError as question:
+        questions.append(question)
+    if times is not None:
+        try:
+            follow_up = check_follow_up(
+                times, stated.horizon, classes, codes == event, gaps.texts(times.name)
+            )
+            labels = np.where(follow_up.times <= follow_up.horizon, labels, classes[1 - event])
+        except InputError as question:
+            questions.append(question)
+    elif stated.horizon is not None:
+        text = "A horizon needs each patient's follow-up time. Give `time=COLUMN`, or no horizon."
+        questions.append(InputError(text, "time"))
+
+    decisions = decide(frame, stated, settled, is_raw=handover.is_foreign)
+    groups = None if stated.groups is None else align_labels(stated.groups, table, "groups")[rows]
+    whose = find_patients(frame, decisions, codes, stated, groups)
+    doubted = decisions.features.drop(columns=[*stated.keep, *stated.categorical], errors="ignore")
+    has_id = groups is not None or bool(stated.ids) or ID in decisions.found.values()
+    questions += [*decisions.questions, *handover.ask(decisions, stated), *whose.questions]
+    questions += _questions.ask_about_features(doubted, codes, event, times, stated, has_id)
+    ask_all(questions)
+
+    decisions.announce(stated)
+    for remark, advice in whose.remarks:
+        if advice:
+            warn(RemarkWarning(f"{remark} {advice}", "id_column"))
+    facts = {"event": classes.tolist()[event], "horizon": follow_up and follow_up.horizon}
+    outcome_name = name if isinstance(name, str) else None
+    schema = replace(decisions.schema, id_columns=tuple(stated.ids), outcome=outcome_name, **facts)
+    given = _given(table.take(rows), frame, decisions.features, handover.given(decisions))
+    patients = whose.patients, whose.names
+    left_out = [remark for remark, _ in whose.remarks], table.shape[0] - len(rows)
+    return Cohort(
+        schema, decisions.features, given, rows, labels, classes, *patients, follow_up, *left_out
+    )
 
 
-def _names(candidates: list[pd.Series], patients: NDArray) -> NDArray:
-    """Name the patients by the first column that tells them apart, or by their first row."""
-    first = first_rows(patients)
-    for column in candidates:
-        names = column.iloc[first]
-        if names.is_unique and names.notna().all():
-            return names.to_numpy()[patients]
-    return first[patients]
+def _find_times(
+    stated: Stated, frame: pd.DataFrame, table: Table
+) -> tuple[Stated, pd.Series | None]:
+    """Return the times, and leave out the columns that hold them, even if they came apart."""
+    if stated.time is None or is_asked(stated.time):
+        return stated, None
+    is_named = isinstance(stated.time, str)
+    times = frame[stated.time] if is_named else read_times(stated.time, table)
+    numbers = frame.loc[:, is_numeric(frame)]
+    values = pd.to_numeric(times.astype(object), errors="coerce").to_numpy(float)[:, None]
+    same = numbers.columns[(numbers.to_numpy(float, na_value=np.nan) == values).all(axis=0)]
+    names = [*dict.fromkeys([*[stated.time] * is_named, *same])] or [stated.time]
+    return replace(stated, time=names[0], drop=[*stated.drop, *names[1:]]), times
+
+
+def _given(
+    table: Table, frame: pd.DataFrame, features: pd.DataFrame, names: list[Hashable]
+) -> Table:
+    """Return these columns, in the kind of table that the user gave."""
+    frame = pd.concat([features, frame.drop(columns=features.columns)], axis=1)[names]
+    if table.has_column_names:
+        return replace(table, values=frame, columns=frame.columns)
+    return table if frame.equals(table.frame()) else as_table(frame.to_numpy())

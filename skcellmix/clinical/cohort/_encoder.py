@@ -1,5 +1,6 @@
 """Impute and encode a clinical table, inside a Pipeline."""
 
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -9,24 +10,74 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..._core._errors import DataLossWarning, InputError, RemarkWarning, listing, warn
+from ..._core._errors import InputError, RemarkWarning, ask_all, listing, warn
 from ..._core._estimators import (
     TableTransformerMixin,
     check_columns,
     check_input_features,
-    made_unique,
     validate,
 )
-from ..._core._roles import Roles, find_roles
+from ..._core._gaps import Missing
+from ..._core._roles import patient_rank
 from ..._core._tables import TableLike, as_table
-from ._columns import check_blank_columns, encode, indicated, is_numeric, learn_column
+from ._decisions import Decisions, Names, Stated, decide
 from ._questions import ask_about_serials
-
-# The percentiles that are kept of each column, to recognise other units.
-_LANDMARKS = [0, 0.05, 0.5, 0.95, 1]
+from ._schema import CATEGORY, NUMBER, Schema, as_frame, indicators
 
 
-class CohortEncoder(TableTransformerMixin, BaseEstimator):
+class RawTableEstimator(BaseEstimator):
+    """An estimator that takes a table with gaps and words, and keeps its `Schema`."""
+
+    _settled: Schema | None = None
+
+    def _settle(self, schema: Schema) -> None:
+        """Take what was decided on the whole cohort, of which `fit` may see only a fold.
+
+        Like the choice of ``set_output``, this is no parameter, and clones keep it. So it holds
+        inside any search or ensemble, whether or not that routes metadata.
+        """
+        self._settled = schema
+
+    def __sklearn_clone__(self) -> Self:
+        copy = super().__sklearn_clone__()
+        vars(copy).update({"_settled": self._settled} if self._settled else {})
+        return copy
+
+    def _frame(self, X: TableLike, reset: bool) -> pd.DataFrame:
+        """Check the table as scikit-learn does, and give its columns the names of `fit`."""
+        table = as_table(X)
+        if table.has_column_names:
+            check_columns(self, table, reset=reset)
+        else:
+            table = as_table(validate(self, table, reset=reset, ensure_all_finite="allow-nan"))
+        if not all(table.shape):
+            raise InputError(f"The table is empty: its shape is {table.shape}.")
+        frame = as_frame(table)
+        if reset:
+            self._names, self._has_names = frame.columns, table.has_column_names
+        return frame.set_axis(self._names, axis=1)
+
+    def _decide(self, frame: pd.DataFrame) -> Decisions:
+        stated = Stated.among(self.get_params()).spelt_as(frame, self._settled)
+        stated = stated if self._has_names else replace(stated, keep=list(frame))
+        decisions = decide(frame, stated, self._settled, is_whole=False)
+        settled = [column.name for column in self._settled.features] if self._settled else []
+        doubted = decisions.features.drop(columns=[*settled, *stated.keep], errors="ignore")
+        doubted = doubted.iloc[:, :0] if stated.id_column is None else doubted
+        ask_all([*decisions.questions, *ask_about_serials(doubted, stated)])
+        decisions.announce(stated)
+        if names := [n for n in doubted.select_dtypes(exclude=float) if patient_rank(doubted[n])]:
+            text = f"Column {listing(names)} is used as a feature. If it identifies patients, give"
+            warn(RemarkWarning(f"{text} `id_column={names[0]!r}`.", "id_column"))
+        return decisions
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class CohortEncoder(TableTransformerMixin, RawTableEstimator):
     """Turn a table with gaps and words into numbers, and remember their columns.
 
     A missing number becomes the training median. A column of two categories becomes
@@ -34,20 +85,21 @@ class CohortEncoder(TableTransformerMixin, BaseEstimator):
     becomes the training share of each, so it votes for none. Ids and dates are left out.
 
     Cells are read as :func:`~skcellmix.io.read_cohort` reads them: ``?`` is a gap, ``"3.5"``
-    is a number, and ``yes`` is ``Yes``, unless the column has the type "category". Warnings
-    name the columns that are left out, new categories, columns that lie far outside their
-    training range, and patients without values. It is an error if half of the columns are
-    blank for every new patient.
+    is a number, and ``yes`` is ``Yes``, unless the column has the type "category". In new
+    patients, a code that the column never had, such as 9 among 0 and 1, is a gap. Warnings name
+    those, values far outside the usual range, and patients who lack most features. It is an
+    error if half of the columns are blank for every new patient.
 
     Parameters
     ----------
-    id_column : str, "auto" or None, default="auto"
-        The column that identifies patients, and is no feature. Others that plainly are ids
-        are left out as well, and what may be a running number is asked about, unless this
-        is None.
+    id_column, missing, keep, drop, categorical
+        As in :func:`evaluate_classifier`, which also honours what is stated here. The encoder
+        may see only one fold, so it finds ids by their names, and asks about no code for a gap.
 
     Attributes
     ----------
+    schema_ : Schema
+        Each column's role, codes for a gap, and categories or usual range.
     sources_ : ndarray of shape (n_features_out,)
         Position of the input column behind each output column.
     categories_ : list
@@ -66,16 +118,28 @@ class CohortEncoder(TableTransformerMixin, BaseEstimator):
     --------
     >>> import pandas as pd
     >>> from skcellmix import CohortEncoder
-    >>> X = pd.DataFrame({"age": [50, None, 70], "smoker": ["no", "yes", None]})
-    >>> CohortEncoder().set_output(transform="pandas").fit_transform(X)
+    >>> X = pd.DataFrame({"age": [50, 999, 70], "smoker": ["no", "yes", None]})
+    >>> CohortEncoder(missing=999).set_output(transform="pandas").fit_transform(X)
         age  smoker=yes
     0  50.0         0.0
     1  60.0         1.0
     2  70.0         0.5
     """
 
-    def __init__(self, *, id_column: str | None = "auto") -> None:
+    def __init__(
+        self,
+        *,
+        id_column: str | None = "auto",
+        missing: Missing = "auto",
+        keep: Names = (),
+        drop: Names = (),
+        categorical: Names = (),
+    ) -> None:
         self.id_column = id_column
+        self.missing = missing
+        self.keep = keep
+        self.drop = drop
+        self.categorical = categorical
 
     def fit(self, X: TableLike, y: ArrayLike | None = None) -> Self:
         """Learn the categories, the medians and the shares.
@@ -91,31 +155,22 @@ class CohortEncoder(TableTransformerMixin, BaseEstimator):
         CohortEncoder
             Itself, fitted.
         """
-        table = as_table(X)
-        frame = self._check(table, reset=True)
-        roles = find_roles(frame, self.id_column) if table.has_column_names else Roles({})
-        if table.has_column_names and self.id_column is not None:
-            ask_about_serials(frame.drop(columns=list(roles.left_out)))
-        roles.announce(frame.columns)
-        self.categories_: list[list[str] | None] = [None] * frame.shape[1]
-        self._marks = ["."] * frame.shape[1]
-        for i, (name, numeric) in enumerate(zip(frame, is_numeric(frame), strict=True)):
-            if name in roles.left_out:
-                self.categories_[i] = []
-            elif not numeric:
-                self.categories_[i], self._marks[i] = learn_column(frame.iloc[:, i])
-        widths = [len(indicated(categories)) for categories in self.categories_]
-        self.sources_ = np.repeat(np.arange(len(widths)), widths)
-        self._numeric = np.array([c is None for c in self.categories_])
-
-        known = encode(frame, self.categories_, self._marks)
-        self.recorded_ = np.zeros(frame.shape[1])
-        self.recorded_[self.sources_] = np.mean(~np.isnan(known), axis=0)
-        known[:, np.isnan(known).all(axis=0)] = 0
-        self._landmarks = _quantiles(known, _LANDMARKS)
-        means = np.nanmean(known, axis=0)
-        self.fill_values_ = np.where(self._numeric[self.sources_], self._landmarks[2], means)
+        self._fit(X)
         return self
+
+    def fit_transform(self, X: TableLike, y: ArrayLike | None = None) -> NDArray:
+        """Fit to `X`, and return it as numbers.
+
+        Parameters
+        ----------
+        X, y
+            As in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_patients, n_features_out)
+        """
+        return self._output(self._filled(self._fit(X)), X, y)
 
     def transform(self, X: TableLike) -> NDArray:
         """Return the table as numbers, with none missing.
@@ -130,22 +185,8 @@ class CohortEncoder(TableTransformerMixin, BaseEstimator):
         ndarray of shape (n_patients, n_features_out)
         """
         check_is_fitted(self)
-        frame = self._check(X, reset=False)
-        encoded = encode(frame, self.categories_, self._marks)
-        usual = np.flatnonzero(self.recorded_ > 0.5)
-        gaps = np.isnan(encoded[:, np.searchsorted(self.sources_, usual)])
-        check_blank_columns(pd.DataFrame(gaps, columns=frame.columns[usual]))
-        if len(usual) > 2 and (empty := gaps.all(axis=1)).any():
-            text = f"Patient {listing(frame.index[empty])} has no values, and gets typical ones."
-            warn(DataLossWarning(f"{text} A risk from those means nothing."))
-        far = self._numeric[self.sources_] & _out_of_range(encoded, self._landmarks)
-        if far.any():
-            text = (
-                f"Column {listing(frame.columns[self.sources_[far]])} lies far outside its "
-                "training range. Check its units and its coding."
-            )
-            warn(RemarkWarning(text))
-        return self._output(np.where(np.isnan(encoded), self.fill_values_, encoded), X)
+        features = self.schema_.apply(self._frame(X, reset=False))
+        return self._output(self._filled(self._encode(features)), X)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray:
         """Return the columns' names, with ``=category`` after an indicator's.
@@ -165,52 +206,43 @@ class CohortEncoder(TableTransformerMixin, BaseEstimator):
             [
                 name if category is None else f"{name}={category}"
                 for name, categories in zip(names, self.categories_, strict=True)
-                for category in indicated(categories)
+                for category in _indicated(categories)
             ],
             dtype=object,
         )
 
-    def _check(self, X: TableLike, reset: bool) -> pd.DataFrame:
-        table = as_table(X)
-        if not table.has_column_names:
-            return pd.DataFrame(validate(self, table, reset=reset, ensure_all_finite="allow-nan"))
-        check_columns(self, table, reset=reset)
-        if not all(table.shape):
-            raise InputError(f"The table is empty: its shape is {table.shape}.")
-        return table.frame().set_axis(made_unique(table.columns), axis=1).infer_objects()
+    def _fit(self, X: TableLike) -> NDArray:
+        """Return the training patients as numbers, with their gaps."""
+        schema, features, *_ = self._decide(self._frame(X, reset=True))
+        self.schema_ = schema.learn(features, np.ones(len(features)))
+        self.categories_ = [None if c.role == NUMBER else list(c.levels) for c in schema.columns]
+        widths = [len(_indicated(categories)) for categories in self.categories_]
+        self.sources_ = np.repeat(np.arange(len(widths)), widths)
+        self._numeric = np.array([self.categories_[i] is None for i in self.sources_], dtype=bool)
+        self.recorded_ = features.notna().mean().reindex(self._names, fill_value=0).to_numpy()
+        encoded = self._encode(features)
+        known = np.where(np.isnan(encoded).all(axis=0), 0, encoded)
+        self.fill_values_ = np.where(
+            self._numeric, *(f(known, 0) for f in (np.nanmedian, np.nanmean))
+        )
+        return encoded
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
+    def _encode(self, features: pd.DataFrame) -> NDArray:
+        encoded = np.empty((len(features), len(self.sources_)))
+        numbers = features.select_dtypes(exclude="category")
+        encoded[:, self._numeric] = numbers.to_numpy(float, na_value=np.nan)
+        for position, column in enumerate(self.schema_.columns):
+            if column.role == CATEGORY:
+                values = indicators(features[column.name])
+                encoded[:, self.sources_ == position] = values[:, len(column.levels) == 2 :]
+        return encoded
 
-
-def source_numbers(names: ArrayLike) -> NDArray:
-    """Number the encoder's output columns by the feature that each came from."""
-    # The name "age>=65" is no indicator.
-    sources = pd.Index(names).astype(str).str.replace(r"(?<![<>!=])=(?!=).*", "", regex=True)
-    return pd.factorize(sources)[0]
-
-
-def _quantiles(values: NDArray, levels: list[float]) -> NDArray:
-    """Do as ``nanquantile`` by column, which loops over the columns."""
-    ordered, places = (
-        np.sort(values, axis=0),
-        np.outer(levels, np.sum(~np.isnan(values), axis=0) - 1),
-    )
-    low, high = (np.take_along_axis(ordered, f(places).astype(int), 0) for f in (np.floor, np.ceil))
-    return low + (high - low) * (places % 1)
+    def _filled(self, encoded: NDArray) -> NDArray:
+        return np.where(np.isnan(encoded), self.fill_values_, encoded)
 
 
-def _out_of_range(values: NDArray, landmarks: NDArray) -> NDArray:
-    """Flag the columns of which a fifth is far out, or whose median has moved severalfold."""
-    least, low, usual, high, most = landmarks
-    reach = (most - least) / 2
-    # An amount that cannot be negative may shrink tenfold and yet stay close to its range.
-    far = (values > most + reach) | (values < np.where(least > 0, least / 2, -np.inf))
-    far |= values < least - reach
-    present, median = np.sum(~np.isnan(values), axis=0), _quantiles(values, [0.5])[0]
-    # A skewed column has so wide a range that other units fit inside it.
-    moved = (median > np.maximum(high, 3 * usual)) | (median < np.minimum(low, usual / 3))
-    shifted = moved & (present >= 10) & (least >= 0) & (usual > 0) & (high > low)
-    return (reach > 0) & (shifted | (far.sum(axis=0) > present / 5))
+def _indicated(categories: list[str] | None) -> list[str] | list[None]:
+    """Return the categories that get a column of their own; [None] for numbers."""
+    if categories is None:
+        return [None]
+    return categories[1:] if len(categories) == 2 else categories

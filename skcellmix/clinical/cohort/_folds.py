@@ -4,6 +4,7 @@ from numbers import Integral
 from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.model_selection import (
     BaseCrossValidator,
@@ -15,7 +16,6 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from ..._core._errors import InputError, listing
 from ..._core._parameters import check_number
-from ._patients import find_patients as find_patients
 from ._patients import repeats
 
 Split: TypeAlias = tuple[NDArray, NDArray]
@@ -37,6 +37,23 @@ def stratified_folds(codes: NDArray, patients: NDArray, n_folds: int, seed: int)
     return [(train, test) for train, test in folds if test.size]
 
 
+def given_folds(cv: Splitter, y: NDArray, patients: NDArray, parameter: str) -> list[Split]:
+    """Return the splits of the user's own splitter or list, which must keep each patient whole."""
+    splitter = check_cv(cv, y, classifier=True)
+    groups = patients if takes(splitter, "split", "groups") else None
+    splits = [
+        (np.asarray(a), np.asarray(b)) for a, b in splitter.split(np.zeros(len(y)), y, groups)
+    ]
+    numbers = pd.factorize(patients)[0]
+    if repeats(numbers) and any(np.isin(numbers[b], numbers[a]).any() for a, b in splits):
+        raise InputError(
+            "The folds that were given put one patient's rows on both sides. Give a number of "
+            f"folds, or a splitter that takes groups: `{parameter}=StratifiedGroupKFold()`.",
+            parameter,
+        )
+    return splits
+
+
 def inner_folds(
     cv: Splitter, classes: NDArray, codes: NDArray, patients: NDArray, seed: int
 ) -> list[Split]:
@@ -47,17 +64,7 @@ def inner_folds(
     if cv is None:
         cv = 5
     if not isinstance(cv, Integral):
-        splitter = check_cv(cv, codes, classifier=True)
-        groups = patients if takes(splitter, "split", "groups") else None
-        splits = list(splitter.split(codes, classes[codes], groups))
-        shared = (np.isin(patients[test], patients[train]).any() for train, test in splits)
-        if repeats(patients) and any(shared):
-            raise InputError(
-                "The folds that were given put one patient's rows on both sides. Give a number "
-                "of folds, or a splitter that takes groups, such as StratifiedGroupKFold.",
-                "cv",
-            )
-        return splits
+        return given_folds(cv, classes[codes], patients, "cv")
     check_number("cv", cv, 2, integer=True)
     sizes = patients_per_class(codes, patients)
     if np.sum(sizes > 1) < 2:

@@ -3,11 +3,14 @@
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import assert_all_finite
+from sklearn.utils.multiclass import type_of_target
 
-from ..._core._alignment import align_labels
+from ..._core._alignment import align_columns, align_labels
 from ..._core._errors import InputError, listing
-from ..._core._parameters import check_number
-from ..._core._spelling import as_text, unify_spelling
+from ..._core._gaps import far_codes, is_coded
+from ..._core._parameters import check_number, find_name
+from ..._core._spelling import as_text, category_key, unify_spelling
 from ..._core._tables import Table
 from ._censoring import FollowUp
 
@@ -15,52 +18,119 @@ from ._censoring import FollowUp
 FEWEST_AT_HORIZON = 10
 
 
-def read_outcome(y: ArrayLike, table: Table) -> NDArray:
-    """Return the outcome, with words read as the reader of files reads them."""
-    labels = pd.Series(align_labels(y, table, "The outcome")).infer_objects()
-    if labels.dtype.kind in "biuf":
-        return labels.to_numpy()
-    declared = getattr(y, "dtype", None) == "category"
-    text = as_text(labels) if declared else unify_spelling(as_text(labels))
-    return align_labels(text.to_numpy(object), table, "The outcome")
+def read_outcome(y: ArrayLike, table: Table, missing: tuple[str, ...]) -> pd.Series:
+    """Return the outcome with its gaps. Words are read as the reader of files reads them."""
+    labels = pd.Series(align_labels(y, table, "The outcome", complete=False)).infer_objects()
+    # Of two values neither is a gap, whatever the features' codes are.
+    blank = as_text(labels).isna() | (is_coded(labels, missing) & (labels.nunique() > 2))
+    known = labels[~blank].infer_objects()
+    if known.dtype.kind not in "biuf":
+        declared = getattr(y, "dtype", None) == "category"
+        known = as_text(known) if declared else unify_spelling(as_text(known))
+    # A gap makes floats of whole numbers.
+    is_whole = blank.any() and known.dtype.kind == "f" and not (known % 1).any()
+    return known.astype(int) if is_whole else known
 
 
-def read_follow_up(
-    time: ArrayLike, horizon: float | None, table: Table, classes: NDArray, events: NDArray
+def encode_outcome(y: NDArray) -> tuple[NDArray, NDArray]:
+    """Return the classes, at least two, and each row's position among them."""
+    assert_all_finite(y, input_name="y")
+    if (kind := type_of_target(y, input_name="y")) not in ("binary", "multiclass"):
+        raise InputError(
+            f"Unknown label type: {kind}. The outcome must be classes, as words or whole "
+            "numbers, such as 1 for the event and 0 for none."
+        )
+    classes, codes = np.unique(y, return_inverse=True)
+    if len(classes) < 2:
+        raise InputError(
+            f"The outcome has one class, {listing(classes)}. Give patients of at least two."
+        )
+    return classes, codes
+
+
+def find_event(classes: NDArray, pos_label: object) -> int:
+    """Return the position of the event among the classes, never by guessing."""
+    labels = classes.tolist()
+    keys = [category_key(str(label)) for label in labels]
+    if pos_label is None and (labels == [0, 1] or keys == ["0", "1"]):
+        return 1
+    if pos_label is None and sorted(keys) == ["false", "true"]:
+        return keys.index("true")
+    if pos_label is None:
+        choices = " or ".join(f"`pos_label={label!r}`" for label in labels[:5])
+        text = f"The outcome is coded {listing(labels)}, so it is unclear which is the event."
+        raise InputError(f"{text} Give {choices}.", "pos_label")
+    if keys.count(key := category_key(str(pos_label))) == 1:
+        return keys.index(key)
+    return labels.index(find_name(pos_label, labels, "outcome", "pos_label"))
+
+
+def read_times(time: ArrayLike, table: Table) -> pd.Series:
+    """Return the follow-up times as they were given, under the rows' names."""
+    times = align_columns(time, table, "The follow-up time", complete=False)
+    if times.shape[1] != 1:
+        raise InputError(f"The follow-up time must be one column; got {times.shape[1]}.", "time")
+    return times.iloc[:, 0]
+
+
+def check_follow_up(
+    given: pd.Series,
+    horizon: float | None,
+    classes: NDArray,
+    events: NDArray,
+    missing: tuple[str, ...],
 ) -> FollowUp:
     """Check the times, and that enough patients have the event by the horizon, and reach it."""
-    if horizon is None:
-        text = "With follow-up times, say by what time the risk is wanted, in the same unit."
-        raise InputError(text, "horizon")
-    check_number("horizon", horizon, 0, above=True)
     if len(classes) > 2:
         raise InputError(
             f"With follow-up times the outcome must be the event or none, but it has "
             f"{listing(classes)}. Code the others as one.",
             "time",
         )
-    given = pd.Series(align_labels(time, table, "The follow-up time"))
     times = pd.to_numeric(given.astype(object), errors="coerce").to_numpy(float)
+    # A patient may well be followed for 999 days, but not where all others had under 100.
+    blank = as_text(given).isna().to_numpy() | is_coded(given, missing) & np.isin(
+        times, far_codes(times)
+    )
+    if blank.any():
+        remedy = "Fill it in, or remove those rows."
+        if not events[blank].any():
+            remedy = "They had no event, so fill in their time to the last contact. Keep the rows: "
+            remedy += "without them, every risk would be too high."
+        text = f"The follow-up time is missing for row {listing(given.index[blank])}."
+        raise InputError(f"{text} {remedy}", "time")
     if (wrong := ~(np.isfinite(times) & (times >= 0))).any():
         raise InputError(
             f"The follow-up time is {listing(given[wrong], 3)} in row "
-            f"{listing(table.rows[wrong], 3)}. It must be a number of days, or of another unit, "
+            f"{listing(given.index[wrong], 3)}. It must be a number of days, or of another unit, "
             "from 0 up. Mend or remove those rows.",
             "time",
         )
+    if horizon is None:
+        fault = "With follow-up times, the risk is that by a horizon, in the same unit."
+    else:
+        check_number("horizon", horizon, 0, above=True)
+        n_early, n_reached = _sides(times, events, horizon)
+        if min(n_early, n_reached) >= FEWEST_AT_HORIZON:
+            return FollowUp(times, events, float(horizon))
+        fault = f"Only {n_reached} patients were followed to {horizon:g} without the event"
+        if n_early < n_reached:
+            fault = f"Only {n_early} patients had the event by {horizon:g}"
+        fault += f", and {FEWEST_AT_HORIZON} are needed. Check its unit."
+    if usable := usable_horizon(times, events):
+        raise InputError(f"{fault} One that these times allow is `horizon={usable:g}`.", "horizon")
+    text = f"No horizon has {FEWEST_AT_HORIZON} events before it and as many patients beyond it."
+    raise InputError(f"{fault} {text} Add patients.", "time")
+
+
+def usable_horizon(times: NDArray, events: NDArray) -> float | None:
+    """Return a round horizon near the middle of follow-up that the checks allow, if any does."""
+    middles = np.quantile(times, [0.5, 0.6, 0.4, 0.7, 0.3, 0.8, 0.2, 0.9, 0.1])
+    rounded = (float(f"{middle:.2g}") for middle in middles if middle > 0 and times.min() >= 0)
+    return next((h for h in rounded if min(_sides(times, events, h)) >= FEWEST_AT_HORIZON), None)
+
+
+def _sides(times: NDArray, events: NDArray, horizon: float) -> tuple[int, int]:
+    """Count the patients who had the event by the horizon, and those who reached it without."""
     early = events & (times <= horizon)
-    if (reached := np.sum(~early & (times >= horizon))) < FEWEST_AT_HORIZON:
-        latest = np.sort(times)[-FEWEST_AT_HORIZON - 1 :][0]
-        raise InputError(
-            f"Only {reached} patients were followed to {horizon:g} without the event, and "
-            f"{FEWEST_AT_HORIZON} are needed. Check its unit, or choose a horizon before "
-            f"{latest:g}.",
-            "horizon",
-        )
-    if early.sum() < FEWEST_AT_HORIZON:
-        raise InputError(
-            f"Only {early.sum()} patients had the event by {horizon:g}, and {FEWEST_AT_HORIZON} "
-            "are needed. Check its unit, or choose a later horizon.",
-            "horizon",
-        )
-    return FollowUp(times, events, float(horizon))
+    return int(early.sum()), int(np.sum(~early & (times >= horizon)))

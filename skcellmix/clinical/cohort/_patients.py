@@ -1,54 +1,99 @@
-"""Say whose each row is, from what is stated or plain."""
+"""Say whose each row is, from what is stated or plain, and ask where that is in doubt."""
+
+import re
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.special import bdtrc, ndtri
 
-from ..._core._alignment import align_labels
 from ..._core._errors import InputError, listing
-from ..._core._roles import Roles, counts_rows, is_shared, patient_rank
+from ..._core._roles import (
+    FEW_KINDS,
+    FEW_VALUES,
+    ID,
+    SITE,
+    TEXT,
+    counts_rows,
+    is_shared,
+    patient_rank,
+    words_of,
+)
 from ..._core._spelling import as_text, category_key
-from ..._core._tables import Table
+from ._decisions import Decisions, Stated
+from ._schema import is_numeric
+
+# What is less likely than this is not put down to chance.
+CHANCE = 1e-3
+# Fewer values than this are stages or sites, and not patients.
+FEWEST_PATIENTS, MANY_PATIENTS = 6, 20
+
+_FIRST_PART = r"^[^\W_]*[\W_]+"
+_LAST_PART = r"[\W_]+[^\W_]*$|(?<=\d)[^\W\d_]+\d*$"
+_VISIT = re.compile(r"visit|time|day|week|month|year|period|cycle|wave|eye|side|rep|sample|lesion")
 
 
-def find_patients(groups: ArrayLike | None, table: Table) -> NDArray:
-    """Number an estimator's patients: by `groups`, or else by the id in the index."""
+class Whose(NamedTuple):
+    """What `find_patients` makes of a table."""
+
+    patients: NDArray
+    """For each row its patient's number, from 0."""
+    names: NDArray
+    """For each row its patient's name."""
+    remarks: list[tuple[str, str]]
+    """Which rows were joined and why, each with its advice, if the user should be warned."""
+    questions: list[InputError]
+
+
+def find_patients(
+    frame: pd.DataFrame,
+    decisions: Decisions,
+    codes: NDArray,
+    stated: Stated,
+    groups: NDArray | None,
+) -> Whose:
+    """Number the patients, given each row's outcome as `codes`."""
+    ids = [frame[name] for name, role in decisions.found.items() if role == ID]
+    levels = index_levels(frame.index)
+    questions: list[InputError] = []
     if groups is not None:
-        return pd.factorize(align_labels(groups, table, "groups"))[0]
-    ids = None if table.rows.is_unique and table.rows.nlevels == 1 else patient_id([], table.rows)
-    return np.arange(len(table.rows)) if ids is None else id_key(ids)
+        rivals = [pd.Series(groups)]
+    elif stated.ids:
+        rivals = [_joined([_column(frame, name) for name in stated.ids])]
+        questions += _ask_about_blanks(rivals[0], decisions, stated)
+    else:
+        rivals = _plain_ids(ids, levels)
+    who, is_stated = next(iter(rivals), None), groups is not None or bool(stated.ids)
+    patients = np.arange(len(frame)) if who is None else id_key(who)
+    remarks = _remarks(who, patients, is_stated) if groups is None or repeats(patients) else []
+
+    has_ids = who is not None or any(column.is_unique for column in ids)
+    merged = _with_copies(patients, decisions.features, codes, has_ids or stated.id_column is None)
+    if n_copies := patients.max() - merged.max():
+        remark = f"Of {len(frame):,} rows, {n_copies:,} copy another"
+        if is_stated:
+            remark += " under an id of their own, which flatters the scores."
+        else:
+            remark += ". Each counts as one patient with its original, but copies distort risks."
+        remarks.append((remark, "Remove them if you can."))
+    if not is_stated and stated.id_column is not None:
+        # Copies would pass for a patient's rows, and hide the real ones.
+        rows = np.isin(patients, patients[first_rows(merged)])
+        left = decisions._replace(features=decisions.features[rows])
+        rivals_left, ids_left = ([column[rows] for column in columns] for columns in (rivals, ids))
+        questions += _ask(frame[rows], left, rivals_left, ids_left, codes[rows], stated)
+    patients = patients if is_stated else merged
+    return Whose(patients, _names([*rivals, *levels, *ids], patients), remarks, questions)
 
 
 def index_levels(rows: pd.Index) -> list[pd.Series]:
     """Return the levels of an index. Numbers without a name only count rows, and are left out."""
     levels = [pd.Series(rows.get_level_values(level)) for level in range(rows.nlevels)]
     return [level for level in levels if level.name is not None or level.dtype.kind not in "iu"]
-
-
-def stated_id(frame: pd.DataFrame, roles: Roles) -> pd.Series:
-    """Return the column, or the level of the index, that the user named."""
-    name = roles.stated
-    return frame[name] if name in frame else pd.Series(frame.index.get_level_values(name))
-
-
-def patient_id(columns: list[pd.Series], rows: pd.Index) -> pd.Series | None:
-    """Choose the patient's id among columns of ids and the index, or ask if two disagree."""
-    levels = index_levels(rows)
-    ranked = [(patient_rank(column), column) for column in [*levels, *columns]]
-    best = max((rank for rank, _ in ranked), default=0)
-    rivals = [column for rank, column in ranked if rank == best > 0]
-    # Whatever its name, the user has made this the name of the rows.
-    if rows.nlevels == len(levels) == 1 and not rows.is_unique and not is_shared(rows.name):
-        rivals += [level for level in levels if level.nunique() > 4]
-    rivals = [column for column in rivals if not counts_rows(column)] or rivals
-    if len({id_key(column).tobytes() for column in rivals}) > 1:
-        counts = [f"{listing([c.name or 'the index'])} ({c.nunique():,})" for c in rivals]
-        raise InputError(
-            f"The ids {' and '.join(dict.fromkeys(counts))} count different numbers of patients. "
-            "Name the one whose rows must stay together.",
-            "id_column",
-        )
-    return rivals[0] if rivals else None
 
 
 def id_key(column: pd.Series) -> NDArray:
@@ -65,3 +110,299 @@ def first_rows(patients: NDArray) -> NDArray:
 def repeats(patients: NDArray) -> bool:
     """Say whether any patient has several rows."""
     return len(np.unique(patients)) < len(patients)
+
+
+def as_numbers(frame: pd.DataFrame) -> NDArray:
+    """Number the values of text columns, so that all can be compared as one array."""
+    numeric, values = is_numeric(frame), np.empty(frame.shape)
+    values[:, numeric] = frame.loc[:, numeric].to_numpy(float, na_value=np.nan)
+    for i in np.flatnonzero(~numeric):
+        column = frame.iloc[:, i]
+        values[:, i] = np.where(column.isna(), np.nan, id_key(column))
+    return values
+
+
+def row_keys(values: NDArray) -> NDArray:
+    """Number the distinct rows."""
+    seen: dict[bytes, int] = {}
+    return np.array([seen.setdefault(row.tobytes(), len(seen)) for row in values + 0.0])
+
+
+def _column(frame: pd.DataFrame, name: Hashable) -> pd.Series:
+    return frame[name] if name in frame else pd.Series(frame.index.get_level_values(name))
+
+
+def _joined(columns: list[pd.Series]) -> pd.Series:
+    """Return one id made of several columns, which is blank where any of them is."""
+    first, *others = (as_text(column).reset_index(drop=True) for column in columns)
+    name = ",".join(str(column.name) for column in columns)
+    return first.str.cat(others, ", ").rename(name) if others else columns[0]
+
+
+def _plain_ids(ids: list[pd.Series], levels: list[pd.Series]) -> list[pd.Series]:
+    """Return what is surest to be the patient's id. Several may disagree."""
+    ranked = [(patient_rank(column), column) for column in [*levels, *ids]]
+    best = max((rank for rank, _ in ranked), default=0)
+    rivals = [column for rank, column in ranked if rank == best > 0]
+    # Whatever its name, the user has made this the name of the rows.
+    rivals += [level for level in _repeating_index(levels) if _is_many(level)]
+    return [column for column in rivals if not counts_rows(column)] or rivals
+
+
+def _repeating_index(levels: list[pd.Series]) -> list[pd.Series]:
+    unshared = [c for c in levels if not (c.is_unique or is_shared(c.name) or patient_rank(c))]
+    return [level for level in unshared if len(levels) == 1 and level.nunique() > FEW_KINDS]
+
+
+def _is_many(column: pd.Series) -> bool:
+    return column.nunique() >= max(MANY_PATIENTS, len(column) / 6)
+
+
+def _remarks(who: pd.Series | None, patients: NDArray, is_stated: bool) -> list[tuple[str, str]]:
+    if who is None:
+        return []
+    remarks, source = [], "an id" if who.name is None else f"a value of {listing([who.name])}"
+    if n_blank := as_text(who).isna().sum():
+        text = f"The id is blank in {n_blank:,} rows, so each of those counts as a patient."
+        remarks.append((text, "Fill it in."))
+    if repeats(patients):
+        text = f"Rows that share {source} count as one patient, and are never split up."
+        words = "`groups=X.index`" if who.name is None else f"`id_column={who.name!r}`"
+        remarks.append((text, "" if is_stated else f"To confirm that, give {words}."))
+    return remarks
+
+
+def _names(candidates: list[pd.Series], patients: NDArray) -> NDArray:
+    """Name the patients by the first column that tells them apart, or by their first row."""
+    first = first_rows(patients)
+    for column in candidates:
+        names = column.iloc[first]
+        if names.is_unique and names.notna().all():
+            return names.to_numpy()[patients]
+    return first[patients]
+
+
+def _with_copies(
+    patients: NDArray, features: pd.DataFrame, codes: NDArray, are_named: bool
+) -> NDArray:
+    """Give one number to patients who share a row, if rows were plainly copied wholesale.
+
+    Among a few coded columns, different patients are often identical, but only the usual ones.
+    Copies are made of unusual rows too, and nearly always share their outcome. Where the rows
+    `are_named` as different patients, only measurements can show otherwise.
+    """
+    values = as_numbers(features)
+    rows = first_rows(row_keys(np.c_[patients, values]))
+    key = row_keys(values := values[rows])
+    if not FEW_VALUES < key.max() + 1 < len(key) or _chance(key, codes[rows]) > CHANCE:
+        return patients
+    # How many twins each distinct row would have if the columns were independent.
+    distinct, twins = values[first_rows(key)], np.bincount(key) - 1
+    expected, most_values = np.full(len(distinct), len(key) - 1.0), 0
+    for column in distinct.T:
+        _, inverse, counts = np.unique(column, return_inverse=True, return_counts=True)
+        expected, most_values = (
+            expected * counts[inverse] / len(distinct),
+            max(most_values, len(counts)),
+        )
+    is_rare = expected <= min(np.median(expected), 0.05)
+    if np.mean(is_rare[twins > 0]) < 0.25 or (are_named and most_values <= 2 * FEW_VALUES):
+        return patients
+    ends = patients[rows], patients[rows[first_rows(key)]][key]
+    links = sparse.coo_array((np.ones(len(key)), ends), (patients.max() + 1,) * 2)
+    return connected_components(links, directed=False)[1][patients]
+
+
+def _ask(
+    frame: pd.DataFrame,
+    decisions: Decisions,
+    rivals: list[pd.Series],
+    ids: list[pd.Series],
+    codes: NDArray,
+    stated: Stated,
+) -> Iterator[InputError]:
+    """Ask where a patient may have several rows, or an id several patients."""
+    if len({id_key(column).tobytes() for column in rivals}) > 1:
+        counts = [f"{_title(c)} ({c.nunique():,})" for c in rivals]
+        yield InputError(
+            f"The ids {' and '.join(counts)} count different numbers of patients. Name the one "
+            f"whose rows must stay together: {' or '.join(map(_naming, rivals))}.",
+            "id_column",
+        )
+        return
+    levels = index_levels(frame.index)
+    labels = rivals[:1] or [c for c in [*levels, *ids] if c.is_unique and not counts_rows(c)]
+    if not rivals or (rivals[0].is_unique and patient_rank(rivals[0]) < 2):
+        # Beside what may be the patient's id, a dozen values are kinds of tumour.
+        known = any(not re.search("sample|specimen", words_of(c.name)) for c in labels)
+        yield from _ask_about_repeats(frame, decisions, codes, known, stated)
+    elif not rivals[0].is_unique:
+        yield from _ask_about_restarts(rivals[0], frame, decisions.features, codes)
+    for label in labels:
+        yield from _ask_about_blanks(label, decisions, stated)
+        yield from _ask_about_visits(label, codes)
+
+
+def _title(column: pd.Series) -> str:
+    return "the index" if column.name is None else listing([column.name])
+
+
+def _naming(column: pd.Series) -> str:
+    return "`groups=X.index`" if column.name is None else f"`id_column={column.name!r}`"
+
+
+def _each_row(decisions: Decisions, stated: Stated) -> str:
+    """Return the words for "each row is a patient", which must not make features of the ids."""
+    names = [name for name, role in decisions.schema.left_out.items() if role in (ID, TEXT)]
+    return "`id_column=None`" + f" and {stated.adding('drop', names)}" * bool(names)
+
+
+def _ask_about_blanks(ids: pd.Series, decisions: Decisions, stated: Stated) -> Iterator[InputError]:
+    if (blank := as_text(ids).isna()).mean() > 0.1:
+        yield InputError(
+            f"The id {_title(ids)} is blank in {blank.sum():,} rows. If they belong to the patient "
+            "above, fill the id in. If each row is a patient, give "
+            f"{_each_row(decisions, stated)}.",
+            "id_column",
+        )
+
+
+def _ask_about_repeats(
+    frame: pd.DataFrame, decisions: Decisions, codes: NDArray, known: bool, stated: Stated
+) -> Iterator[InputError]:
+    """Ask about columns whose repeated values may each be one patient's."""
+    features = decisions.features.drop(columns=[*stated.keep, *stated.categorical], errors="ignore")
+    ids = [name for name, role in decisions.found.items() if role == ID]
+    unused = frame[[*dict.fromkeys([*ids, *stated.drop])]].apply(_numbers_if_any)
+    columns = pd.concat([unused, features.drop(columns=ids, errors="ignore")], axis=1)
+    names = _sharing_outcome(columns, features, codes, MANY_PATIENTS if known else FEWEST_PATIENTS)
+    sign = "nearly always share their outcome" if names else "may be one patient's"
+    suspects = [columns[name] for name in names]
+    if not known:
+        suspects += [
+            frame[n] for n in ids if n not in stated.drop and not frame[n].dropna().is_unique
+        ]
+        suspects += [c for _, c in features.loc[:, ~is_numeric(features)].items() if _is_many(c)]
+        suspects += _repeating_index(index_levels(frame.index))
+    if names := [*dict.fromkeys(column.name for column in suspects)]:
+        are_features = all(name in features for name in names)
+        otherwise = stated.adding("keep", names) if are_features else _each_row(decisions, stated)
+        yield InputError(
+            f"Rows that share a value of {_title(suspects[0])} {sign}. A model recognises a "
+            f"patient whom it has seen, so if that is the patient, give {_naming(suspects[0])}. If "
+            f"each row is a patient, give {otherwise}.",
+            "id_column",
+        )
+
+
+def _ask_about_restarts(
+    ids: pd.Series, frame: pd.DataFrame, features: pd.DataFrame, codes: NDArray
+) -> Iterator[InputError]:
+    """Ask about ids that come again at another site, or in unlike rows further down the table."""
+    key = id_key(ids)
+    parts = frame.loc[:, frame.nunique().between(2, len(frame) / 5)].items()
+    for site in [*index_levels(frame.index), *(column for _, column in parts)]:
+        sites, words = pd.factorize(site, use_na_sentinel=False)[0], words_of(site.name)
+        rows = first_rows(key * (sites.max() + 1) + sites)
+        # Of the ids beyond the largest site's, most have been used before.
+        n_again, n_later = len(rows) - key.max() - 1, len(rows) - np.bincount(sites[rows]).max()
+        if site.name in (None, ids.name) or n_again <= n_later / 2:
+            continue
+        is_block = np.count_nonzero(np.diff(sites)) == sites.max() and not _VISIT.search(words)
+        others = np.c_[as_numbers(features.drop(columns=site.name, errors="ignore")), codes]
+        is_unlike = is_block and n_again >= MANY_PATIENTS and not _alike(key[rows], others[rows], sites[rows])
+        if re.search(rf"\b(?:{SITE})\b", words) or is_unlike:
+            both = (
+                f"If they are different patients, give `id_column={f'{site.name},{ids.name}'!r}`."
+            )
+            yield InputError(
+                f"The ids in {_title(ids)} come again under another value of {site.name!r}. "
+                f"{both if ids.name else 'If they are different patients, give each an id.'} "
+                f"If they are the same, give {_naming(ids)}.",
+                "id_column",
+            )
+            return
+
+
+def _ask_about_visits(ids: pd.Series, codes: NDArray) -> Iterator[InputError]:
+    """Ask about ids such as P01_V1, whose stems have few endings, or else share an outcome."""
+    rows = np.intersect1d(first_rows(id_key(ids)), np.flatnonzero(as_text(ids).notna()))
+    cells = as_text(ids).iloc[rows]
+    for part in (_LAST_PART, _FIRST_PART):
+        stems, ends = cells.str.replace(part, "", regex=True), cells.str.extract(f"({part})")[0]
+        if not FEWEST_PATIENTS <= stems.nunique() < len(cells):
+            continue
+        # A first part with few values is as often the site.
+        few = part == _LAST_PART and ends.nunique() <= min(2 * stems.nunique(), len(cells) / 3)
+        if few or _chance(pd.factorize(stems)[0], codes[rows]) < CHANCE:
+            alike = cells[stems == stems[stems.duplicated()].iloc[0]].iloc[:2]
+            yield InputError(
+                f"In {_title(ids)}, {listing(alike)} may be visits of one patient. If so, add a "
+                "column with the patient alone, and give `id_column=COLUMN`. If they are different "
+                f"patients, give {_naming(ids)}.",
+                "id_column",
+            )
+            return
+
+
+def _sharing_outcome(
+    columns: pd.DataFrame, features: pd.DataFrame, codes: NDArray, fewest: int
+) -> list[Hashable]:
+    """Name the columns of at least `fewest` values whose repeats share their outcome."""
+    values = as_numbers(columns)
+    steps = np.diff(np.sort(values, axis=0), axis=0)
+    n_values, n_repeats = np.sum(steps > 0, axis=0) + 1, np.sum(steps == 0, axis=0)
+    found, numeric = [], is_numeric(columns)
+    for i in np.flatnonzero((n_values >= fewest) & (n_repeats >= 5)):
+        name, key = columns.columns[i], np.unique(values[:, i], False, True, equal_nan=False)[1]
+        measured = numeric[i] and np.count_nonzero(np.diff(key)) > key.max()
+        # A measurement must stand out among all the columns, since most of them are one.
+        if _chance(key, codes, ordered=measured) >= CHANCE / (columns.shape[1] if measured else 1):
+            continue
+        # A cause of death has values for one outcome, and a birth weight's runs from one outcome
+        # to the other. Both share the outcome because they tell it, unless the rows are alike.
+        by_value = codes[first_rows(key)][: n_values[i]]
+        tells = np.count_nonzero(np.diff(by_value)) <= codes.max() if numeric[i] else False
+        tells |= np.sum(np.bincount(by_value) > 1) < 2
+        others = as_numbers(features.drop(columns=name, errors="ignore"))
+        if not tells or _alike(key, others, codes, 0.7):
+            found.append((measured, i))
+    return [columns.columns[i] for _, i in sorted(found)]
+
+
+def _alike(key: NDArray, values: NDArray, within: NDArray, least: float = 0.0) -> bool:
+    """Say whether, `within` groups, rows with one key agree in any column beyond chance."""
+    # Shuffled, since neighbours in a sorted table are alike anyway.
+    order = np.lexsort([np.random.default_rng(0).random(len(key)), key])
+    pairs = np.flatnonzero(np.diff(key[order]) == 0)
+    ranks = pd.DataFrame(values).groupby(within).rank(pct=True)
+    ranks = (ranks - ranks.groupby(within).transform("mean")).fillna(0).to_numpy()
+    first, second = ranks[order[pairs]], ranks[order[pairs + 1]]
+    agreement = 2 * np.sum(first * second, axis=0) / np.sum(first**2 + second**2, axis=0).clip(1e-9)
+    by_chance = -ndtri(0.01 / max(values.shape[1], 1)) / np.sqrt(len(pairs))
+    return bool(np.any(agreement > max(least, min(by_chance, 0.99))))
+
+
+def _numbers_if_any(column: pd.Series) -> pd.Series:
+    numbers = pd.to_numeric(column.astype(object), errors="coerce")
+    return numbers if numbers.count() > column.count() / 2 else column
+
+
+def _chance(key: NDArray, codes: NDArray, *, ordered: bool = False) -> float:
+    """Return how likely rows with one key are to share their outcome so often by chance.
+
+    It is 1 unless nine in ten do, in every class. If the key is `ordered`, chance is how often
+    the next key has that outcome too, so a good predictor is no surprise.
+    """
+    counts = np.zeros((key.max() + 1, codes.max() + 1))
+    np.add.at(counts, (key, codes), 1)
+    sizes, outcomes = counts.sum(axis=1), counts.argmax(axis=1)
+    repeated = sizes > 1
+    pure = repeated & (counts.max(axis=1) == sizes)
+    if pure.sum() < 3 or np.any(counts[pure].sum(0) < 0.9 * counts[repeated].sum(0)):
+        return 1.0
+    shares = np.bincount(outcomes)[outcomes] / len(outcomes)
+    by_chance = np.mean((shares ** (sizes - 1))[repeated])
+    if ordered:
+        by_chance = max(by_chance, np.mean((outcomes == np.roll(outcomes, 1))[repeated]))
+    return float(bdtrc(pure.sum() - 1, repeated.sum(), by_chance))

@@ -7,25 +7,28 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from ..._core._errors import InputError
+from ..._core._gaps import Missing
 from ..._core._parameters import Seed, check_choice, check_number, find_name
-from ..._core._tables import as_table
-from ..cohort._cohort import Cohort
+from ..._core._tables import TableLike, as_table
+from ..cohort._cohort import Cohort, prepare_cohort
+from ..cohort._decisions import Names, Stated, Time
 from ..cohort._encoder import CohortEncoder
 from ..factors import clearest, odds_ratios
-from ..models import Equation, RiskEquation, make_cohort_pipeline
+from ..models import BayesSVC, Equation, RiskEquation, make_cohort_pipeline
 from ..models._search import sigma_of
-from ..selection._ranking import by_feature
+from ..selection import NCASelector
+from ..selection._nca import by_feature
 from ._fitting import fit_clone
-from ._outside import outside_predictions
+from ._outside import Fitted
 from ._predictions import KEYS, score_predictions, tabulate
-from ._protocol import Fold, run_folds
+from ._protocol import N_REPEATS, Fold, Folds, run_folds
 
 BASELINE, EQUATION, EXTERNAL = ("all", "logistic"), ("all", "equation"), "external"
 
@@ -39,7 +42,7 @@ class Plan:
     models: Sequence[str] | Mapping[str, BaseEstimator]
     selector: BaseEstimator
     classifier: BaseEstimator
-    folds: int | Sequence[int]
+    folds: Folds
     n_repeats: int
     confidence: float
     random_state: Seed
@@ -93,6 +96,14 @@ class SubsetComparison(_Tables):
         The table of :func:`cross_predict`, with the columns ``subset`` and ``model``.
     equation : Equation or None
         If it is among the models, the equation of the whole cohort.
+
+    Examples
+    --------
+    >>> from skcellmix.datasets import make_cohort
+    >>> cohort = make_cohort(n_features=5, random_state=0)
+    >>> found = compare_feature_subsets(cohort.data, cohort.target, sizes=None, models=["equation"])
+    >>> len(found.equation.columns)
+    5
     """
 
     predictions: pd.DataFrame
@@ -104,7 +115,115 @@ class SubsetComparison(_Tables):
     plan: Plan
 
 
-def run_plan(
+def compare_feature_subsets(
+    X: TableLike,
+    y: ArrayLike,
+    *,
+    sizes: Sequence[int] | None = (1, 2, 3, 4, 5),
+    subsets: Mapping[str, Sequence[Hashable]] | None = None,
+    models: Sequence[str] | Mapping[str, BaseEstimator] = ("untuned", "tuned"),
+    selector: NCASelector | None = None,
+    classifier: BaseEstimator | None = None,
+    folds: Folds = "auto",
+    n_repeats: int = N_REPEATS,
+    pos_label: object = None,
+    groups: ArrayLike | None = None,
+    confidence: float = 0.95,
+    random_state: Seed = None,
+    n_jobs: int | None = None,
+    id_column: str | None = "auto",
+    time: Time = "auto",
+    horizon: float | None = None,
+    missing: Missing = "auto",
+    keep: Names = (),
+    drop: Names = (),
+    categorical: Names = (),
+    drop_blank_outcomes: bool = False,
+    external: tuple[TableLike, ...] | None = None,
+) -> SubsetComparison:
+    """Compare all features, the selected ones and named subsets, on the same folds.
+
+    Each fold imputes, encodes and fits the selector once, on its training patients
+    only. The subsets are ``all``, ``selected`` (the selector's own choice), each
+    ``top k`` by weight, and those in `subsets`. A column of categories counts as one
+    feature. The best row of the table flatters, having been picked from several.
+
+    Parameters
+    ----------
+    X : table of shape (n_patients, n_features)
+        Features, which may have gaps and words.
+    y : array-like of shape (n_patients,)
+        Outcome.
+    sizes : sequence of int or None, default=(1, 2, 3, 4, 5)
+        Sizes of the subsets chosen inside each fold. Any above n_features are skipped.
+        None selects nothing, and so compares only the models.
+    subsets : mapping of str to list of columns, optional
+        Fixed subsets. Their scores are honest only if they were named before
+        anyone looked at these patients' outcomes.
+    models : sequence of str, or mapping of str to classifier, default=("untuned", "tuned")
+        "untuned" is ``SVC`` with its defaults, on standardised features and with the
+        class weights of `classifier`. "tuned" is `classifier`. "kernel" and "logistic" are
+        those of :func:`make_cohort_pipeline`, and "equation" is :class:`RiskEquation`.
+        A mapping names classifiers of your own.
+    selector : NCASelector, optional
+        Replaces the default.
+    classifier : classifier, optional
+        Replaces the default `BayesSVC`.
+    folds, n_repeats, pos_label, groups, confidence, random_state, n_jobs
+        As in :func:`evaluate_classifier`.
+    id_column, time, horizon, missing, keep, drop, categorical, drop_blank_outcomes
+        As in :func:`evaluate_classifier`.
+    external : tuple, optional
+        Another cohort's ``(X, y)``, or ``(X, y, time)`` unless `time` names a column. The
+        models of a report are fitted to the whole of `X`, and tested on it.
+
+    Returns
+    -------
+    SubsetComparison
+        It unpacks into the DataFrames ``scores`` and ``features``, and keeps the
+        ``predictions`` behind them.
+
+    See Also
+    --------
+    skcellmix.report.make_report : Writes the result up.
+
+    Examples
+    --------
+    >>> from skcellmix import compare_feature_subsets
+    >>> from skcellmix.datasets import make_cohort
+    >>> cohort = make_cohort(n_features=8, random_state=0)
+    >>> scores, features = compare_feature_subsets(
+    ...     cohort.data, cohort.target, models=["untuned"], folds=3, n_repeats=1, random_state=0
+    ... )
+    >>> set(features.index[:3]) == set(cohort.risk_factors)
+    True
+    """
+    stated = Stated.among(locals())
+    cohort = prepare_cohort(X, y, stated)
+    outside = None if external is None else _prepare_external(external, cohort, stated)
+    steps = (
+        NCASelector() if selector is None else selector,
+        BayesSVC() if classifier is None else classifier,
+    )
+    plan = Plan(sizes, subsets or {}, models, *steps, folds, n_repeats, confidence, random_state)
+    return _run_plan(plan, cohort, outside, n_jobs)
+
+
+def _prepare_external(external: tuple[TableLike, ...], cohort: Cohort, stated: Stated) -> Cohort:
+    """Prepare another hospital's patients by what was decided for the cohort, before any fit."""
+    X, y, *time = external
+    # The schema has the cohort's id, which these patients may lack.
+    ids = stated.id_column and "auto"
+    stated = replace(stated, groups=None, id_column=ids, time=time[0] if time else stated.time)
+    seen = cohort.features.set_axis(pd.Index(cohort.names, name="id"))
+    model = Fitted(None, cohort.schema, cohort.classes, by_name=cohort.given.has_column_names)
+    try:
+        return model.prepare(X, y, stated, seen)
+    except InputError as error:
+        raise InputError(f"In the external cohort: {error.text}", error.parameter) from error
+
+
+def _run_plan(
     plan: Plan, cohort: Cohort, outside: Cohort | None, n_jobs: int | None
 ) -> SubsetComparison:
     """Cross-validate the plan's models, and test those of a report on the `outside` cohort."""
@@ -113,7 +232,7 @@ def run_plan(
         raise InputError("There are no models to compare. Name one.", "models")
     for size in plan.sizes or ():
         check_number("sizes", size, 1, integer=True)
-    columns = cohort.table.columns
+    columns = cohort.features.columns
     fixed = {name: _mask(name, wanted, columns) for name, wanted in plan.subsets.items()}
     task, shuffles = partial(_fit_fold, plan, fixed), (plan.folds, plan.n_repeats)
     choices, answers, settings = zip(
@@ -125,12 +244,10 @@ def run_plan(
         if name not in plan.models or (outside is None and name != "equation"):
             continue
         model = plan.model(name, subset == "selected")
-        fitted = fit_clone(model, cohort.table, cohort, slice(None), plan.random_state)
-        if isinstance(fitted, RiskEquation):
-            horizon = cohort.follow_up and cohort.follow_up.horizon
-            equation = replace(fitted.equation_, event=cohort.event_label, horizon=horizon)
+        fitted = fit_clone(model, as_table(cohort.features), cohort, slice(None), plan.random_state)
+        equation = getattr(fitted, "equation_", equation)
         if outside is not None:
-            said = outside_predictions(fitted, outside)
+            said = Fitted.of(fitted).test(outside)
             tables.append(said.assign(subset=EXTERNAL, model=name, folds=0))
 
     predictions = pd.concat(tables, ignore_index=True)
@@ -161,7 +278,7 @@ def _fit_fold(
     plan: Plan, fixed: dict[str, NDArray], fold: Fold
 ) -> tuple[dict[str, NDArray], list[dict[str, NDArray]], list[dict[str, object]]]:
     """Return the selector's weights and choices, and each fit's answers and settings."""
-    frame, weights, chosen = fold.cohort.table.frame(), {}, {}
+    frame, weights, chosen = fold.cohort.features, {}, {}
     if plan.sizes is not None:
         encoder, selector = fold.fit(plan.selection(), as_table(frame))
         weights["weight"] = by_feature(selector.feature_weights_, encoder.sources_)

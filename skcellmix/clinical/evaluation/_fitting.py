@@ -1,11 +1,16 @@
-"""Fit a copy of any classifier to a cohort, through scikit-learn's metadata routing."""
+"""Fit a copy of any classifier to a cohort, with its parameters as the user set them."""
 
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
+from sklearn.ensemble import StackingClassifier
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import has_fit_parameter
 
 from ..._core._errors import InputError, RemarkWarning, warn
@@ -13,7 +18,10 @@ from ..._core._parameters import Seed
 from ..._core._tables import Table
 from ..cohort._censoring import censoring_weights
 from ..cohort._cohort import Cohort
+from ..cohort._encoder import RawTableEstimator
 from ..cohort._folds import takes
+
+_GENERATOR_IN_USE = threading.RLock()
 
 
 def fit_clone(
@@ -21,17 +29,13 @@ def fit_clone(
 ) -> BaseEstimator:
     """Fit a clone to these rows, and tell it their patients and follow-up if it takes them."""
     model, rows = clone(estimator), np.arange(len(cohort.y))[rows]
-    for part in parts(model):
-        parameters = part.get_params(deep=False)
-        if parameters.get("random_state", 0) is None:
-            part.set_params(random_state=seed)
-        if "id_column" in parameters:
-            # The columns' roles are decided already.
-            part.set_params(id_column=None)
+    for part in _parts(model):
+        if isinstance(part, RawTableEstimator):
+            part._settle(cohort.schema)
 
     steps = {f"{name}__": step for name, step in getattr(model, "steps", [])} or {"": model}
     last, metadata = list(steps.values())[-1], {}
-    if cohort.follow_up is not None and _request(last, "follow_up"):
+    if cohort.follow_up is not None and has_fit_parameter(last, "follow_up"):
         metadata["follow_up"] = np.column_stack(np.broadcast_arrays(*cohort.follow_up))[rows]
     elif cohort.follow_up is not None:
         if not _request(last, "sample_weight"):
@@ -44,31 +48,65 @@ def fit_clone(
         rows, metadata["sample_weight"] = rows[weights > 0], weights[weights > 0]
     if cohort.groups is not None:
         _doubt_inner_folds(model)
-    # Without groups, our estimators would look for the patient in the index.
-    if cohort.groups is not None or features.rows.nlevels > 1 or not features.rows.is_unique:
         metadata["groups"] = cohort.patients[rows]
 
     asking = [(p, key) for p, step in steps.items() for key in metadata if _request(step, key)]
     # Routing is on only to reach inside a step, since some transformers fail under it.
     routed = not all(has_fit_parameter(steps[prefix], key) for prefix, key in asking)
     given = {key if routed else prefix + key: metadata[key] for prefix, key in asking}
-    with config_context(enable_metadata_routing=routed):
+    with (
+        config_context(enable_metadata_routing=routed),
+        _seeded(model, seed),
+        _stacked_by_patient(last, cohort.y[rows], cohort.patients[rows]),
+    ):
         return model.fit(features.take(rows).plain(), cohort.y[rows], **given)
 
 
-def parts(model: BaseEstimator) -> list[BaseEstimator]:
+def _parts(model: BaseEstimator) -> list[BaseEstimator]:
     """Return a model and every estimator inside it."""
     inner = model.get_params().values() if isinstance(model, BaseEstimator) else []
     return [model, *(part for part in inner if isinstance(part, BaseEstimator))]
 
 
+@contextmanager
+def _seeded(model: BaseEstimator, seed: Seed) -> Iterator[None]:
+    """Seed the generator that ``random_state=None`` draws on, and put it back afterwards."""
+    if seed is None or all(getattr(part, "random_state", 0) is not None for part in _parts(model)):
+        yield
+        return
+    with _GENERATOR_IN_USE:
+        generator = check_random_state(None)
+        state = generator.get_state()
+        generator.set_state(check_random_state(seed).get_state())
+        try:
+            yield
+        finally:
+            generator.set_state(state)
+
+
+@contextmanager
+def _stacked_by_patient(step: Any, y: NDArray, patients: NDArray) -> Iterator[None]:
+    """Have a stack's own splitter split by patient, since it cannot be sent the groups."""
+    if not (isinstance(step, StackingClassifier) and takes(splitter := step.cv, "split", "groups")):
+        yield
+        return
+    step.cv = list(splitter.split(y, y, patients))
+    try:
+        yield
+    finally:
+        step.cv = splitter
+
+
 def _request(step: BaseEstimator, metadata: str) -> bool:
     """Have each part that takes this metadata ask for it, and say whether any then gets it."""
+    # A stack hands all that it is sent to its final estimator, which would fail on the groups.
+    stacks = [p for p in _parts(step) if isinstance(p, StackingClassifier) and metadata == "groups"]
+    sealed = [id(part) for stack in stacks for part in _parts(stack)]
     # AdaBoost, for one, takes no part in routing.
     with config_context(enable_metadata_routing=True), suppress(NotImplementedError):
-        for part in parts(step):
+        for part in _parts(step):
             if has_fit_parameter(part, metadata) and hasattr(part, "set_fit_request"):
-                part.set_fit_request(**{metadata: True})
+                part.set_fit_request(**{metadata: id(part) not in sealed})
             if metadata == "sample_weight" and hasattr(part, "set_score_request"):
                 part.set_score_request(sample_weight=True)
         if takes(step, "fit", metadata) or takes(step, "fit_transform", metadata):
@@ -78,13 +116,13 @@ def _request(step: BaseEstimator, metadata: str) -> bool:
 
 def _doubt_inner_folds(model: BaseEstimator) -> None:
     """Name the searches and calibrations whose own folds know nothing of patients."""
-    for part in parts(model):
+    for part in _parts(model):
         cv = part.get_params(deep=False).get("cv", "prefit")
         told = isinstance(cv, str) or has_fit_parameter(part, "groups")
         if not (told or takes(cv, "split", "groups")):
             text = (
                 f"The inner folds of {type(part).__name__} may part a patient's rows. The scores "
-                "stay honest, but the model may overfit. If it can take one, give it a splitter "
-                "such as StratifiedGroupKFold."
+                "stay honest, but the model may overfit. If it can take one, give it "
+                "`cv=StratifiedGroupKFold()`."
             )
             warn(RemarkWarning(text))

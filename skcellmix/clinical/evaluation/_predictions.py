@@ -22,6 +22,10 @@ _NEEDED = ["patient", *_PLACE, "truth", "event", "prediction", "score", "risk"]
 def ask(model: BaseEstimator, X: TableLike, label: object) -> dict[str, NDArray]:
     """Return a fitted model's prediction, and its score and risk for the class `label`."""
     prediction, classes = np.asarray(model.predict(X)), list(model.classes_)
+    if label not in classes:
+        raise InputError(
+            f"A training fold has no outcome {label!r}. Give stratified folds.", "folds"
+        )
     event = classes.index(label)
     risks = np.full((len(prediction), len(classes)), np.nan)
     score = (prediction == classes[event]).astype(float)
@@ -43,6 +47,7 @@ def tabulate(cohort: Cohort, pieces: Iterable[dict[str, NDArray]]) -> pd.DataFra
     pieces = list(pieces)
     table = pd.DataFrame({n: np.concatenate([piece[n] for piece in pieces]) for n in pieces[0]})
     rows = table["row"].to_numpy()
+    table["row"] = cohort.rows[rows]
     table.insert(0, "patient", cohort.names[rows])
     table.insert(table.columns.get_loc("prediction"), "truth", cohort.y[rows])
     table.insert(table.columns.get_loc("prediction"), "event", cohort.events[rows])

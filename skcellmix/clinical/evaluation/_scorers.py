@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.metrics import make_scorer, recall_score
 
-from ..cohort._checks import find_event
+from ..cohort._outcome import find_event
 
 
 def sensitivity_scorer(pos_label: object = None) -> Callable[..., float]:

@@ -1,30 +1,32 @@
-"""Test a classifier on patients that it has not seen."""
+"""Cross-validate a classifier, and fit it to a whole cohort as each fold was fitted."""
 
-from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
-from sklearn.compose import ColumnTransformer
-from sklearn.utils.validation import check_is_fitted
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from ..._core._gaps import Missing
 from ..._core._parameters import Seed, check_number
-from ..._core._tables import TableLike, as_table
-from ..cohort._cohort import Time, prepare_cohort
-from ._fitting import fit_clone, parts
-from ._outside import outside_predictions, prepare_outside
-from ._predictions import score_predictions
-from ._protocol import FOLDS, N_REPEATS, cross_answers
+from ..._core._tables import TableLike
+from ..cohort._cohort import prepare_cohort
+from ..cohort._decisions import Names, Stated, Time
+from ..cohort._encoder import RawTableEstimator
+from ..cohort._models import entrances
+from ._fitting import fit_clone
+from ._predictions import score_predictions, tabulate
+from ._protocol import N_REPEATS, Fold, Folds, run_folds
 
 
 def evaluate_classifier(
     estimator: BaseEstimator,
     X: TableLike,
     y: ArrayLike,
-    folds: int | Sequence[int] = FOLDS,
+    folds: Folds = "auto",
     n_repeats: int = N_REPEATS,
     pos_label: object = None,
     groups: ArrayLike | None = None,
@@ -36,6 +38,10 @@ def evaluate_classifier(
     time: Time = "auto",
     horizon: float | None = None,
     missing: Missing = "auto",
+    keep: Names = (),
+    drop: Names = (),
+    categorical: Names = (),
+    drop_blank_outcomes: bool = False,
 ) -> pd.DataFrame:
     """Score a classifier by repeated, stratified cross-validation.
 
@@ -43,23 +49,26 @@ def evaluate_classifier(
     and feature selection inside it. The intervals reflect the number of patients,
     and do not shrink with `n_repeats`.
 
-    Columns of ids and dates are left out, unless a ``ColumnTransformer`` names them. Rows
-    that share an id, in the index or in a column, are one patient. A column that reads two
-    ways raises an error that gives both readings, and the parameter that settles it.
+    Rows that share an id, in the index or in a column, are one patient. Our own estimators get
+    no ids, dates or free text. Any other model gets the columns that you gave, less those that
+    you say to leave out, and the run asks before it would get one of that kind. All that reads
+    two ways raises one error, which gives both readings and the words to type for each.
 
     Parameters
     ----------
     estimator : classifier or Pipeline
-        It is cloned. Steps without a `random_state` get one from this function's.
+        It is cloned, and none of its parameters is changed.
     X : table of shape (n_patients, n_features)
         Features.
     y : array-like of shape (n_patients,)
         Outcome. With more than two classes, sensitivity, specificity and AUC are for
         the event against the rest.
-    folds : int or sequence of int, default=10
-        Fold counts.
+    folds : int, sequence of int, splitter, list of splits or "auto", default="auto"
+        Fold counts, or any ``cv`` of scikit-learn's. "auto" is 10, or the number of patients in
+        the smallest class if that is fewer.
     n_repeats : int, default=3
-        Shuffles of each. The study's protocol is ``folds=(3, 5, 10), n_repeats=50``.
+        Shuffles of each fold count. The study's protocol is ``folds=(3, 5, 10), n_repeats=50``.
+        A splitter or a list is run once, as it is.
     pos_label : optional
         The event. Needed unless the labels are 0 and 1, or booleans.
     groups : array-like of shape (n_patients,), optional
@@ -67,14 +76,14 @@ def evaluate_classifier(
         and count once in the intervals. Steps and splitters inside `estimator` get the
         groups if they request them, as ours and ``StratifiedGroupKFold`` do.
     random_state : int, RandomState or None, default=None
-        Seed.
+        Seeds the folds, and the steps whose own `random_state` is None.
     n_jobs : int or None, default=None
         Number of joblib workers. Results do not depend on it.
     confidence : float, default=0.95
         Level of the intervals.
-    id_column : str, "auto" or None, default="auto"
-        The column that identifies patients. Others that plainly are ids are left out as
-        well, with a warning. None says that no column is an id.
+    id_column : str, list of str, "auto" or None, default="auto"
+        The column that identifies patients, or the columns that do so together, as in
+        ``"centre,id"``. "auto" takes a plain one. None says that no column is an id.
     time : str, array-like of shape (n_patients,), "auto" or None, default="auto"
         How long each patient was followed, or the column that says so. `y` then says
         whether that time ended in the event, and risks and scores are for the event by
@@ -84,6 +93,11 @@ def evaluate_classifier(
         The time by which the risk is wanted, in the unit of `time`.
     missing : code, list of codes, mapping, "auto" or None, default="auto"
         Codes for a gap, such as 999, as in :func:`~skcellmix.io.read_cohort`.
+    keep, drop, categorical : sequence of str, default=()
+        Columns that are features whatever they look like, that are none, and whose numbers are
+        only names. A dropped id still says whose each row is.
+    drop_blank_outcomes : bool, default=False
+        Leave out the rows that have no outcome, and count them in a warning.
 
     Returns
     -------
@@ -112,18 +126,17 @@ def evaluate_classifier(
     {10: 0.778}
     """
     check_number("confidence", confidence, 0, 0.999, above=True)
-    options = folds, n_repeats, pos_label, groups, random_state, n_jobs
-    predictions = cross_predict(
-        estimator, X, y, *options, id_column=id_column, time=time, horizon=horizon, missing=missing
+    protocol = folds, n_repeats, random_state, n_jobs
+    return score_predictions(
+        _cross_predict(estimator, X, y, Stated.among(locals()), *protocol), confidence
     )
-    return score_predictions(predictions, confidence)
 
 
 def cross_predict(
     estimator: BaseEstimator,
     X: TableLike,
     y: ArrayLike,
-    folds: int | Sequence[int] = FOLDS,
+    folds: Folds = "auto",
     n_repeats: int = N_REPEATS,
     pos_label: object = None,
     groups: ArrayLike | None = None,
@@ -134,6 +147,10 @@ def cross_predict(
     time: Time = "auto",
     horizon: float | None = None,
     missing: Missing = "auto",
+    keep: Names = (),
+    drop: Names = (),
+    categorical: Names = (),
+    drop_blank_outcomes: bool = False,
 ) -> pd.DataFrame:
     """Return each patient's answers from models that were trained without that patient.
 
@@ -144,7 +161,7 @@ def cross_predict(
     ----------
     estimator, X, y, folds, n_repeats, pos_label, groups, random_state, n_jobs
         As in :func:`evaluate_classifier`. The folds do not depend on `estimator`.
-    id_column, time, horizon, missing
+    id_column, time, horizon, missing, keep, drop, categorical, drop_blank_outcomes
         As in :func:`evaluate_classifier`.
 
     Returns
@@ -170,9 +187,8 @@ def cross_predict(
     >>> cross_predict(GaussianNB(), cohort.data, cohort.target, folds=5, n_repeats=2).shape
     (180, 10)
     """
-    stated = _stated_by(estimator, id_column, time=time, horizon=horizon, missing=missing)
-    cohort = prepare_cohort(X, y, pos_label, groups, **stated)
-    return cross_answers(estimator, cohort, folds, n_repeats, random_state, n_jobs)
+    protocol = folds, n_repeats, random_state, n_jobs
+    return _cross_predict(estimator, X, y, Stated.among(locals()), *protocol)
 
 
 def fit_classifier(
@@ -187,6 +203,10 @@ def fit_classifier(
     time: Time = "auto",
     horizon: float | None = None,
     missing: Missing = "auto",
+    keep: Names = (),
+    drop: Names = (),
+    categorical: Names = (),
+    drop_blank_outcomes: bool = False,
 ) -> BaseEstimator:
     """Fit a classifier to a whole cohort, just as each fold of a cross-validation fits it.
 
@@ -196,14 +216,20 @@ def fit_classifier(
     ----------
     estimator, X, y, pos_label, groups, random_state, id_column, time, horizon, missing
         As in :func:`evaluate_classifier`.
+    keep, drop, categorical, drop_blank_outcomes
+        As in :func:`evaluate_classifier`.
 
     Returns
     -------
     classifier
-        A fitted clone, whose ``feature_names_in_`` lack the ids, the dates and the time.
+        A fitted clone, whose ``feature_names_in_`` lack the columns that were left out. It keeps
+        what is known of the table, such as the codes for a gap, in a ``schema_``. A model
+        without our encoder could not blank those codes, so it is returned in a Pipeline whose
+        first step does.
 
     See Also
     --------
+    predict_risks : Applies it to new patients.
     validate_classifier : Scores it on other patients.
 
     Examples
@@ -216,75 +242,27 @@ def fit_classifier(
     >>> model.predict_proba(X).shape
     (300, 2)
     """
-    stated = _stated_by(estimator, id_column, time=time, horizon=horizon, missing=missing)
-    cohort = prepare_cohort(X, y, pos_label, groups, **stated)
-    return fit_clone(estimator, cohort.given, cohort, slice(None), random_state)
+    cohort = prepare_cohort(X, y, Stated.among(locals()), estimator)
+    fitted = fit_clone(estimator, cohort.given, cohort, slice(None), random_state)
+    schema = cohort.schema.learn(cohort.features, np.ones(len(cohort.y)))
+    reads_codes = all(isinstance(first, RawTableEstimator) for first in entrances(estimator))
+    if any(column.missing for column in schema.features) and not reads_codes:
+        gaps = FunctionTransformer(schema.blank_codes).fit(cohort.given.plain())
+        fitted = Pipeline([("missing", gaps), *getattr(fitted, "steps", [("classifier", fitted)])])
+    fitted.schema_ = schema
+    return fitted
 
 
-def validate_classifier(
-    fitted: BaseEstimator,
+def _cross_predict(
+    estimator: BaseEstimator,
     X: TableLike,
     y: ArrayLike,
-    pos_label: object = None,
-    groups: ArrayLike | None = None,
-    *,
-    confidence: float = 0.95,
-    id_column: str | None = "auto",
-    time: Time = "auto",
-    horizon: float | None = None,
-    missing: Missing = "auto",
-    return_predictions: bool = False,
-) -> pd.DataFrame | tuple[pd.DataFrame, pd.DataFrame]:
-    """Score a fitted model on an outside cohort, without fitting anything again.
-
-    Parameters
-    ----------
-    fitted : classifier or Pipeline
-        It must not have been trained on these patients.
-    X : table of shape (n_patients, n_features)
-        Features. Named columns may come in any order, and among others. Patients who
-        lack most of the model's are left out, with a warning.
-    y, pos_label, groups, confidence, id_column, time, horizon, missing
-        As in :func:`evaluate_classifier`.
-    return_predictions : bool, default=False
-        Also return each patient's answers, for the plots of risks.
-
-    Returns
-    -------
-    scores : DataFrame
-        One row, with the columns of :func:`evaluate_classifier`.
-    predictions : DataFrame
-        If asked for: the table of :func:`cross_predict`, without ``folds``.
-
-    See Also
-    --------
-    evaluate_classifier : Scores within one cohort.
-
-    Examples
-    --------
-    >>> from sklearn.naive_bayes import GaussianNB
-    >>> from skcellmix.datasets import make_cohort
-    >>> cohort = make_cohort(400, 5, 100, random_state=0)
-    >>> X, y = cohort.data, cohort.target
-    >>> scores = validate_classifier(GaussianNB().fit(X[:100], y[:100]), X[100:], y[100:])
-    >>> bool(scores.loc["outside", "auc_low"] > 0.8)
-    True
-    """
-    check_is_fitted(fitted)
-    model = getattr(fitted, "feature_names_in_", None), np.asarray(fitted.classes_)
-    stated = {"id_column": id_column, "time": time, "horizon": horizon, "missing": missing}
-    cohort = prepare_outside(*model, as_table(X), y, pos_label, groups=groups, **stated)
-    predictions = outside_predictions(fitted, cohort)
-    scores = score_predictions(predictions, confidence)
-    return (scores, predictions) if return_predictions else scores
+    stated: Stated,
+    *protocol: Any,
+) -> pd.DataFrame:
+    cohort = prepare_cohort(X, y, stated, estimator)
+    return tabulate(cohort, run_folds(partial(_fit_and_answer, estimator), cohort, *protocol))
 
 
-def _stated_by(estimator: BaseEstimator, id_column: str | None, **stated: Any) -> dict[str, Any]:
-    """Add what the model says of the columns: the id, and those that it asks for by name."""
-    features = []
-    for part in parts(estimator):
-        if isinstance(part, ColumnTransformer):
-            features += [name for *_, names in part.transformers for name in np.ravel(names)]
-        elif id_column == "auto":
-            id_column = getattr(part, "id_column", None) or "auto"
-    return stated | {"id_column": id_column, "features": features}
+def _fit_and_answer(estimator: BaseEstimator, fold: Fold) -> dict[str, NDArray]:
+    return fold.answers(fold.fit(estimator, fold.cohort.given), fold.cohort.given)

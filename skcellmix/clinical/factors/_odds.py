@@ -8,20 +8,24 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtri
 from sklearn.utils import check_random_state
 
-from ..._core._errors import InputError
+from ..._core._blocks import row_blocks
 from ..._core._gaps import Missing
 from ..._core._parameters import Seed, check_number
 from ..._core._roles import FEW_VALUES
+from ..._core._sums import add_by_group
 from ..._core._tables import TableLike
 from ..._core._tasks import one_blas_thread
-from ..cohort._cohort import Cohort, Time, prepare_cohort
+from ..cohort._cohort import Cohort, prepare_cohort
+from ..cohort._decisions import Names, Stated, Time
 from ._firth import adjusted_slopes, logistic_slopes, standardize
-from ._shuffles import shuffled_p_values
 
 RATIO_COLUMNS = ["odds_ratio", "odds_ratio_low", "odds_ratio_high"]
 # The adjusted model has a term for every five patients of the rarer outcome, below which its
 # estimates scatter widely, and no more than a reader can take in.
 PATIENTS_PER_TERM, MOST_TERMS = 5, 20
+# Enough for p-values down to 0.001.
+N_SHUFFLES = 999
+BLOCK_COLUMNS = 512
 
 
 def estimate_odds_ratios(
@@ -34,6 +38,10 @@ def estimate_odds_ratios(
     time: Time = "auto",
     horizon: float | None = None,
     missing: Missing = "auto",
+    keep: Names = (),
+    drop: Names = (),
+    categorical: Names = (),
+    drop_blank_outcomes: bool = False,
     confidence: float = 0.95,
     random_state: Seed = 0,
 ) -> pd.DataFrame:
@@ -49,6 +57,8 @@ def estimate_odds_ratios(
     ----------
     X, y, pos_label, groups, id_column, time, horizon, missing, confidence
         As in :func:`evaluate_classifier`. `X` may have gaps and words.
+    keep, drop, categorical, drop_blank_outcomes
+        As in :func:`evaluate_classifier`.
     random_state : int, RandomState or None, default=0
         Seeds the shuffles.
 
@@ -85,17 +95,14 @@ def estimate_odds_ratios(
     True
     """
     check_number("confidence", confidence, 0, 0.999, above=True)
-    cohort = prepare_cohort(
-        X, y, pos_label, groups, id_column, time=time, horizon=horizon, missing=missing
-    )
-    return odds_ratios(cohort, confidence, random_state)
+    return odds_ratios(prepare_cohort(X, y, Stated.among(locals())), confidence, random_state)
 
 
 def odds_ratios(cohort: Cohort, confidence: float = 0.95, random_state: Seed = 0) -> pd.DataFrame:
     """Do as :func:`estimate_odds_ratios` for a prepared cohort."""
     contrasts = [
         (name, number, *contrast)
-        for number, (name, column) in enumerate(cohort.table.frame().items())
+        for number, (name, column) in enumerate(cohort.features.items())
         for contrast in _contrasts(column)
     ]
     names, features, words, alone, joint = zip(*contrasts, strict=True)
@@ -110,7 +117,7 @@ def odds_ratios(cohort: Cohort, confidence: float = 0.95, random_state: Seed = 0
     values[:, ~recorded.all(axis=0)] = together[:, ~recorded.all(axis=0)] = np.nan
     with one_blas_thread():
         rng = check_random_state(random_state)
-        strengths, p_values = shuffled_p_values(values, events, weights, cohort.patients, rng)
+        strengths, p_values = _shuffled_p_values(values, events, weights, cohort.patients, rng)
         # Those who stand in for the lost are no more patients for that, so each outcome is
         # scaled to its effective number (Kish's). That moves the intercept, and no ratio.
         factors = np.bincount(events, weights) / np.bincount(events, weights * censoring)
@@ -180,8 +187,6 @@ def _contrasts(column: pd.Series) -> Iterator[tuple[str, NDArray, NDArray]]:
 
 def _measurement(column: pd.Series) -> tuple[str, NDArray]:
     values = column.to_numpy(float, na_value=np.nan)
-    if np.isinf(values).any():
-        raise InputError(f"Column {column.name!r} has infinite values. Make them missing.")
     present = values[~np.isnan(values)]
     distinct = np.unique(present)
     if len(distinct) < 2:
@@ -195,3 +200,29 @@ def _measurement(column: pd.Series) -> tuple[str, NDArray]:
     graded = len(distinct) <= FEW_VALUES and np.median(np.diff(distinct)) == 1
     step = 1 if graded else float(f"{step:.3g}")
     return f"per {step:g} more", (values - min(median, distinct[-2])) / step
+
+
+def _shuffled_p_values(
+    X: NDArray, events: NDArray, weights: NDArray, patients: NDArray, rng: np.random.RandomState
+) -> tuple[NDArray, NDArray]:
+    """Return each column's |z|, and the share of shuffles in which any column is as strong.
+
+    This is Westfall and Young's max-T test, which allows for the features' number and correlation.
+    Whole patients are shuffled, with their weights, and each has the mean of the rows' values.
+    """
+    excess = np.bincount(patients, weights * (events - np.average(events, weights=weights)))
+    counted = np.bincount(patients, weights) > 0
+    shuffles = [rng.permutation(excess[counted]) for _ in range(N_SHUFFLES)]
+    outcomes = np.array([excess[counted], *shuffles])
+    squares, strengths, strongest = outcomes**2, np.zeros(X.shape[1]), np.zeros(len(outcomes))
+    for block in row_blocks(X.shape[1], BLOCK_COLUMNS):
+        counts = add_by_group(1.0 * ~np.isnan(X[:, block]), patients)[counted]
+        means = add_by_group(np.nan_to_num(X[:, block]), patients)[counted] / counts.clip(1)
+        present = 1.0 * (counts > 0)
+        values = standardize(np.where(present, means, np.nan).T, present.T)[0].T
+        # The outcome's spread is taken among those who have a value, since gaps may go with it.
+        n = present.sum(axis=0).clip(1)
+        spread = squares @ present - (outcomes @ present) ** 2 / n
+        z = np.abs(outcomes @ values) / np.sqrt(np.maximum(spread, 1e-9))
+        strengths[block], strongest = z[0], np.maximum(strongest, z.max(axis=1))
+    return strengths, np.mean(strongest[:, None] >= strengths - 1e-9, axis=0)

@@ -21,7 +21,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer
 from sklearn.svm import SVC
 
-from ..selection._training import Training
+from ..cohort._training import Training
 
 # A positive slope keeps the risks in the order of the scores, however poor those are.
 LEAST_SLOPE = 1e-3

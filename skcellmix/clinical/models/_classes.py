@@ -10,8 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..._core._errors import InputError
 from ..._core._tables import TableLike, as_table
 from ..._core._tasks import one_blas_thread
-from ..cohort._checks import CohortClassifierMixin
-from ..selection._training import Training, check_training
+from ..cohort._training import CohortClassifierMixin, Training, check_training
 from ._laplace import Outcome
 
 
@@ -40,8 +39,8 @@ class RiskClassifier(CohortClassifierMixin, BaseEstimator):
         y : array-like of shape (n_patients,)
             Outcome. With `follow_up`, whether the event was seen by the horizon.
         groups : array-like of shape (n_patients,), optional
-            The patient of each row, whose rows together count as one. By default it is an
-            id that repeats in the index, if there is one.
+            The patient of each row, whose rows together count as one. By default each row is a
+            patient.
         sample_weight : array-like of shape (n_patients,), optional
             The number of patients that each row counts as.
         follow_up : array-like of shape (n_patients, 3), optional

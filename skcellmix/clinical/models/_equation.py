@@ -1,80 +1,65 @@
 """A regression equation that scores patients without the cohort, and its file."""
 
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from ..._core._errors import DataLossWarning, InputError, RemarkWarning, listing, warn
-from ..._core._parameters import find_name
-from ..._core._tables import TableLike, as_table, made_unique
+from ..._core._errors import InputError, listing
+from ..._core._tables import TableLike
 from ...io._text import check_file, check_size
 from ...io._write import write_outputs
-from ..cohort._columns import category_codes, check_blank_columns, encode
+from ..cohort._schema import CATEGORY, NUMBER, TIME, Column, Schema, indicators
 
-FORMAT, VERSION = "skcellmix-equation", 1
+FORMAT, VERSION = "skcellmix-equation", 2
 MOST_BYTES = 2**22
+# Nothing that is handed on tells of fewer patients than this.
+FEWEST_PATIENTS = 5
+
+# What the file holds of a column, beside its name and its coefficients.
+_STORED = {
+    NUMBER: ["typical", "limits", "log", "bounds", "decimal", "missing", "optional"],
+    CATEGORY: ["levels", "missing", "optional"],
+}
+# What format 1 did not record.
+_UNRECORDED: dict[str, Any] = {"bounds": None, "decimal": ".", "missing": [], "optional": False}
 
 
-@dataclass(frozen=True)
-class Measurement:
-    """A column of numbers: held within limits, perhaps logged, and less its typical value."""
+class Term(NamedTuple):
+    """A column, and what each column of its `design_of` adds to each class's score."""
 
-    column: str
-    typical: float
-    limits: list[float] | None
-    log: bool
+    column: Column
     coefficients: list[list[float]]
 
-    def design(self, values: NDArray) -> NDArray:
-        """Return the one column that the coefficients multiply, with NaN for gaps."""
-        values = values[:, None]
-        held = np.clip(values, *(self.limits or (-np.inf, np.inf)))
-        if np.sum(np.abs(held - values) > 0) > max(np.sum(~np.isnan(values)) / 2, 2):
-            text = f"Most values of {self.column!r} are far from the cohort's. Check their units."
-            warn(RemarkWarning(text))
-        return np.log(held / self.typical) if self.log else held - self.typical
 
-    def words(self) -> list[str]:
-        """Say what that column is."""
-        sign = "−" if self.typical >= 0 else "+"
-        low, high = self.limits or (0, 1)
-        # Enough digits to tell the limits apart, as for calendar years.
-        digits = 4 if self.log else 4 + int(np.log10(1 + abs(self.typical) / (high - low)))
-        typical = f"{abs(self.typical):.{digits}g}"
-        term = f"ln(value / {typical})" if self.log else f"value {sign} {typical}"
-        held = f", with the value held between {low:.{digits}g} and {high:.{digits}g}"
-        return [term + held if self.limits else term]
+def design_of(column: Column, cells: pd.Series) -> NDArray:
+    """Return the columns that the coefficients multiply, with NaN for gaps.
+
+    A number is held within its limits, perhaps logged, and less its typical value.
+    """
+    if column.role == CATEGORY:
+        return indicators(cells)
+    values = cells.to_numpy(float, na_value=np.nan)[:, None]
+    low, high = column.limits or (-np.inf, np.inf)
+    held = np.clip(values, low, high)
+    return np.log(held / column.typical) if column.log else held - column.typical
 
 
-@dataclass(frozen=True)
-class Category:
-    """A column of words. Each level's effect is against the cohort's average."""
-
-    column: str
-    levels: list[str]
-    coefficients: list[list[float]]
-
-    def design(self, cells: pd.Series) -> NDArray:
-        """Return an indicator for each level, with NaN for gaps."""
-        codes, unseen = category_codes(cells, self.levels)
-        if unseen:
-            text = (
-                f"Column {self.column!r} has {listing(unseen)}, which few or none of the cohort "
-                "had, so it counts as average. Check its spelling."
-            )
-            warn(DataLossWarning(text))
-        return np.where(codes[:, None] < 0, np.nan, np.eye(len(self.levels))[codes])
-
-    def words(self) -> list[str]:
-        """Say what those columns are."""
-        return [f"1 if {level}" for level in self.levels]
+def refuse_rare_classes(classes: Sequence[object]) -> None:
+    """Stop before a report or a model tells of an outcome that only a few patients had."""
+    if len(classes):
+        raise InputError(
+            f"Fewer than {FEWEST_PATIENTS} patients have the outcome {listing(classes)}, and a "
+            "report or a saved model would tell of them. Merge it with another outcome, or remove "
+            "those patients."
+        )
 
 
 @dataclass(frozen=True)
@@ -95,9 +80,15 @@ class Equation:
         For each column, how it is read, and what it adds to each class's score.
     outcome, event, horizon : optional
         The outcome's name, the class that is the event, and the time by which risks hold.
+    time, id_columns : optional
+        The columns of the follow-up time and of the ids, where the cohort had them.
+    rare_classes : list, optional
+        The outcomes of fewer than five patients. With any, it cannot be saved.
 
     Attributes
     ----------
+    schema : Schema
+        How new patients are read.
     columns : list of str
         The columns that it needs.
     formula : str
@@ -121,14 +112,28 @@ class Equation:
     rates: list[float]
     n_patients: int
     intercepts: list[float]
-    terms: list[Measurement | Category]
+    terms: list[Term]
     outcome: str | None = None
     event: Any = None
     horizon: float | None = None
+    time: str | None = None
+    id_columns: list[str] = field(default_factory=list)
+    rare_classes: list[Any] = field(default_factory=list)
 
     @property
-    def columns(self) -> list[str]:
-        return [term.column for term in self.terms]
+    def columns(self) -> list[Any]:
+        return [term.column.name for term in self.terms]
+
+    @property
+    def classes_(self) -> NDArray:
+        return np.array(self.classes)
+
+    @property
+    def schema(self) -> Schema:
+        columns = [term.column for term in self.terms] + [Column(self.time, TIME)] * bool(self.time)
+        return Schema(
+            tuple(columns), tuple(self.id_columns), self.outcome, self.event, self.horizon
+        )
 
     @property
     def formula(self) -> str:
@@ -153,25 +158,10 @@ class Equation:
         -------
         ndarray of shape (n_patients, n_classes)
         """
-        frame = named_frame(X)
-        present = set(frame.columns.str.strip().str.casefold())
-        if absent := [name for name in self.columns if name.strip().casefold() not in present]:
-            raise InputError(
-                f"The equation needs column {listing(absent, 10)}. Add it, or rename it."
-            )
-        names = [find_name(column, frame, "column") for column in self.columns]
-        scores = np.tile(np.array(self.intercepts, dtype=float), (len(frame), 1))
-        gaps = np.zeros((len(frame), len(names)), dtype=bool)
-        numeric = [isinstance(term, Measurement) for term in self.terms]
-        for i, (term, cells) in enumerate(
-            zip(self.terms, read(frame[names], numeric), strict=True)
-        ):
-            scores += np.nan_to_num(term.design(cells)) @ term.coefficients
-            gaps[:, i] = pd.isna(cells)
-        check_blank_columns(pd.DataFrame(gaps, columns=names))
-        if (empty := gaps.sum(axis=1) > len(names) / 2).any():
-            text = f"Patient {listing(frame.index[empty])} lacks most of the equation's features."
-            warn(DataLossWarning(f"{text} A risk from the rest means little."))
+        features = self.schema.apply(X)
+        scores = np.tile(np.array(self.intercepts, dtype=float), (len(features), 1))
+        for column, coefficients in self.terms:
+            scores += np.nan_to_num(design_of(column, features[column.name])) @ coefficients
         return softmax(scores, axis=1)
 
     def predict(self, X: TableLike) -> NDArray:
@@ -186,7 +176,10 @@ class Equation:
         -------
         ndarray of shape (n_patients,)
         """
-        return np.array(self.classes)[np.argmax(self.risks(X) / self.rates, axis=1)]
+        return self.classes_[np.argmax(self.risks(X) / self.rates, axis=1)]
+
+    # So that it is scored as any fitted classifier is.
+    predict_proba = risks
 
     def table(self) -> pd.DataFrame:
         """Lay the equation out for print.
@@ -197,7 +190,10 @@ class Equation:
             By feature, after the intercept: the ``term`` in words and its ``coefficient``
             for the `event` or else the second class. With more classes, each has one.
         """
-        rows = [("Intercept", "1"), *((t.column, words) for t in self.terms for words in t.words())]
+        rows = [
+            ("Intercept", "1"),
+            *((c.name, words) for c, _ in self.terms for words in _words(c)),
+        ]
         values = np.vstack([self.intercepts, *(term.coefficients for term in self.terms)])
         names = self.classes
         if len(names) == 2:
@@ -213,8 +209,10 @@ class Equation:
         -------
         str
         """
-        fields: dict[str, Any] = {"format": FORMAT, "version": VERSION} | asdict(self)
-        terms = ",\n".join(f"  {_dump(term)}" for term in fields.pop("terms"))
+        refuse_rare_classes(self.rare_classes)
+        fields = {"format": FORMAT, "version": VERSION} | vars(self) | {"columns": self.columns}
+        del fields["terms"], fields["rare_classes"]
+        terms = ",\n".join(f"  {_dump(_stored(term))}" for term in self.terms)
         head = "".join(f' "{name}": {_dump(value)},\n' for name, value in fields.items())
         return f'{{\n{head} "terms": [\n{terms}\n ]\n}}\n'
 
@@ -247,10 +245,19 @@ class Equation:
                 f"({VERSION}). Upgrade skcellmix."
             )
         try:
-            _require(version == VERSION, "its version is unknown")
-            terms = [(Category if "levels" in t else Measurement)(**t) for t in fields.pop("terms")]
-            equation = cls(**fields, terms=terms)
+            _require(version in (1, VERSION), "its version is unknown")
+            unrecorded = _UNRECORDED if version == 1 else {}
+            terms = [_term(unrecorded | term) for term in fields.pop("terms")]
+            if version == 1:
+                fields |= {
+                    "time": None,
+                    "id_columns": [],
+                    "columns": [t.column.name for t in terms],
+                }
+            columns, equation = fields.pop("columns"), cls(**fields, terms=terms)
+            _require(len(fields) == len(vars(equation)) - 2, "a field is missing")
             _check(equation)
+            _require(columns == equation.columns, "its terms are not those of its columns")
         except InputError as error:
             raise InputError(f"{name} is damaged: {error}. {remedy}") from error
         except (KeyError, TypeError, ValueError) as error:
@@ -290,16 +297,30 @@ class Equation:
         return cls.from_json(path.read_bytes(), str(path))
 
 
-def named_frame(X: TableLike) -> pd.DataFrame:
-    """Return a table whose columns have distinct names, as text."""
-    frame = as_table(X).frame().infer_objects()
-    return frame.set_axis(made_unique(frame.columns.astype(str)), axis=1)
+def _words(column: Column) -> list[str]:
+    """Say what each column of `design_of` is."""
+    if column.role == CATEGORY:
+        return [f"1 if {level}" for level in column.levels]
+    sign, (low, high) = "−" if column.typical >= 0 else "+", column.limits or (0, 1)
+    # Enough digits to tell the limits apart, as for calendar years.
+    digits = 4 if column.log else 4 + int(np.log10(1 + abs(column.typical) / (high - low)))
+    typical = f"{abs(column.typical):.{digits}g}"
+    words = f"ln(value / {typical})" if column.log else f"value {sign} {typical}"
+    held = f", with the value held between {low:.{digits}g} and {high:.{digits}g}"
+    return [words + held * bool(column.limits)]
 
 
-def read(frame: pd.DataFrame, numeric: list[bool]) -> list[NDArray | pd.Series]:
-    """Return the columns: those flagged as numbers, however they are spelt, and the rest as is."""
-    numbers = iter(encode(frame.loc[:, numeric], [None] * sum(numeric)).T if any(numeric) else ())
-    return [next(numbers) if flag else frame.iloc[:, i] for i, flag in enumerate(numeric)]
+def _stored(term: Term) -> dict[str, Any]:
+    facts = {name: getattr(term.column, name) for name in _STORED[term.column.role]}
+    return {"column": term.column.name} | facts | {"coefficients": term.coefficients}
+
+
+def _term(stored: dict[str, Any]) -> Term:
+    role = CATEGORY if "levels" in stored else NUMBER
+    facts: dict[str, Any] = {
+        n: tuple(v) if isinstance(v := stored[n], list) else v for n in _STORED[role]
+    }
+    return Term(Column(stored["column"], role, **facts), stored["coefficients"])
 
 
 def _dump(value: object) -> str:
@@ -325,13 +346,26 @@ def _check(equation: Equation) -> None:
     _require(equation.event in [None, *classes], "its event is none of its classes")
     _require(_numbers(equation.rates, (k,), "the rates").min() > 0, "a rate is not positive")
     _numbers(equation.intercepts, (k,), "the intercepts")
-    _numbers([equation.n_patients, equation.horizon or 0], (2,), "the patients and the horizon")
+    _numbers([equation.n_patients], (1,), "the patients")
+    _numbers([1 if equation.horizon is None else equation.horizon], (1,), "the horizon")
+    names = [name for name in (equation.outcome, equation.time) if name is not None]
+    _require(
+        _are_texts(names, equation.id_columns), "the name of its outcome, time or id is not text"
+    )
     _require(len(set(equation.columns)) == len(equation.terms), "a column has two terms")
-    for term in equation.terms:
-        name, levels = repr(term.column), term.levels if isinstance(term, Category) else [""]
-        _require(all(isinstance(t, str) for t in [term.column, *levels]), f"{name} is not text")
-        _numbers(term.coefficients, (len(levels), k), name)
-        if isinstance(term, Measurement):
-            low, high, typical = _numbers([*(term.limits or [0, 1]), term.typical], (3,), name)
-            sound = low < high and term.log in (False, min(low, typical) > 0)
-            _require(sound, f"the limits of {name} are impossible")
+    for column, coefficients in equation.terms:
+        name, is_number = repr(column.name), column.role == NUMBER
+        _require(_are_texts([column.name], column.levels, column.missing), f"{name} is not text")
+        sound = column.decimal in (".", ",") and isinstance(column.optional, bool)
+        _require(sound and isinstance(column.log, bool), f"a setting of {name} is impossible")
+        _numbers(coefficients, (1 if is_number else len(column.levels), k), name)
+        for pair in (column.bounds, column.limits) if is_number else ():
+            low, high, typical = _numbers(
+                [*((0, 1) if pair is None else pair), column.typical], (3,), name
+            )
+            _require(low < high, f"the limits of {name} are impossible")
+        _require(not column.log or min(low, typical) > 0, f"the limits of {name} are impossible")
+
+
+def _are_texts(*lists: Any) -> bool:
+    return all(isinstance(x, list | tuple) and all(isinstance(t, str) for t in x) for x in lists)

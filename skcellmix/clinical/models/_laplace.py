@@ -65,10 +65,6 @@ class Outcome(NamedTuple):
         totals = self.counts.sum(axis=0) + 1e-9
         return totals / totals.sum(axis=1, keepdims=True)
 
-    def take(self, rows: NDArray) -> "Outcome":
-        """Return the outcome of these rows."""
-        return self._replace(counts=self.counts[rows])
-
     def slopes(self, risks: NDArray) -> tuple[NDArray, NDArray]:
         """Return the log-likelihood's gradient and curvature in each patient and interval."""
         turn, exposure = contrasts(risks.shape[-1]).T, self.counts.sum(axis=2, keepdims=True)
@@ -124,12 +120,12 @@ def find_mode(basis: NDArray, outcome: Outcome, amplitude: float, start: Mode | 
     return Mode(amplitude, theta[:k], theta[k:], height - occam - amplitude / AMPLITUDE_SCALE)
 
 
-def find_modes(basis: NDArray, outcome: Outcome, negligible: float = NEGLIGIBLE) -> list[Mode]:
+def find_modes(basis: NDArray, outcome: Outcome) -> list[Mode]:
     """Fit rising amplitudes, each from the last, until their evidence is negligible."""
     modes: list[Mode] = []
     for amplitude in AMPLITUDES:
         modes.append(find_mode(basis, outcome, amplitude, modes[-1] if modes else None))
-        if modes[-1].evidence < max(mode.evidence for mode in modes) - negligible:
+        if modes[-1].evidence < max(mode.evidence for mode in modes) - NEGLIGIBLE:
             break
     return modes
 

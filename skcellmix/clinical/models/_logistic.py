@@ -8,10 +8,8 @@ from sklearn.utils import check_random_state
 
 from ..._core._parameters import Seed
 from ..._core._tables import Table
-from ..cohort._checks import check_patients, check_standardize
-from ..cohort._folds import Splitter
-from ..selection._scaling import Scale
-from ..selection._training import Training
+from ..cohort._scaling import Scale
+from ..cohort._training import Training, check_patients
 from ._classes import RiskClassifier
 from ._laplace import Outcome
 from ._surfaces import Surface, fit_average, fit_ridge, gaussian
@@ -22,11 +20,14 @@ MOST_LANDMARKS, MOST_UNKNOWNS = 400, 800
 
 
 class _ScaledLogistic(RiskClassifier):
+    def __init__(self, *, standardize: bool | str = "rank", random_state: Seed = None) -> None:
+        self.standardize = standardize
+        self.random_state = random_state
+
     def _check(self, table: Table, reset: bool) -> NDArray:
         return check_patients(self, table, reset)
 
     def _fit(self, X: NDArray, outcome: Outcome, training: Training) -> None:
-        check_standardize(self.standardize)
         self.scaler_ = Scale(X, self.standardize, training.weights)
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         self.surface_ = self._surface(self.scaler_.transform(X), outcome, training, seed)
@@ -83,10 +84,6 @@ class KernelLogistic(_ScaledLogistic):
     True
     """
 
-    def __init__(self, *, standardize: bool | str = "rank", random_state: Seed = None) -> None:
-        self.standardize = standardize
-        self.random_state = random_state
-
     def _surface(self, X: NDArray, outcome: Outcome, training: Training, seed: int) -> Surface:
         rows = np.random.default_rng(seed).permutation(np.flatnonzero(training.weights))
         most = min(MOST_LANDMARKS, MOST_UNKNOWNS // (len(self.classes_) - 1) + 1)
@@ -101,12 +98,10 @@ class RidgeLogistic(_ScaledLogistic):
 
     Parameters
     ----------
-    cv : int, splitter or None, default=None
-        Inner folds, in which to choose the one penalty of least log-loss instead.
     standardize : "rank" or bool, default="rank"
         As in :class:`KernelLogistic`.
     random_state : int, RandomState or None, default=None
-        Seeds the folds.
+        Has no effect, since nothing in this fit is random. It lets one call seed any model.
 
     Attributes
     ----------
@@ -130,17 +125,6 @@ class RidgeLogistic(_ScaledLogistic):
     True
     """
 
-    def __init__(
-        self,
-        *,
-        cv: Splitter | None = None,
-        standardize: bool | str = "rank",
-        random_state: Seed = None,
-    ) -> None:
-        self.cv = cv
-        self.standardize = standardize
-        self.random_state = random_state
-
     @property
     def coef_(self) -> NDArray:
         lines = self.surface_.as_lines()
@@ -151,5 +135,4 @@ class RidgeLogistic(_ScaledLogistic):
         return self.amplitude_**2 / self.n_features_in_
 
     def _surface(self, X: NDArray, outcome: Outcome, training: Training, seed: int) -> Surface:
-        folds = [] if self.cv is None else training.folds(self.cv, seed)
-        return fit_ridge(X, outcome, training.weights, folds)
+        return fit_ridge(X, outcome, training.weights)

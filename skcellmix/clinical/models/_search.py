@@ -39,8 +39,8 @@ def sigma_of(gamma: ArrayLike) -> NDArray:
 class SVMSearch(BayesSearchCV):
     """A BayesSearchCV that asks its optimiser for each point directly."""
 
-    def fit(self, X: NDArray, y: ArrayLike, weights: NDArray) -> Self:
-        """Search, with a progress bar."""
+    def fit(self, X: NDArray, y: ArrayLike, weights: NDArray, margin: float) -> Self:
+        """Search. The best candidate must lead the first by `margin` standard errors."""
         steps = iter(progress(range(self.n_iter), "Tuning"))
         super().fit(X, y, callback=lambda _: next(steps) is None, sample_weight=weights)
         # skopt keeps its callbacks, which cannot be pickled.
@@ -55,16 +55,23 @@ class SVMSearch(BayesSearchCV):
             )
         # Of candidates that share the best score, the widest kernel wins, then the least box.
         best = int(np.lexsort([results["param_C"], results["param_gamma"], -means])[0])
+        scores, spreads = (results[f"{name}_test_score"][[0, best]] for name in ("mean", "std"))
+        error = np.hypot(*spreads) / np.sqrt(max(self.n_splits_ - 1, 1))
+        best = 0 if np.diff(scores) < margin * error else best
         self.best_index_, self.best_params_ = best, results["params"][best]
-        self.best_score_ = results["mean_test_score"][best]
+        self.best_score_ = float(results["mean_test_score"][best])
         return self
 
-    def kept(self, margin: float) -> int:
-        """Return the best candidate if it leads the first by `margin` standard errors, else 0."""
-        pair = [0, self.best_index_]
-        means, spreads = (self.cv_results_[f"{name}_test_score"] for name in ("mean", "std"))
-        error = np.hypot(*spreads[pair]) / np.sqrt(max(self.n_splits_ - 1, 1))
-        return 0 if np.diff(means[pair]) < margin * error else self.best_index_
+    def results_by_sigma(self) -> dict[str, Any]:
+        """Return `cv_results_` with σ and the box in place of gamma and C."""
+        results = dict(self.cv_results_)
+        sigmas, boxes = (
+            sigma_of(results.pop("param_gamma")),
+            np.array(results.pop("param_C"), float),
+        )
+        pairs = zip(sigmas.tolist(), boxes.tolist(), strict=True)
+        params = [{"sigma": sigma, "box": box} for sigma, box in pairs]
+        return results | {"param_sigma": sigmas, "param_box": boxes, "params": params}
 
     def _make_optimizer(self, params_space: dict[str, Real]) -> Optimizer:
         return _OnePointOptimizer(dimensions_aslist(params_space), **self.optimizer_kwargs_)

@@ -1,13 +1,13 @@
 """Risks as a function of the features, on arrays."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammaln, logsumexp, softmax
 
-from ._laplace import AMPLITUDES, Outcome, average, find_mode, find_modes, log_risks
+from ._laplace import Outcome, average, find_mode, find_modes, log_risks
 
 # In the model of a few strong features, the share of the variance that all others keep.
 SHARE_OF_THE_REST = 0.2
@@ -89,16 +89,10 @@ class Basis:
         self.part = part._replace(coefficients=part.coefficients / spread)
 
 
-def fit_ridge(
-    X: NDArray, outcome: Outcome, weights: NDArray, folds: Sequence[tuple[NDArray, NDArray]] = ()
-) -> Surface:
-    """Average linear models over their amplitudes, or take the best in `folds`."""
+def fit_ridge(X: NDArray, outcome: Outcome, weights: NDArray) -> Surface:
+    """Average linear models over their amplitudes."""
     basis = Basis(linear(X, np.ones(X.shape[1])), X, weights)
-    if folds:
-        scores = sum(_held_out(basis.columns, outcome, *fold) for fold in folds)
-        mode = find_mode(basis.columns, outcome, AMPLITUDES[np.argmax(scores)], None)
-    else:
-        mode = average(find_modes(basis.columns, outcome))
+    mode = average(find_modes(basis.columns, outcome))
     return _surface(mode.intercepts, [(basis, mode.beta)], mode.amplitude, outcome)
 
 
@@ -145,12 +139,6 @@ def _strongest(
     variances = np.maximum(np.cumsum(strengths[order])[: len(counts)] / counts, 1)
     best = np.argmax(n_contrasts * counts / 2 * (variances - 1 - np.log(variances)) - prices)
     return order[: counts[best]], prices[best]
-
-
-def _held_out(columns: NDArray, outcome: Outcome, train: NDArray, test: NDArray) -> NDArray:
-    modes = find_modes(columns[train], outcome.take(train), np.inf)
-    logs = [log_risks(mode.intercepts, columns[test] @ mode.beta) for mode in modes]
-    return np.sum(outcome.counts[test] * logs, axis=(1, 2, 3))
 
 
 def _surface(

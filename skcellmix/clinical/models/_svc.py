@@ -16,10 +16,15 @@ from ..._core._errors import InputError
 from ..._core._parameters import Seed, check_number
 from ..._core._tables import TableLike, as_table
 from ..._core._tasks import one_blas_thread
-from ..cohort._checks import CohortClassifierMixin, check_patients, check_standardize
 from ..cohort._folds import Splitter
-from ..selection._scaling import Scale
-from ..selection._training import Training, check_training, merge_copies
+from ..cohort._scaling import Scale
+from ..cohort._training import (
+    CohortClassifierMixin,
+    Training,
+    check_patients,
+    check_training,
+    merge_copies,
+)
 from . import _search
 from ._calibration import Scorer, calibrate
 
@@ -67,11 +72,16 @@ class BayesSVC(CohortClassifierMixin, BaseEstimator):
     ----------
     sigma_, box_ : float
         The values chosen. MATLAB's ``KernelScale`` is √2 · `sigma_`.
+    best_params_ : dict
+        The same, as ``sigma`` and ``box``.
+    best_score_ : float
+        Their mean score over the inner folds. With a `margin`, another candidate's may be higher.
+    cv_results_ : dict
+        Every candidate's ``param_sigma``, ``param_box`` and scores, as in any search.
+    best_index_, kept_index_ : int
+        Two names for the row of `cv_results_` that was kept.
     search_ : skopt.BayesSearchCV
-        The fitted search, over ``SVC``'s ``C`` and ``gamma`` = 1 / 2σ². Its
-        ``best_*`` attributes describe the candidate that scored highest.
-    kept_index_ : int
-        The row of ``search_.cv_results_`` that was kept: 0 or ``search_.best_index_``.
+        The same search, in terms of ``SVC``'s ``C`` and ``gamma`` = 1 / 2σ².
     threshold_ : float
         With two classes, `predict` answers ``classes_[1]`` where its risk exceeds this.
         With balanced weights it is roughly that class's share. NaN with more classes.
@@ -175,9 +185,8 @@ class BayesSVC(CohortClassifierMixin, BaseEstimator):
         # BayesSearchCV cannot route metadata, and everything has been checked already.
         quick = {"assume_finite": True, "skip_parameter_validation": True}
         with config_context(enable_metadata_routing=False, **quick), one_blas_thread():
-            search.fit(features, pd.Series(self.classes_[codes]), weights)
-            self.kept_index_ = search.kept(self.margin)
-            svc = clone(svc).set_params(**search.cv_results_["params"][self.kept_index_])
+            search.fit(features, pd.Series(self.classes_[codes]), weights, self.margin)
+            svc = clone(svc).set_params(**search.best_params_)
             self.estimator_ = _fit_rows(svc, features, training, np.flatnonzero(weights))
             scores = [
                 _fit_rows(svc, features, training, train).decision_function(features[test])
@@ -187,7 +196,10 @@ class BayesSVC(CohortClassifierMixin, BaseEstimator):
         self.calibration_ = calibrate(
             np.concatenate(scores), codes[rows], weights[rows], class_weights
         )
-        self.sigma_, self.box_ = float(_search.sigma_of(svc.gamma)), float(svc.C)
+        self.cv_results_, self.best_score_ = search.results_by_sigma(), search.best_score_
+        self.best_index_ = self.kept_index_ = search.best_index_
+        self.best_params_ = self.cv_results_["params"][self.best_index_]
+        self.sigma_, self.box_ = self.best_params_["sigma"], self.best_params_["box"]
         binary = len(self.classes_) == 2
         self.threshold_ = float(self.calibration_.risks(np.zeros(1))[0, 1]) if binary else np.nan
         return self
@@ -250,7 +262,6 @@ class BayesSVC(CohortClassifierMixin, BaseEstimator):
         check_number("n_iter", self.n_iter, 1, integer=True)
         check_number("kappa", self.kappa, 0)
         check_number("margin", self.margin, 0)
-        check_standardize(self.standardize)
 
 
 def _thinned(rows: NDArray, codes: NDArray, rng: np.random.Generator) -> NDArray:

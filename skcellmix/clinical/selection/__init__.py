@@ -1,4 +1,4 @@
-"""Put a cohort's features on one scale, and choose among them."""
+"""Choose among a cohort's features."""
 
 from ._selector import NCASelector
 

@@ -1,5 +1,6 @@
 """Feature selection by neighbourhood components."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from numbers import Integral
@@ -18,14 +19,13 @@ from ..._core._errors import InputError, RemarkWarning, warn
 from ..._core._estimators import TableSelectorMixin
 from ..._core._parameters import Seed, check_number, find_name
 from ..._core._roles import FEW_VALUES
+from ..._core._sums import add_by_group
 from ..._core._tables import Matrix, TableLike, as_table
 from ..._core._tasks import one_blas_thread, run_tasks
-from ..cohort._checks import check_patients, check_standardize
-from ..cohort._encoder import source_numbers
 from ..cohort._folds import Split, Splitter
-from . import _nca, _ranking
-from ._scaling import Scale
-from ._training import Training, check_training, merge_copies
+from ..cohort._scaling import Scale
+from ..cohort._training import Training, check_patients, check_training, merge_copies
+from . import _nca
 
 DRAWS_PER_TASK = 20
 # The penalties that are tried, times the number of patients. Short fits stay within the first
@@ -185,8 +185,7 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
             Outcome.
         groups : array-like of shape (n_patients,), optional
             The patient of each row. A patient's rows are never each other's neighbours,
-            and stay together in folds and resamples. By default it is an id that repeats in
-            the index, if there is one.
+            and stay together in folds and resamples. By default each row is a patient.
         sample_weight : array-like of shape (n_patients,), optional
             The number of patients that each row counts as.
 
@@ -200,7 +199,7 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
         training = check_training(table, y, groups, sample_weight)
         self._check_parameters()
         names = getattr(self, "feature_names_in_", np.arange(values.shape[1]))
-        forced = self._forced_columns()
+        forced, features = self._forced_columns(), _number_features(names, values)
         columns = np.flatnonzero(np.ptp(values[training.weights > 0], axis=0))
         if not columns.size:
             raise InputError("Every feature is constant, so none can be selected.")
@@ -210,10 +209,10 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
 
         self.feature_weights_, self.selection_frequency_, merit = np.zeros((3, len(names)))
         if self.n_resamples and len(columns) > MOST_COLUMNS:
-            promise = _ranking.promise(sample.X, sample.y, sample.counts)
+            promise = _nca.promise(sample.X, sample.y, sample.counts)
             # This only orders the columns that get no weight.
             merit[columns] = 1e-12 * promise
-            best = _ranking.shortlist(promise, 2 * _nca.FEWEST_FEATURES, MOST_COLUMNS)
+            best = _nca.shortlist(promise, 2 * _nca.FEWEST_FEATURES, MOST_COLUMNS)
             columns, sample = columns[best], sample._replace(X=sample.X[:, best])
         fold_seed, draw_seed = check_random_state(self.random_state).randint(2**31 - 1, size=2)
         self._list_alphas(len(sample.y))
@@ -224,7 +223,7 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
         fit = self._resample(sample, draw_seed) if self.n_resamples else self._fit_once(sample)
         self.feature_weights_[columns], self.selection_frequency_[columns] = fit[:2]
         merit[columns] = fit.merit
-        self._select(merit, columns[fit.passes], source_numbers(names), forced)
+        self._select(merit, columns[fit.passes], features, forced)
         return self
 
     def transform(self, X: TableLike) -> Matrix:
@@ -258,12 +257,11 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
         check_number("length_scale", self.length_scale, 0, above=True)
         check_number("tol", self.tol, 0, above=True)
         check_number("max_iter", self.max_iter, 1, integer=True)
-        check_standardize(self.standardize)
 
     def _forced_columns(self) -> list[int]:
         # The indicator "stage=IV" answers to "stage" too.
         names = [str(name) for name in getattr(self, "feature_names_in_", [])]
-        known = {name.partition("=")[0]: i for i, name in enumerate(names)}
+        known = {_stem(name): i for i, name in enumerate(names)}
         known |= {name: i for i, name in enumerate(names)}
         forced = []
         for column in [self.keep] if isinstance(self.keep, str) else self.keep:
@@ -350,7 +348,7 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
                 "least poor. There may be no signal, or the penalty is too large."
             )
             warn(RemarkWarning(text, "alpha"))
-        merit = _ranking.by_feature(merit, features)
+        merit = _nca.by_feature(merit, features)
         order = np.argsort(-merit, kind="stable")
         self.ranking_ = np.argsort(order)[features] + 1
         first = np.unique(features[forced])
@@ -362,3 +360,16 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
+
+
+def _stem(name: object) -> str:
+    """Return "stage" for "stage=II". The "=" in "age>=65" and "sex (1=male)" is no such mark."""
+    found = re.match(r"((?:[^(\[=]|[<>!=]=|[(\[][^)\]]*[)\]])+?)(?<![<>!=])=(?!=)", str(name))
+    return found[1] if found else str(name)
+
+
+def _number_features(names: NDArray, values: NDArray) -> NDArray:
+    """Number the columns by their feature. Those of one share a stem, and one 1 among them."""
+    stems = pd.factorize(np.array(list(map(_stem, names))))[0]
+    are_shares = add_by_group(np.abs(values.T), stems).max(axis=1) < 1 + 1e-6
+    return pd.factorize(np.where(are_shares[stems], stems, -1 - np.arange(len(stems))))[0]

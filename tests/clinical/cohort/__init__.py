@@ -7,6 +7,7 @@ from sklearn.preprocessing import StandardScaler
 
 from skcellmix import CohortEncoder, cross_predict
 from skcellmix.clinical.cohort._cohort import prepare_cohort
+from skcellmix.clinical.cohort._decisions import Stated
 
 QUICK = {"folds": 3, "n_repeats": 2, "random_state": 0}
 # It recognises a patient whom it has seen, and so scores 1 wherever there is a leak.
@@ -15,7 +16,11 @@ quiet = pytest.mark.filterwarnings("ignore::skcellmix.exceptions.SkcellmixWarnin
 
 
 def prepare(table, **options):
-    return prepare_cohort(table.drop(columns="died"), table["died"], **options)
+    return prepared(table.drop(columns="died"), table["died"], **options)
+
+
+def prepared(X, y, pos_label=None, **options):
+    return prepare_cohort(X, y, Stated(pos_label, **options))
 
 
 def predict(table, **options):

@@ -8,10 +8,9 @@ from sklearn.pipeline import make_pipeline
 
 from skcellmix import CohortEncoder, NCASelector
 from skcellmix._core._roles import DATE, find_roles
-from skcellmix.clinical.cohort._cohort import prepare_cohort
 from skcellmix.exceptions import DataLossWarning, InputError
 from skcellmix.io import read_cohort
-from tests.clinical.cohort import prepare, quiet, visits
+from tests.clinical.cohort import prepare, prepared, quiet, visits
 from tests.data import CASES
 
 AGES = np.random.default_rng(0).integers(30, 90, 60)
@@ -24,7 +23,7 @@ def with_column(values, name="x"):
 
 
 def role(values, name="x"):
-    return find_roles(pd.DataFrame({name: values}), "auto").left_out.get(name)
+    return find_roles(pd.DataFrame({name: values})).get(name)
 
 
 @pytest.mark.parametrize("genotypes", [["AA", "Aa", "aa"], ["R/R", "R/r", "r/r"]])
@@ -40,7 +39,7 @@ def test_a_declared_category_is_never_respelt(saved, spellings):
     table = with_column(spellings)
     for form in (table.astype({"x": "category"}), read_cohort(saved(table), categorical=["x"])):
         assert CohortEncoder().fit(form[["x"]]).categories_ == [sorted(spellings)]
-        assert prepare(form).table.frame()["x"].nunique() == len(spellings)
+        assert prepare(form).features["x"].nunique() == len(spellings)
     assert read_cohort(saved(table))["x"].nunique() == len(spellings) - 1
 
 
@@ -80,8 +79,8 @@ def test_dates_are_known_in_many_forms(form):
 @pytest.mark.parametrize("read", [read_cohort, pd.read_csv])
 def test_the_date_of_death_is_no_risk_factor(read):
     table = read(CASES / "sas_dates.csv")
-    cohort = prepare_cohort(table.drop(columns="OS_STATUS"), table["OS_STATUS"], "1:DECEASED")
-    assert list(cohort.table.columns) == ["SEX", "AGE", "ALBUMIN"]
+    cohort = prepared(table.drop(columns="OS_STATUS"), table["OS_STATUS"], "1:DECEASED")
+    assert list(cohort.features.columns) == ["SEX", "AGE", "ALBUMIN"]
     assert role([43686.0, np.nan], "DeathDate") == DATE
 
 
@@ -98,7 +97,7 @@ def test_a_code_for_a_gap_is_asked_about(saved, values, code):
         prepare(table)
     for missing in (code, [str(code)], {"X": code}):
         assert_frame_equal(read_cohort(saved(table), missing=missing), blanked)
-        assert prepare(table, missing=missing).table.frame()["x"].isna().sum() == 6
+        assert prepare(table, missing=missing).features["x"].isna().sum() == 6
     assert (read_cohort(saved(table), missing=None)["x"] == code).sum() == 6
 
 
@@ -117,7 +116,7 @@ def test_a_code_that_is_a_value_elsewhere_is_named(saved):
 @pytest.mark.parametrize("code", ["'--", "--", ".a", ".m", "UNK", "NASK", "ASKU"])
 def test_other_programs_gaps_are_missing(saved, code):
     table = with_column([1, 2, 3, code]).assign(sex=np.resize(["F", "M", code], 60))
-    for form in (prepare(table).table.frame(), read_cohort(saved(table))):
+    for form in (prepare(table).features, read_cohort(saved(table))):
         assert form["x"].dtype == float
         assert form[["x", "sex"]].isna().sum().tolist() == [15, 20]
 
@@ -146,15 +145,15 @@ def test_follow_up_among_the_features_is_asked_about(name):
     table = with_column(AGES * 10, name)
     with pytest.raises(InputError, match=rf"'{name}' looks like the follow-up.*Parameter: time"):
         prepare(table)
-    assert name in prepare(table, time=None).table.columns
-    assert name not in prepare(table, time=name, horizon=600).table.columns
+    assert name in prepare(table, time=None).features.columns
+    assert name not in prepare(table, time=name, horizon=600).features.columns
 
 
 @pytest.mark.parametrize(
     "name", ["prothrombin time", "diagtime", "age_years", "pack years", "EF-TTE"]
 )
 def test_other_times_are_features(name):
-    assert name in prepare(with_column(AGES, name)).table.columns
+    assert name in prepare(with_column(AGES, name)).features.columns
 
 
 def test_one_999_is_found_beside_a_real_age_of_99():

@@ -10,10 +10,18 @@ from sklearn.pipeline import make_pipeline
 
 from skcellmix import CohortEncoder, cross_predict, evaluate_classifier
 from skcellmix._core._errors import holding_warnings
-from skcellmix.clinical.cohort._cohort import prepare_cohort
 from skcellmix.exceptions import DataLossWarning, InputError, RemarkWarning
 from skcellmix.io import read_cohort
-from tests.clinical.cohort import NEAREST, QUICK, assert_whole, predict, prepare, quiet, visits
+from tests.clinical.cohort import (
+    NEAREST,
+    QUICK,
+    assert_whole,
+    predict,
+    prepare,
+    prepared,
+    quiet,
+    visits,
+)
 from tests.data import CASES, public
 
 readers = pytest.mark.parametrize("read", [read_cohort, pd.read_csv])
@@ -49,17 +57,17 @@ def test_ids_of_surgeons_and_respelt_ids_do_not_upset_the_folds():
 def test_an_id_under_another_name_is_no_feature(read, name, column, n_patients):
     with holding_warnings() as held:
         table = read(CASES / f"{name}.csv")
-        cohort = prepare_cohort(table.drop(columns="died"), table["died"])
+        cohort = prepared(table.drop(columns="died"), table["died"])
     assert f"'{column}' identifies patients" in " ".join(map(str, held))
-    assert column not in cohort.table.columns
+    assert column not in cohort.features.columns
     assert cohort.patients.max() + 1 == n_patients
 
 
 def test_a_score_that_decides_the_outcome_is_no_id():
     score = np.random.default_rng(0).integers(30, size=200)
-    cohort = prepare_cohort(pd.DataFrame({"score": score}), score > 14)
+    cohort = prepared(pd.DataFrame({"score": score}), score > 14)
     assert cohort.groups is None
-    assert not cohort.roles.left_out
+    assert not cohort.schema.left_out
 
 
 def test_a_named_id_decides_the_folds_and_other_ids_are_still_left_out():
@@ -114,18 +122,18 @@ def test_a_column_that_the_model_names_is_not_taken_from_it():
 
 def test_an_outcome_is_read_as_the_reader_reads_it(cohort):
     words = np.where(cohort.target, np.tile(["Yes", "Yes", "yes "], 30), "No")
-    assert list(prepare_cohort(cohort.data, words, "YES").classes) == ["No", "Yes"]
-    assert list(prepare_cohort(cohort.data, cohort.target.astype(object)).classes) == [0, 1]
+    assert list(prepared(cohort.data, words, "YES").classes) == ["No", "Yes"]
+    assert list(prepared(cohort.data, cohort.target.astype(object)).classes) == [0, 1]
     with pytest.raises(ValueError, match="outcome is missing for row 0"):
-        prepare_cohort(cohort.data, ["?", *words[1:]], "Yes")
+        prepared(cohort.data, ["?", *words[1:]], "Yes")
 
 
 def test_repeated_column_names_and_an_index_of_sites_are_harmless(cohort):
     sites = pd.Index(["north", "south"] * 45, name="site")
     X = cohort.data.set_axis(list("aabcdefg"), axis=1).set_axis(sites)
-    prepared = prepare_cohort(X, cohort.target.to_numpy())
-    assert prepared.groups is None
-    assert list(prepared.table.columns[:2]) == ["a", "a-1"]
+    found = prepared(X, cohort.target.to_numpy())
+    assert found.groups is None
+    assert list(found.features.columns[:2]) == ["a", "a-1"]
     assert CohortEncoder().fit_transform(X).shape == (90, 8)
 
 
@@ -219,8 +227,8 @@ def test_a_running_number_is_asked_about(saved, numbers):
     for form in (table, read_cohort(saved(table))):
         with pytest.raises(InputError, match="'No' may be a running number"):
             prepare(form)
-    assert "No" not in prepare(table, id_column="No").table.columns
-    assert "No" in prepare(table, id_column=None).table.columns
+    assert "No" not in prepare(table, id_column="No").features.columns
+    assert "No" in prepare(table, id_column=None).features.columns
 
 
 def test_the_encoder_asks_too_unless_the_evaluation_has_settled_it():
@@ -245,10 +253,10 @@ def test_what_the_user_states_is_final(saved, n_kinds):
         prepare(named, id_column="code"),
         prepare(table, groups=np.arange(200)),
         prepare(table, id_column=None),
-        prepare(table, features=["histology"]),
+        prepare(table, keep=["histology"]),
         prepare(read_cohort(saved(named), id_column="code"), id_column="code"),
     ):
-        assert "histology" in cohort.table.columns
+        assert "histology" in cohort.features.columns
         assert cohort.groups is None
 
 
@@ -263,7 +271,7 @@ def test_distinct_patients_stay_distinct(saved, ids, name, n_kinds):
     for form in (table, read_cohort(saved(table))):
         cohort = prepare(form)
         assert cohort.groups is None
-        assert (name in cohort.table.columns) == (name != "Surgeon ID")
+        assert (name in cohort.features.columns) == (name != "Surgeon ID")
 
 
 def test_two_ids_that_disagree_are_asked_about():
@@ -279,7 +287,7 @@ def test_sorting_by_a_predictor_does_not_drop_it(saved, name, mean, sd):
     values = np.random.default_rng(0).normal(mean, sd, 150).round()
     table = visits(150, 1)[0].assign(**{name: values}).sort_values(name, ignore_index=True)
     for form in (table, read_cohort(saved(table))):
-        assert name in prepare(form).table.columns
+        assert name in prepare(form).features.columns
 
 
 @pytest.mark.parametrize("folder", ["cohorts", "follow_up"])
@@ -292,7 +300,7 @@ def test_real_cohorts_get_no_question_however_they_are_sorted(folder):
         whole = [n for n, c in table.items() if c.dtype.kind != "f" or not (c % 1).any()]
         for name in [None, *(n for n in whole if table[n].nunique() > 5), "died"]:
             cohort = prepare(table.sort_values(name or [], ignore_index=True), time=None)
-            assert cohort.table.shape == (len(table), table.shape[1] - 1), (path.name, name)
+            assert cohort.features.shape == (len(table), table.shape[1] - 1), (path.name, name)
             assert cohort.groups is None
 
 

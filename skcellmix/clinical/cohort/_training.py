@@ -4,14 +4,58 @@ from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import column_or_1d, compute_class_weight
 
 from ..._core._alignment import align_labels
 from ..._core._errors import InputError, listing
-from ..._core._tables import Table, row_names
-from ..cohort._checks import encode_outcome
-from ..cohort._folds import Split, Splitter, find_patients, inner_folds
+from ..._core._estimators import validate
+from ..._core._tables import Table, TableLike, as_table, row_names
+from ._folds import Split, Splitter, inner_folds, patients_per_class
+from ._outcome import encode_outcome
+
+_REMEDY = "Put CohortEncoder() first in the Pipeline, so that it is fitted in each fold."
+
+
+class CohortClassifierMixin(ClassifierMixin):
+    """A classifier whose `score` pairs the outcome with the rows as its `fit` does."""
+
+    def score(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the share of patients whose class is predicted rightly.
+
+        Parameters
+        ----------
+        X : table of shape (n_patients, n_features)
+            The columns that `fit` had.
+        y : array-like of shape (n_patients,)
+            Outcome.
+        sample_weight : array-like of shape (n_patients,), optional
+            How much each patient counts.
+
+        Returns
+        -------
+        float
+        """
+        table = as_table(X)
+        if sample_weight is not None:
+            sample_weight = align_labels(sample_weight, table, "sample_weight")
+        return super().score(table, align_labels(y, table, "The outcome"), sample_weight)
+
+
+def check_patients(estimator: BaseEstimator, table: Table, reset: bool = False) -> NDArray:
+    """Return the features as floats, or name a column of text or a missing value."""
+    if table.has_column_names:
+        # An AnnData's sparse matrix is made dense: a cohort is small.
+        table = as_table(table.frame())
+        text = table.frame().select_dtypes(exclude=["number", "bool"])
+        words = text.notna() & text.astype(object).apply(pd.to_numeric, errors="coerce").isna()
+        if words.any(axis=None):
+            raise InputError(f"Column {listing(text.columns[words.any()])} holds text. {_REMEDY}")
+    features = validate(estimator, table, reset=reset, dtype=np.float64, ensure_all_finite=False)
+    table.check_finite(features, "patient", "column", _REMEDY)
+    return np.asarray(features)
 
 
 class Training(NamedTuple):
@@ -31,6 +75,12 @@ class Training(NamedTuple):
         """Share each patient's weight among the rows, which say no more than one patient does."""
         n_rows = np.bincount(self.patients, self.weights > 0)[self.patients]
         return self._replace(weights=self.weights / np.maximum(n_rows, 1))
+
+    def rare_classes(self, fewest: int) -> list[object]:
+        """Return the classes that fewer patients than this are in."""
+        counted = self.weights > 0
+        sizes = patients_per_class(self.codes[counted], self.patients[counted])
+        return self.classes[sizes < fewest].tolist()
 
     def class_weights(self, class_weight: object) -> NDArray:
         """Return what each class is to be multiplied by."""
@@ -63,7 +113,8 @@ def check_training(
             "to leave a patient out.",
             "sample_weight",
         )
-    training = Training(*encode_outcome(outcome), weights, find_patients(groups, table))
+    patients = np.arange(len(outcome)) if groups is None else align_labels(groups, table, "groups")
+    training = Training(*encode_outcome(outcome), weights, pd.factorize(patients)[0])
     if not training.sizes.all():
         raise InputError(
             f"Every weight in class {listing(training.classes[training.sizes == 0])} is zero. "

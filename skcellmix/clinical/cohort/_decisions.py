@@ -1,0 +1,186 @@
+"""Decide what each column of a cohort is: from what is stated, and then from what is plain."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from ..._core._errors import DataLossWarning, InputError, listing, warn
+from ..._core._gaps import Codes, Missing, is_asked
+from ..._core._parameters import find_name
+from ..._core._roles import DATE, ID, MAX_CATEGORIES, TEXT, find_roles
+from ..._core._spelling import as_text, reads_two_ways, unify_spelling
+from ._schema import CATEGORY, DROPPED, NUMBER, RAW, TIME, Column, Schema, best_reading, is_numeric
+
+# "auto", None, the name of a column, or a time for each row.
+Time: TypeAlias = Any
+Names: TypeAlias = Sequence[Hashable]
+
+
+@dataclass(frozen=True)
+class Stated:
+    """What the user says of a table. The fields are as in :func:`evaluate_classifier`."""
+
+    pos_label: object = None
+    groups: ArrayLike | None = None
+    id_column: Any = "auto"
+    time: Time = "auto"
+    horizon: float | None = None
+    missing: Missing = "auto"
+    keep: Names = ()
+    drop: Names = ()
+    categorical: Names = ()
+    drop_blank_outcomes: bool = False
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> Self:
+        """Take the statements from a function's arguments, or an estimator's parameters."""
+        return cls(**{f.name: arguments[f.name] for f in fields(cls) if f.name in arguments})
+
+    def spelt_as(self, frame: pd.DataFrame, settled: Schema | None = None) -> Self:
+        """Spell every column as the table does. The id becomes a list of them, if it is stated."""
+
+        columns = known_columns(frame, settled)
+
+        def find(names: Any, parameter: str, known: pd.Index = columns) -> list[Hashable]:
+            names = [names] if isinstance(names, str | int) else names
+            return [n if n in known else find_name(n, known, "column", parameter) for n in names]
+
+        spelt: dict[str, Any] = {
+            p: find(getattr(self, p), p) for p in ("keep", "drop", "categorical")
+        }
+        if isinstance(self.time, str) and not is_asked(self.time):
+            (spelt["time"],) = find(self.time, "time")
+        if (ids := self.id_column) is not None and not is_asked(ids):
+            known = columns.append(pd.Index(filter(None, frame.index.names))).unique()
+            # "centre,id" is two columns, unless one is called so.
+            is_list = isinstance(ids, str) and ids not in known
+            spelt["id_column"] = find(ids.split(",") if is_list else ids, "id_column", known)
+        return replace(self, **spelt)
+
+    @property
+    def ids(self) -> list[Hashable]:
+        """The columns that were named as the id, once they are spelt."""
+        return self.id_column if isinstance(self.id_column, list) else []
+
+    @property
+    def times(self) -> list[Hashable]:
+        """The column of follow-up times, if they are one."""
+        return [self.time] if isinstance(self.time, str | int) and not is_asked(self.time) else []
+
+    def adding(self, parameter: str, names: Names) -> str:
+        """Return the words to type, to add these columns to `keep` or to `drop`."""
+        return f"`{parameter}={[*dict.fromkeys([*getattr(self, parameter), *names])]!r}`"
+
+
+class Decisions(NamedTuple):
+    """What `decide` makes of a table."""
+
+    schema: Schema
+    features: pd.DataFrame
+    """As the schema reads them."""
+    found: dict[Hashable, str]
+    """The plain ids, dates and free text, whatever the user has done with them."""
+    questions: list[InputError]
+
+    def announce(self, stated: Stated) -> None:
+        """Warn of the columns that are left out unasked, and require that one is left."""
+        for role in (DATE, TEXT, ID):
+            names = [
+                n for n, r in self.schema.left_out.items() if r == role and n not in stated.ids
+            ]
+            text = f"Column {listing(names)} {role}"
+            if names and not self.schema.features:
+                raise InputError(f"{text}, and no feature is left. Add some.")
+            if names and role == DATE:
+                warn(DataLossWarning(f"{text} and is left out. A number of days can be used."))
+            elif names:
+                advice = f"If it is a feature, give {stated.adding('keep', names)}."
+                warn(DataLossWarning(f"{text}, so it is left out. {advice}", "id_column"))
+        if not self.schema.features:
+            raise InputError("The table has no features beside the outcome. Add some.")
+
+
+def decide(
+    frame: pd.DataFrame,
+    stated: Stated,
+    settled: Schema | None = None,
+    *,
+    is_whole: bool = True,
+    is_raw: bool = False,
+) -> Decisions:
+    """Give each column its role and its codes for a gap, and gather what reads two ways.
+
+    `stated` is spelt as the table is. What has been `settled` for a column holds, unless more is
+    stated. A model that `is_raw` reads by itself whatever is no plain number.
+    """
+    earlier = {column.name: column for column in settled.features} if settled else {}
+    unsettled = frame.drop(columns=[n for n in frame if n in earlier and earlier[n].role != RAW])
+    found = find_roles(unsettled, find_ids=stated.id_column is not None, is_whole=is_whole)
+    kept, declared = {*stated.keep, *stated.categorical}, set(stated.categorical)
+    declared |= {name for name, column in earlier.items() if column.role == CATEGORY}
+    # Of "centre,id", the centre is still a feature.
+    roles = found | dict.fromkeys(stated.ids[-1:], ID)
+    roles = {name: role for name, role in roles.items() if name not in kept}
+    roles |= dict.fromkeys(stated.drop, DROPPED)
+    roles |= dict.fromkeys(stated.times, TIME)
+
+    codes = Codes(stated.missing, known_columns(frame, settled))
+    for name in earlier.keys() & set(frame):
+        codes.update(
+            {name: [*codes[name], *earlier[name].missing]} if earlier[name].missing else {}
+        )
+    cells = codes.blank(frame.drop(columns=[name for name in roles if name in frame]))
+    columns, questions = {}, []
+    for name, numeric in zip(cells, is_numeric(cells), strict=True):
+        decimal = earlier[name].decimal if name in earlier else "."
+        column = Column(name, NUMBER, codes.texts(name), decimal=decimal)
+        was_raw = is_whole and name in earlier and earlier[name].role == RAW
+        if was_raw or (is_raw and name not in declared and (not numeric or name in found)):
+            column = column._replace(role=RAW)
+        elif name in declared or not numeric:
+            column, words = _read_words(column, cells[name], name in declared)
+            if len(words):
+                questions.append(codes.ask_about_words(words, f"Column {name!r}"))
+                cells[name] = cells[name].mask(as_text(cells[name]).isin(words).to_numpy())
+            if len(column.levels) > MAX_CATEGORIES:
+                text = (
+                    f"Column {name!r} holds free text, with over {MAX_CATEGORIES} categories. Turn "
+                    f"it into a number, or give {stated.adding('drop', [name])}."
+                )
+                questions.append(InputError(text, "drop"))
+        columns[name] = column
+    schema = Schema(tuple(columns.get(name) or Column(name, roles[name]) for name in frame))
+    features = schema.read(cells)
+    return Decisions(
+        schema, features, found, questions + codes.ask_about_numbers(features) * is_whole
+    )
+
+
+def known_columns(frame: pd.DataFrame, settled: Schema | None) -> pd.Index:
+    """Return the names that a statement may use. It may have been made of the whole cohort."""
+    names = [settled.outcome, *(column.name for column in settled.columns)] if settled else []
+    return frame.columns.append(pd.Index([n for n in names if n not in frame and n], dtype=object))
+
+
+def _read_words(column: Column, cells: pd.Series, is_declared: bool) -> tuple[Column, pd.Series]:
+    """Find the numbers or the categories in text, and any words that stand among numbers.
+
+    Declared categories, and those of a column of the type "category", are taken as they are spelt.
+    """
+    text = as_text(cells)
+    if not (is_declared or isinstance(cells.dtype, pd.CategoricalDtype)):
+        mark, numbers, words = best_reading(text, column.decimal)
+        are_numbers = words.empty and (numbers.notna().any() or text.isna().all())
+        if are_numbers or reads_two_ways(numbers, words):
+            return column._replace(decimal=mark), words
+        text = unify_spelling(text)
+    # A stated order says which category the others are compared with.
+    order = getattr(cells.dtype, "categories", np.sort(text.dropna().unique()))
+    levels = as_text(pd.Series(order)).drop_duplicates()
+    return column._replace(role=CATEGORY, levels=tuple(levels[levels.isin(text.dropna())])), text[
+        :0
+    ]

@@ -1,0 +1,130 @@
+"""What a user's model says of the table, and which of its columns the model is to get."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.compose import ColumnTransformer
+
+from ..._core._errors import InputError, listing
+from ..._core._gaps import is_asked
+from ._decisions import Decisions, Stated
+from ._encoder import RawTableEstimator
+from ._training import CohortClassifierMixin
+
+
+def entrances(model: BaseEstimator) -> list[BaseEstimator]:
+    """Return the estimators inside a model that get the table as it comes."""
+    steps = [step for _, step in getattr(model, "steps", []) if hasattr(step, "fit")]
+    inner = steps[:1]
+    # A wrapper of anyone else's might pick columns by itself.
+    if not steps and type(model).__module__.startswith(("sklearn.", "skopt.")):
+        inner = [part for _, part in getattr(model, "estimators", []) if hasattr(part, "fit")]
+        inner += [model.final_estimator] if getattr(model, "passthrough", False) else []
+        inner += [model.estimator] if hasattr(getattr(model, "estimator", None), "fit") else []
+    return [first for part in inner for first in entrances(part)] or [model]
+
+
+class Handover:
+    """The terms on which a model takes a table.
+
+    Ours find their features by name, and get no others. Any other model gets the table as the user
+    gave it, less what the user said to leave out, since it may count on each column's place.
+    """
+
+    def __init__(self, model: BaseEstimator | None, columns: pd.Index) -> None:
+        self.firsts, self.columns = [] if model is None else entrances(model), columns
+        ours = RawTableEstimator | CohortClassifierMixin
+        self.is_foreign = not all(isinstance(first, ours) for first in self.firsts)
+        self.picks = self._picks(columns)
+        self.takes_the_rest = self.is_foreign and not all(map(_lists_all, self.firsts))
+
+    def stating(self, stated: Stated, frame: pd.DataFrame) -> Stated:
+        """Add what the model states: its encoder's parameters, and the columns that it picks."""
+        for first in (first for first in self.firsts if isinstance(first, RawTableEstimator)):
+            own = Stated.among(first.get_params()).spelt_as(frame)
+            stated = replace(
+                stated,
+                id_column=own.ids if own.ids and is_asked(stated.id_column) else stated.id_column,
+                missing=own.missing if is_asked(stated.missing) else stated.missing,
+                keep=[*stated.keep, *own.keep],
+                drop=[*stated.drop, *own.drop],
+                categorical=[*stated.categorical, *own.categorical],
+            )
+        used = [name for name, is_used in self.picks if is_used]
+        ids = [name for name in stated.ids[-1:] if name not in stated.keep]
+        self.withheld = [*stated.drop, *stated.times, *ids]
+        if both := [name for name in used if name in self.withheld and name not in stated.ids]:
+            raise InputError(
+                f"The model picks column {listing(both)}, which is the follow-up time or was "
+                "dropped. Take it out of the model's ColumnTransformer."
+            )
+        unused = [name for name, _ in self.picks if name not in used]
+        if self.is_foreign and not self.takes_the_rest:
+            unused = list(self.columns.difference(used, sort=False))
+        return replace(stated, keep=[*stated.keep, *used], drop=[*stated.drop, *unused])
+
+    def given(self, decisions: Decisions) -> list[Hashable]:
+        """Return the columns that the model gets."""
+        if not self.is_foreign:
+            return list(decisions.features)
+        shifts = not self.takes_the_rest and self._shifts(self.withheld)
+        return list(self._without([] if shifts else self.withheld))
+
+    def ask(self, decisions: Decisions, stated: Stated) -> Iterator[InputError]:
+        """Ask before the model gets what is no feature, or loses count of its columns."""
+        if not self.takes_the_rest:
+            return
+        left_out, by_name = decisions.schema.left_out, "have it pick its columns by name"
+        if self._shifts(self.withheld):
+            yield InputError(
+                "The model picks columns by their position, which leaving out "
+                f"{listing(n for n in self.withheld if n in left_out)} would shift. Move that to "
+                f"the end of the table, or {by_name}."
+            )
+        if names := [n for n in left_out if n not in [*self.withheld, *stated.drop]]:
+            leave = by_name if self._shifts(names) else f"give {stated.adding('drop', names)}"
+            yield InputError(
+                f"Column {' and '.join(f'{n!r} {left_out[n]}' for n in names)}, and your model "
+                f"would get it. To keep it from the model, {leave}. If the model is meant to get "
+                f"it, give {stated.adding('keep', names)}.",
+                "drop",
+            )
+
+    def _without(self, names: list[Hashable]) -> pd.Index:
+        picked = [name for name, _ in self.picks]
+        return self.columns.drop([n for n in names if n not in picked], errors="ignore")
+
+    def _shifts(self, names: list[Hashable]) -> bool:
+        return self._picks(self._without(names)) != self.picks
+
+    def _picks(self, columns: pd.Index) -> list[tuple[Hashable, bool]]:
+        """Return the columns that a ``ColumnTransformer`` lists, and whether it uses each."""
+        return [
+            (name, not (isinstance(step, str) and step == "drop"))
+            for first in self.firsts
+            if isinstance(first, ColumnTransformer)
+            for _, step, key in first.transformers
+            for name in (() if callable(key) else _picked(key, columns))
+        ]
+
+
+def _lists_all(step: BaseEstimator) -> bool:
+    """Say whether a step uses no column but those that it lists."""
+    if not isinstance(step, ColumnTransformer):
+        return False
+    return step.remainder == "drop" and not any(callable(key) for *_, key in step.transformers)
+
+
+def _picked(key: Any, columns: pd.Index) -> pd.Index:
+    if isinstance(key, slice):
+        is_named = isinstance(key.start or key.stop, str)
+        return columns[columns.slice_indexer(key.start, key.stop) if is_named else key]
+    key = np.ravel(key)
+    if key.dtype.kind in "bi":
+        places = np.flatnonzero(key) if key.dtype.kind == "b" else key
+        return columns[places[places < len(columns)]]
+    return columns.intersection(key, sort=False)
