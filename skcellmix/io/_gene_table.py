@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 from .._core._errors import DataLossWarning, InputError, RemarkWarning, listing, warn
 from .._core._parameters import find_name
 from .._core._spelling import is_missing, is_number, to_numbers
-from ._dialect import find_decimal
+from ._dialect import PLAIN, find_decimal
 from ._head import clean_name
-from ._layouts import PLAIN
 from ._table import TableFile
 
 _LENGTH = re.compile(

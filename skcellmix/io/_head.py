@@ -15,8 +15,16 @@ from typing import NamedTuple, NoReturn, TextIO
 from .._core._errors import DataLossWarning, InputError, listing, warn
 from .._core._parameters import check_choice, check_number
 from .._core._spelling import is_missing, is_number
-from ._dialect import find_header, find_separator, holds_values, is_comment, lead, length
-from ._layouts import layout_from_above, layout_from_header
+from ._dialect import (
+    find_header,
+    find_separator,
+    holds_values,
+    is_comment,
+    layout_from_above,
+    layout_from_header,
+    lead,
+    length,
+)
 from ._text import check_file, open_text
 from ._workbook import sheet_as_text
 

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from sklearn.manifold import TSNE
+from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from .._core._alignment import align_labels
@@ -16,8 +18,8 @@ from .._core._errors import InputError, listing
 from .._core._parameters import check_flags, check_number, find_name, import_extra
 from .._core._tables import TableLike, as_table, dense, row_names
 from ..singlecell._input import cluster_codes, raw_counts
+from ..singlecell._sampling import sample_widely
 from ..singlecell.annotation._markers import Profiles, rank_markers, sum_scaled
-from ..singlecell.embedding._picture import flatten
 from . import _style
 
 if TYPE_CHECKING:
@@ -27,6 +29,9 @@ if TYPE_CHECKING:
 
 # Beyond this many clusters, colours repeat.
 MAX_COLORS = 40
+# Cells in the t-SNE, of which a small distant group gets the second number.
+TSNE_CELLS, TSNE_LEAST = 1500, 7
+N_NEIGHBORS = 5
 
 
 def plot_spectrum(embedding: DiffusionMapEmbedding, ax: Axes | None = None) -> Axes:
@@ -189,16 +194,6 @@ def plot_markers(
     table, matrix = raw_counts(counts, genes)
     codes, clusters = cluster_codes(labels, table)
     profiles = Profiles(clusters, table.columns, sum_scaled(matrix, codes, len(clusters)))
-    return draw_markers(profiles, markers, ax, names)
-
-
-def draw_markers(
-    profiles: Profiles,
-    markers: int | Sequence[Hashable] = 3,
-    ax: Axes | None = None,
-    names: Mapping[Hashable, str] | None = None,
-) -> Axes:
-    """Do as `plot_markers`, from the clusters' sums."""
     if isinstance(markers, int | np.integer):
         check_number("markers", markers, 1)
         markers = list(rank_markers(profiles, markers)["gene"])
@@ -271,6 +266,25 @@ def plot_marker_detection(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax.set_ylabel("Cluster")
     ax.figure.colorbar(image, ax=ax, label="Share of cells detected")
     return ax
+
+
+def flatten(points: NDArray) -> NDArray:
+    """Return two coordinates for every cell: a t-SNE of some, with the others set among them."""
+    if points.shape[1] == 2:
+        return points
+    rows = sample_widely(points, TSNE_CELLS, TSNE_LEAST, np.random.RandomState(0))
+    model = TSNE(perplexity=min(30, (len(rows) - 1) / 3), max_iter=500, angle=0.8, random_state=0)
+    places = model.fit(points[rows]).embedding_
+    if len(rows) == len(points):
+        return places
+    distances, nearest = (
+        NearestNeighbors(n_neighbors=N_NEIGHBORS).fit(points[rows]).kneighbors(points)
+    )
+    around = places[nearest]
+    # Neighbours that the picture has put elsewhere would pull a cell into the void between.
+    apart = np.linalg.norm(around - np.median(around, axis=1, keepdims=True), axis=2)
+    weights = (apart <= 2 * np.median(apart, axis=1, keepdims=True)) / (distances**2 + 1e-30)
+    return np.einsum("ij,ijk->ik", weights / weights.sum(axis=1, keepdims=True), around)
 
 
 def _titles(clusters: pd.Index, names: Mapping[Hashable, str] | None) -> list[Hashable]:

@@ -4,8 +4,7 @@ import numpy as np
 
 from ..plotting._deconvolution import plot_fractions
 from ..plotting._quality import plot_checks
-from ..plotting._singlecell import plot_embedding
-from ..singlecell.embedding._picture import flatten
+from ..plotting._singlecell import flatten, plot_embedding
 from ..study import CellStudy
 from ._render import picture, render
 

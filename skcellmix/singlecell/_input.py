@@ -1,6 +1,5 @@
 """What the stages are given: raw counts, the labels of cells, and new cells' genes."""
 
-from collections.abc import Hashable
 from dataclasses import replace
 
 import numpy as np
@@ -30,28 +29,6 @@ def cluster_codes(labels: ArrayLike, table: Table) -> tuple[NDArray, pd.Index]:
         numbers = [[*map(int, name.split("_"))] for name in clusters.astype(str)]
         clusters = clusters[sorted(range(len(numbers)), key=numbers.__getitem__)]
     return clusters.get_indexer(found), clusters
-
-
-def choose_rows(chosen: ArrayLike | Hashable, names: pd.Index, parameter: str) -> NDArray:
-    """Return a mask of the cells that a mask or a list of their `names` chooses."""
-    given = np.atleast_1d(np.asarray(chosen, dtype=object))
-    if pd.api.types.infer_dtype(given) == "boolean":
-        cells = as_table(pd.DataFrame(index=names))
-        cells = replace(cells, has_row_names=not isinstance(names, pd.RangeIndex))
-        mask = align_labels(chosen, cells, parameter).astype(bool)
-    elif len(given) == len(names) > 2 and not pd.Index(given).is_unique:
-        raise InputError("The cells are given neither as True or False nor by name.", parameter)
-    elif (unknown := ~pd.Index(given).isin(names)).any():
-        raise InputError(
-            f"There is no cell {listing(given[unknown])}. Give names such as {listing(names[:1])}, "
-            "or a mask, as in labels == 3.",
-            parameter,
-        )
-    else:
-        mask = names.isin(given)
-    if not mask.any():
-        raise InputError("No cell is chosen. Choose at least one.", parameter)
-    return mask
 
 
 def in_fitted_order(

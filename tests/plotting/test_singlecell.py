@@ -9,7 +9,7 @@ from sklearn.neighbors import NearestNeighbors
 import skcellmix
 from skcellmix import plotting
 from skcellmix.exceptions import InputError
-from skcellmix.singlecell.embedding import _picture
+from skcellmix.plotting import _singlecell
 from tests.plotting import texts
 
 
@@ -29,7 +29,7 @@ def test_single_cell_plots(cells):
 
 
 def test_tsne_names_the_clusters_and_places_every_cell(monkeypatch):
-    monkeypatch.setattr(_picture, "TSNE_CELLS", 400)
+    monkeypatch.setattr(_singlecell, "TSNE_CELLS", 400)
     X, y = make_blobs([900, 600, 8], 10, random_state=0)
     ax = plotting.plot_embedding(X, y, tsne=True, names={0: "T cells", 2: "$rare"})
     clouds = [cloud.get_offsets() for cloud in ax.collections]

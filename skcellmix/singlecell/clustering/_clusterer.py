@@ -22,7 +22,6 @@ from ..._core._tasks import run_tasks
 from .._sampling import first_twin, sample_widely
 from . import _graph
 from ._borders import Borders, settle_borders
-from ._merging import merge_pieces
 
 # Under resolution="auto": k, Louvain's resolution, and the bounds on a sample for the graph.
 FINE_NEIGHBORS, FINE_RESOLUTION, FINE_CELLS = 10, 2.0, (8000, 20_000)
@@ -304,7 +303,8 @@ def _partition(
     labels = labels[first_twin(seeds)] * bool(graph.nnz)
     if fine:
         labels = np.unique(labels, return_inverse=True)[1]
-        labels = merge_pieces(seeds, labels, _graph.sum_links(among, labels), similarity)[labels]
+        links = _graph.sum_links(among, labels)
+        labels = _graph.merge_pieces(seeds, labels, links, similarity)[labels]
     if fine and members.shape[1] <= BORDER_COORDINATES:
         islands = connected_components(_graph.are_joined(_graph.sum_links(among, labels)))[1]
         return graph, settle_borders(seeds, labels, islands, np.r_[members, others])

@@ -1,12 +1,11 @@
 """Say of each barcode whether it is a sound cell, a block of barcodes at a time."""
 
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
+from scipy import sparse, special
 from sklearn.utils.validation import check_array
 
 from ..._core._alignment import align_labels
@@ -17,7 +16,6 @@ from ..._core._sums import add_by_group
 from ..._core._tables import Table, TableLike, as_table
 from ..._core._tasks import run_tasks
 from ...io._store import Block, CellStore, Part
-from . import _limits
 
 EMPTY, DYING = "empty droplet", "dying cell"
 # The mitochondrial genes, by symbol in most species, and by Ensembl id in humans and mice.
@@ -26,13 +24,17 @@ _MITOCHONDRIAL = (
     r"|ENSG00000(?:198(?:695|712|727|763|786|804|840|886|888|899|938)|212907|228253)(?:\.\d+)?"
     r"|ENSMUSG000000(?:643(?:41|45|51|54|56|57|58|60|63|67|68|70)|65947)(?:\.\d+)?"
 )
-
-
-class Checks(NamedTuple):
-    """The table of `check_cells`, and each sample's limits."""
-
-    cells: pd.DataFrame
-    limits: pd.DataFrame
+# Droplets of up to this many counts show the soup, as in EmptyDrops (Lun et al. 2019).
+SOUP_TOTAL = 100
+# All the sample's RNA counts as this many more molecules of soup. It stands in where the empty
+# droplets were removed, and keeps a handful of small cells from defining the soup.
+PRIOR_COUNTS = 1000 * SOUP_TOTAL
+# A gene stands out if it has this many times the soup's share, beyond chance among all genes.
+# A cell has this many such genes: one or two can be copies of one molecule.
+OWN_FOLD, OWN_CHANCE, OWN_GENES = 4, 1e-5, 3
+N_LARGEST = 20
+# Healthy cells of most tissues have under a tenth, however alike those of a sample are.
+LEAST_MITOCHONDRIAL = 0.1
 
 
 def check_cells(
@@ -83,7 +85,7 @@ def check_cells(
     if samples is None:
         samples = getattr(counts, "obs", {}).get("sample", np.zeros(len(table.rows)))
     labels = pd.Categorical(align_labels(samples, table, "samples"))
-    return check_store(as_store(table), labels, mitochondrial).cells
+    return check_store(as_store(table), labels, mitochondrial)[0]
 
 
 def as_store(table: Table) -> CellStore:
@@ -98,8 +100,8 @@ def check_store(
     samples: pd.Categorical,
     mitochondrial: Sequence[Hashable] | None = None,
     n_jobs: int | None = None,
-) -> Checks:
-    """Do as `check_cells` for cells that may be on the disk."""
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Do as `check_cells` for cells that may be on the disk. Also return each sample's limits."""
     genes = _find_mitochondrial(store.var_names, mitochondrial)
     cells, soups = _measure(store, samples, genes, n_jobs)
     codes, totals, shares = samples.codes, cells["total"].to_numpy(), cells["mitochondrial"]
@@ -109,17 +111,16 @@ def check_store(
         list(run_tasks(_have_own_genes, tasks, len(blocks), label="Droplets", n_jobs=n_jobs))
     )
     members = shares.groupby(codes).indices.values()
-    least = np.array([_limits.least_total(totals[rows], has_own[rows]) for rows in members])
+    least = np.array([_least_total(totals[rows], has_own[rows]) for rows in members])
     empty = ~has_own & (totals < least[codes]) | (totals == 0)
 
-    most = shares[~empty].groupby(codes[~empty]).agg(_limits.most_mitochondrial)
+    most = shares[~empty].groupby(codes[~empty]).agg(_most_mitochondrial)
     most = most.reindex(range(len(least))).to_numpy()
     reasons = np.select([empty, shares > most[codes]], [0, 1], -1)
     cells = cells.assign(
         kept=reasons < 0, reason=pd.Categorical.from_codes(reasons, [EMPTY, DYING])
     )
-    limits = pd.DataFrame({"total": least, "mitochondrial": most}, samples.categories)
-    return Checks(cells, limits)
+    return cells, pd.DataFrame({"total": least, "mitochondrial": most}, samples.categories)
 
 
 def _find_mitochondrial(genes: pd.Index, stated: Sequence[Hashable] | None) -> NDArray:
@@ -142,7 +143,7 @@ def _measure(
     ):
         measures.append(own)
         sums[present] += added
-    soups = np.array([_limits.soup_shares(small, small + rest) for rest, small in sums])
+    soups = np.array([_soup_shares(small, small + rest) for rest, small in sums])
     return pd.concat(measures).set_axis(store.obs.index), soups
 
 
@@ -160,9 +161,49 @@ def _measure_block(
         "mitochondrial": counts @ mitochondrial.astype(float) / np.where(known, totals, np.nan),
     }
     present, codes = np.unique(samples, return_inverse=True)
-    sums = add_by_group(counts, 2 * codes + (totals <= _limits.SOUP_TOTAL), 2 * len(present))
+    sums = add_by_group(counts, 2 * codes + (totals <= SOUP_TOTAL), 2 * len(present))
     return pd.DataFrame(measures), present, sums.reshape(len(present), 2, -1)
 
 
-def _have_own_genes(block: Block, *others: NDArray) -> NDArray:
-    return _limits.has_own_genes(block.read(), *others)
+def _least_total(totals: NDArray, has_own: NDArray) -> float:
+    """Return the total under which a barcode without genes of its own is an empty droplet.
+
+    That is a tenth of a typical cell's, as in Cell Ranger. If the barcodes thin out further
+    before half of it, the empty droplets reach that far.
+    """
+    ordered = np.sort(totals)
+    # Empty droplets can outnumber the cells and hold most of the molecules. So the typical cell
+    # is the median of the sure ones: those with own genes and, should all be alike, the largest.
+    typical = np.median(totals[has_own | (totals >= ordered[-N_LARGEST:][0])])
+    limits = typical * np.geomspace(1 / 10, 1 / 2, 17)
+    nearby = np.searchsorted(ordered, 1.3 * limits) - np.searchsorted(ordered, limits / 1.3)
+    return float(limits[nearby.argmin()])
+
+
+def _soup_shares(in_droplets: NDArray, in_all: NDArray) -> NDArray:
+    """Return each gene's share of the free RNA, from two sums of counts."""
+    # One more of each gene, since a gene that was not seen is not impossible.
+    soup = in_droplets + PRIOR_COUNTS * (in_all + 1) / (in_all + 1).sum()
+    return soup / soup.sum()
+
+
+def _have_own_genes(block: Block, totals: NDArray, soups: NDArray, samples: NDArray) -> NDArray:
+    """Flag the barcodes with genes that the soup of their sample cannot explain."""
+    counts = block.read()
+    # One molecule proves nothing, however rare its gene.
+    entries = np.flatnonzero(counts.data > 1)
+    rows = np.arange(len(totals)).repeat(np.diff(np.searchsorted(entries, counts.indptr)))
+    found = counts.data[entries]
+    expected = totals[rows] * soups[samples[rows], counts.indices[entries]]
+    high = np.flatnonzero(found > OWN_FOLD * expected)
+    own = high[special.gammainc(found[high], expected[high]) < OWN_CHANCE]
+    return np.bincount(rows[own], minlength=len(totals)) >= OWN_GENES
+
+
+def _most_mitochondrial(shares: NDArray) -> float:
+    """Return the mitochondrial share above which a cell is dying: 3 SD above the median.
+
+    The SD is estimated from the median deviation, which the dying cells hardly move.
+    """
+    median = np.median(shares)
+    return max(median + 3 * 1.4826 * np.median(np.abs(shares - median)), LEAST_MITOCHONDRIAL)

@@ -14,7 +14,7 @@ from sklearn.preprocessing import normalize
 from skcellmix import DiffusionMapEmbedding
 from skcellmix.datasets import make_counts
 from skcellmix.exceptions import RemarkWarning
-from skcellmix.singlecell.embedding import _dense
+from skcellmix.singlecell.embedding import _global
 from skcellmix.singlecell.embedding._distances import Distances
 from tests.data import labelled_cells, public, public_table, r_table
 from tests.singlecell import published
@@ -68,7 +68,7 @@ def test_distances_match_scipy(X, metric):
 def test_eigensolver_finds_repeated_eigenvalues_and_survives_low_rank():
     basis = np.linalg.qr(np.random.default_rng(0).normal(size=(500, 500)))[0]
     for spectrum in (np.r_[1, 1, 1, np.linspace(0.5, -0.2, 497)], np.r_[1, 0.5, np.zeros(498)]):
-        values, vectors = _dense.leading_eigenpairs(basis * spectrum @ basis.T, 10)
+        values, vectors = _global.leading_eigenpairs(basis * spectrum @ basis.T, 10)
         assert_allclose(values, spectrum[:10], atol=1e-7)
         assert_allclose(vectors.T @ vectors, np.eye(10), atol=1e-7)
 
@@ -76,7 +76,7 @@ def test_eigensolver_finds_repeated_eigenvalues_and_survives_low_rank():
 def test_eigensolver_at_its_limit_says_so_and_is_still_right(monkeypatch):
     X = np.random.default_rng(0).normal(size=(500, 200))
     expected = published(1, max_components=5).fit(X).eigenvalues_
-    monkeypatch.setattr(_dense, "MAX_RESTARTS", 1)
+    monkeypatch.setattr(_global, "MAX_RESTARTS", 1)
     with pytest.warns(RemarkWarning, match="did not converge"):
         assert_allclose(published(1, max_components=5).fit(X).eigenvalues_, expected)
 
