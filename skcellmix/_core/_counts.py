@@ -1,16 +1,17 @@
 """Check that a table of cells × genes holds raw counts. It may be sparse and very large."""
 
 import re
-from typing import Any
 
-import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from ._errors import InputError, listing
-from ._tables import Matrix, Table
+from ._tables import Matrix, Table, is_fractional
 
-WHERE_COUNTS_ARE = "AnnData usually keeps raw counts in .layers['counts'] or .raw.X."
+WHERE_COUNTS_ARE = (
+    "An AnnData's counts are sought in .layers['counts'], X and .raw.X. If it keeps them in "
+    "another layer, read it with `layer=NAME`."
+)
 # What check_array or validate is told of counts, before check_counts.
 COUNT_OPTIONS = {"accept_sparse": "csr", "ensure_all_finite": False}
 
@@ -22,10 +23,11 @@ _CELL_HEADING = re.compile(r"(?i)cell[ _.]?(?:index|id|barcode)|barcodes?")
 
 def check_counts(counts: Matrix, table: Table) -> Matrix:
     """Refuse values of `table` that are missing, negative or logged. Sum split entries."""
-    if has_genes_in_rows(table.rows, table.columns):
+    if not table.is_oriented and has_genes_in_rows(table.rows, table.columns):
         raise InputError(
             f"The table seems to have genes in rows ({listing(table.rows[:2])}) and cells in "
-            f"columns ({listing(table.columns[:2])}). Transpose it, with .T."
+            f"columns ({listing(table.columns[:2])}). If so, transpose it with .T. If its rows "
+            "are cells, pass it through read_counts with `cells_in_rows=True`."
         )
     table.check_finite(counts, "cell", "gene", "Counts cannot be missing; use 0.")
     if isinstance(counts, sparse.csr_array) and not counts.has_canonical_format:
@@ -37,21 +39,16 @@ def check_counts(counts: Matrix, table: Table) -> Matrix:
             "Negative values in data, first in cell "
             f"{listing(table.rows[(counts < 0).nonzero()[0][:1]])}: it is scaled or "
             f"corrected, but raw counts are needed. {WHERE_COUNTS_ARE}",
+            "layer",
         )
     if counts.shape[1] >= 20 and is_fractional(counts) and 1 < values.max() < 20:
         raise InputError(
             f"The values look log-normalised (fractional, at most {values.max():.3g}), "
-            f"but raw counts are needed. {WHERE_COUNTS_ARE} If these are fractional "
-            "counts, round them."
+            f"but raw counts are needed. {WHERE_COUNTS_ARE} If these are "
+            "fractional counts, round them.",
+            "layer",
         )
     return counts
-
-
-def is_fractional(counts: Any) -> bool:
-    """Say whether the first thousand cells hold anything but whole numbers."""
-    head = counts[:1000]
-    values = head.data if isinstance(head, sparse.csr_array) else head
-    return bool(values.dtype.kind == "f" and np.any(values != np.rint(values)))
 
 
 def has_genes_in_rows(rows: pd.Index, columns: pd.Index) -> bool:

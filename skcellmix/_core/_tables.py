@@ -1,6 +1,5 @@
 """The one adapter from any kind of table to values with row and column names."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
@@ -10,7 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from ._errors import DataLossWarning, InputError, listing, warn
+from ._errors import DataLossWarning, InputError, RemarkWarning, listing, warn
+from ._parameters import find_name
 
 Matrix: TypeAlias = NDArray | sparse.csr_array
 # An array, a sparse matrix, a pandas or polars table, Counts or AnnData: most are optional.
@@ -19,6 +19,9 @@ TableLike: TypeAlias = Any
 # Kinds of feature, as 10x Genomics and the atlases spell them.
 _GENES = "gene expression|gex|m?rna|genes?"
 _OTHERS = "adt|hto|atac|peaks|proteins?|(?:antibody|antigen|crispr guide|multiplexing) capture"
+# The columns of ``var`` in which CELLxGENE, scanpy and others keep each kind of name.
+_SYMBOLS = ("feature_name", "gene_symbols", "gene_symbol")
+_IDS = ("gene_ids", "gene_id", "feature_id", "ensembl_id")
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Table:
     columns: pd.Index
     has_row_names: bool
     has_column_names: bool
+    is_oriented: bool = False
+    """Whether a reader has settled that the rows are cells, whatever the names suggest."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -90,16 +95,19 @@ class Table:
         )
 
 
-def as_table(X: TableLike, *, names_first: bool = False) -> Table:
+def as_table(X: TableLike, *, names_first: bool = False, counts: bool = False) -> Table:
     """Adapt a table without copying its values, where its kind allows.
 
     A Series is one column. polars has no row names, so with `names_first` a first column
     of text holds them. Of an AnnData with several kinds of feature, only genes are taken.
+    It gives its X and ``var_names``, or with `counts` what `find_counts` and `name_genes` choose.
     """
     if isinstance(X, Table):
         return X
+    if is_anndata(X):
+        return _from_anndata(X, counts)
     if hasattr(X, "var_names"):
-        return _from_cells(X)
+        return replace(_from_cells(X, _as_matrix(X.X), X.var_names), is_oriented=True)
     if _is_polars(X):
         return _from_polars(X.to_frame() if len(X.shape) == 1 else X, names_first)
     if isinstance(X, pd.Categorical | pd.CategoricalIndex):
@@ -127,12 +135,60 @@ def row_names(X: TableLike, *, names_first: bool = False) -> pd.Index | None:
     return names if len(names) else None
 
 
-def gene_features(kinds: Iterable[str]) -> NDArray:
-    """Flag the genes among 10x Genomics' kinds of feature, and warn of the others.
+def is_anndata(X: object) -> bool:
+    """Tell an AnnData from other tables."""
+    return hasattr(X, "var_names") and hasattr(X, "layers")
+
+
+def find_counts(
+    data: Any, layer: str | None = None, source: object = "the AnnData"
+) -> tuple[Any, pd.DataFrame]:
+    """Return the matrix of an AnnData's raw counts, unread, and the ``var`` that goes with it.
+
+    Unless a `layer` is stated, that is the layer "counts", or else X, or ``.raw.X`` if only
+    that holds whole numbers.
+    """
+    matrices = {"X": data.X, **data.layers}
+    places = {name: (X, data.var) for name, X in matrices.items() if name and X is not None}
+    if data.raw is not None:
+        places["raw"] = data.raw.X, data.raw.var
+    name = layer or ("counts" if "counts" in places else "X")
+    found = places[find_name(name, places, f"layer in {source} named", "layer")]
+    may_be_raw = layer is None and name == "X" and data.raw is not None
+    if may_be_raw and is_fractional(found[0]) and not is_fractional(data.raw.X):
+        warn(RemarkWarning(f"In {source}, X is normalised, so .raw.X is read."))
+        return places["raw"]
+    return found
+
+
+def is_fractional(counts: Any) -> bool:
+    """Say whether the first thousand cells hold anything but whole numbers."""
+    head = _as_matrix(counts[:1000])
+    values = head.data if isinstance(head, sparse.csr_array) else head
+    return bool(values.dtype.kind == "f" and np.any(values != np.rint(values)))
+
+
+def name_genes(var: pd.DataFrame, gene_column: str | None = None) -> tuple[NDArray, pd.Index]:
+    """Return the positions of the genes among the features of `var`, and their names.
+
+    These are symbols unless a column or "id" is stated. The index stands in for any gap.
+    """
+    if gene_column is not None:
+        gene_column = find_name(gene_column, ["id", *var], "column of genes named", "gene_column")
+    wanted = {None: _SYMBOLS, "id": ("id", *_IDS)}.get(gene_column, (gene_column,))
+    names = next((var[column] for column in wanted if column in var), var.index)
+    columns = _gene_positions(var)
+    return columns, pd.Index(np.where(pd.isna(names), var.index, names)[columns].tolist())
+
+
+def _gene_positions(var: pd.DataFrame) -> NDArray:
+    """Find the genes among 10x Genomics' kinds of feature, and warn of the others.
 
     Antibody and guide counts share the matrix, and would distort the cells' totals.
     """
-    names = pd.Index(list(kinds)).astype(str)
+    if "feature_types" not in var:
+        return np.arange(len(var))
+    names = pd.Index(list(var["feature_types"])).astype(str)
     is_gene = names.str.fullmatch(_GENES, case=False)
     if not is_gene.any():
         is_gene = ~names.str.fullmatch(_OTHERS, case=False)
@@ -148,7 +204,7 @@ def gene_features(kinds: Iterable[str]) -> NDArray:
                 "are left out, since only gene expression is used."
             )
         )
-    return is_gene
+    return np.flatnonzero(is_gene)
 
 
 def made_unique(names: pd.Index) -> pd.Index:
@@ -156,7 +212,9 @@ def made_unique(names: pd.Index) -> pd.Index:
     if names.is_unique:
         return names
     turns = pd.Series(names).groupby(names, dropna=False).cumcount()
-    return pd.Index([f"{n}-{t}" if t else str(n) for n, t in zip(names, turns, strict=True)])
+    numbered = [f"{n}-{t}" if t else str(n) for n, t in zip(names, turns, strict=True)]
+    # A numbered name may be taken already, as SNORD116-1 is.
+    return made_unique(pd.Index(numbered))
 
 
 def dense(values: Matrix) -> NDArray:
@@ -178,13 +236,21 @@ def _fills_with_zero(frame: pd.DataFrame) -> bool:
     return all(dtype.fill_value == 0 for dtype in set(frame.dtypes))
 
 
-def _from_cells(cells: Any) -> Table:
-    if cells.X is None:
+def _from_anndata(data: Any, counts: bool) -> Table:
+    if counts:
+        values, var = find_counts(data)
+        columns, genes = name_genes(var)
+    elif data.X is None:
         raise InputError("The AnnData has no X. Set it first, as in adata.X = adata.layers[...].")
-    values, genes, rows = _as_matrix(cells.X), cells.var_names, row_names(cells)
-    if "feature_types" in getattr(cells, "var", ()):
-        kept = gene_features(cells.var["feature_types"])
-        values, genes = (values, genes) if kept.all() else (values[:, kept], genes[kept])
+    else:
+        values, columns = data.X, _gene_positions(data.var)
+        genes = data.var_names[columns]
+    values = _as_matrix(values)
+    return _from_cells(data, values if len(genes) == values.shape[1] else values[:, columns], genes)
+
+
+def _from_cells(cells: Any, values: Matrix, genes: pd.Index) -> Table:
+    rows = row_names(cells)
     if rows is None:
         return Table(values, pd.RangeIndex(values.shape[0]), genes, False, True)
     return Table(values, rows, genes, True, True)

@@ -148,7 +148,7 @@ def make_pseudobulk(
     >>> make_pseudobulk(cells.counts, cells.labels, 3).fractions.shape
     (3, 4)
     """
-    table = as_table(counts, names_first=True).with_columns(genes)
+    table = as_table(counts, names_first=True, counts=True).with_columns(genes)
     matrix, names = table.matrix(), table.columns
     labels = align_labels(labels, table, "labels")
     types, codes = np.unique(labels, return_inverse=True)

@@ -9,11 +9,12 @@ import pandas as pd
 from scipy import sparse
 from scipy.io import mmread
 
+from .._core._counts import has_genes_in_rows
 from .._core._errors import InputError, listing
 from .._core._parameters import import_extra
+from ._h5ad import Parts
 from ._text import check_file, naming
 
-Parts = tuple[sparse.csr_array, pd.DataFrame, pd.DataFrame]
 # SciPy warns unless it is asked for a sparse array, which its older releases cannot be.
 _AS_ARRAY = {"spmatrix": False} if "spmatrix" in inspect.signature(mmread).parameters else {}
 # What R and pandas write above a list of barcodes or genes.
@@ -69,6 +70,11 @@ def _10x_parts(
             "three files of one run."
         )
     var = genes.rename(columns={1: "feature_name", 2: "feature_types"}).set_index(0)
+    if has_genes_in_rows(pd.Index(cells), var.index):
+        raise InputError(
+            f"{path} has genes as its barcodes ({listing(cells[:2])}). Write it again, with the "
+            "cells as its barcodes and the genes as its features."
+        )
     return matrix, pd.DataFrame(index=cells), var
 
 

@@ -10,15 +10,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn.utils.validation import check_array
 
-from .._core._counts import has_genes_in_rows
+from .._core._blocks import as_sparse
+from .._core._counts import COUNT_OPTIONS, has_genes_in_rows
 from .._core._errors import InputError, listing
-from .._core._parameters import check_flags, find_name, import_extra
-from .._core._tables import gene_features, made_unique
+from .._core._parameters import check_flags, import_extra
+from .._core._tables import TableLike, as_table, find_counts, is_anndata, made_unique, name_genes
 from .._core._tasks import progress
 from ._cell_ranger import read_10x_folder, read_10x_h5
 from ._gene_table import GeneTable
-from ._h5ad import Rows, open_h5ad
+from ._h5ad import Parts, Rows, open_h5ad
 from ._store import CellStore, Part, join, name_samples
 from ._table import TableFile
 
@@ -29,9 +31,6 @@ File: TypeAlias = str | PathLike[str]
 Files: TypeAlias = File | Sequence[File] | Mapping[str, File]
 
 MAX_BYTES = 2**34
-# The columns of ``var`` in which CELLxGENE, scanpy and others keep each kind of name.
-_SYMBOLS = ("feature_name", "gene_symbols", "gene_symbol")
-_IDS = ("gene_ids", "gene_id", "feature_id", "ensembl_id")
 
 
 @dataclass(frozen=True)
@@ -58,6 +57,8 @@ class Counts:
     """One row for each cell, with whatever the file says of it."""
     var_names: pd.Index
     """The genes."""
+    files: tuple[Path, ...] = ()
+    """The files that they were read from, which :meth:`.CellStudy.write` will not replace."""
 
     @property
     def obs_names(self) -> pd.Index:
@@ -75,10 +76,11 @@ class Counts:
     def __getitem__(self, key: Any) -> Self:
         cells, genes = key if isinstance(key, tuple) else (key, ...)
         rows = _positions(cells, self.obs_names, "cell")
+        part = replace(self, X=self.X[rows], obs=self.obs.iloc[rows])
         if genes is ...:
-            return type(self)(self.X[rows], self.obs.iloc[rows], self.var_names)
+            return part
         columns = _positions(genes, self.var_names, "gene")
-        return type(self)(self.X[rows][:, columns], self.obs.iloc[rows], self.var_names[columns])
+        return replace(part, X=part.X[:, columns], var_names=self.var_names[columns])
 
     def to_anndata(self) -> "AnnData":
         """Copy the counts for scanpy, with repeated gene names numbered.
@@ -93,7 +95,7 @@ class Counts:
 
 
 def read_counts(
-    path: Files,
+    path: Files | TableLike,
     *,
     layer: str | None = None,
     cells_in_rows: bool | None = None,
@@ -110,19 +112,19 @@ def read_counts(
 
     Parameters
     ----------
-    path : path, list of paths, or mapping of names to paths
+    path : path, list of paths, mapping of names to paths, or a table in memory
         An ``.h5ad`` file, Cell Ranger's ``.h5`` file or its folder with ``matrix.mtx``,
         or a table with **genes in rows** and a column for each cell. Several are joined on
         the genes that all have, and ``obs["sample"]`` names each cell's file. If barcodes
-        repeat, every cell is named ``sample_barcode``.
+        repeat, every cell is named ``sample_barcode``. An AnnData is read as its file would be.
     layer : str, optional
-        The ``.h5ad`` layer to read, or "X" or "raw". By default that is the layer
+        The layer of an AnnData to read, or "X" or "raw". By default that is the layer
         "counts" if there is one, "raw" if only that holds whole numbers, and otherwise X.
     cells_in_rows : bool, optional
-        Which way round a table or an ``.h5ad`` file is. By default a table has genes in rows
-        and the other has cells, and it is an error if the names say otherwise.
+        Which way round the counts are. By default a table in a file has genes in rows, while
+        an AnnData or a table in memory has cells. It is an error if the names say otherwise.
     gene_column : str, optional
-        The column that names the genes: of a table, or of an ``.h5ad`` file's ``var``.
+        The column that names the genes: of a table, or of an AnnData's ``var``.
         "id" gives Ensembl ids, and by default symbols are preferred.
     encoding, decimal, sheet, sep, header
         For a table, as in :func:`read_expression`.
@@ -147,11 +149,11 @@ def read_counts(
     """
     text = {"encoding": encoding, "decimal": decimal, "sheet": sheet, "sep": sep, "header": header}
     store = open_counts(path, layer, cells_in_rows, gene_column, **text)
-    return Counts(store.read(), store.obs, store.var_names)
+    return Counts(store.read(), store.obs, store.var_names, store.files)
 
 
 def open_counts(
-    path: Files,
+    path: Files | TableLike,
     layer: str | None = None,
     cells_in_rows: bool | None = None,
     gene_column: str | None = None,
@@ -161,83 +163,95 @@ def open_counts(
     if cells_in_rows is not None:
         check_flags(cells_in_rows=cells_in_rows)
     files = _sample_files(path)
-    if layer is not None and not any(file.suffix.lower() == ".h5ad" for file in files.values()):
-        first = next(iter(files.values()))
-        raise InputError(f"{first} has no layers: only .h5ad files do. Leave it out.", "layer")
+    has_layers = is_anndata(path) or any(file.suffix.lower() == ".h5ad" for file in files.values())
+    if layer is not None and not has_layers:
+        first = next(iter(files.values()), "The table")
+        raise InputError(f"{first} has no layers: only AnnData does. Leave it out.", "layer")
+    if not files:
+        return _open_in_memory(path, layer, cells_in_rows, gene_column)
     samples = {
-        name: _open(file, layer, cells_in_rows, gene_column, text)
+        name: _open_file(file, layer, cells_in_rows, gene_column, text)
         for name, file in progress(files.items(), "Samples", len(files))
     }
-    if not isinstance(path, str | PathLike):
-        return join(samples)
-    ((name, store),) = samples.items()
-    return replace(store, name=name)
+    name = next(iter(samples))
+    store = replace(samples[name], name=name) if isinstance(path, str | PathLike) else join(samples)
+    return replace(store, files=tuple(file.resolve() for file in files.values()))
 
 
-def are_files(given: object) -> bool:
-    """Tell one or several paths from a table."""
-    items = given if isinstance(given, list | tuple) else [given]
-    return all(isinstance(item, str | PathLike | Mapping) for item in items)
-
-
-def _sample_files(path: Files) -> dict[str, Path]:
-    """Return the files by the names of their samples."""
-    paths = [path] if isinstance(path, str | PathLike) else path
-    if isinstance(paths, Mapping):
-        files = {name: Path(file).expanduser() for name, file in paths.items()}
-    else:
-        files = name_samples([Path(file).expanduser() for file in paths])
-    if not files:
+def _sample_files(given: TableLike) -> dict[str, Path]:
+    """Return the files by the names of their samples, or none for a table in memory."""
+    is_one = isinstance(given, str | PathLike) or len(getattr(given, "shape", ())) > 1
+    is_named = isinstance(given, Mapping)
+    paths = [given] if is_one else list(given.values() if is_named else given)
+    if not paths:
         raise InputError("No file of counts is given. Check the pattern that lists them.")
-    return files
+    if not all(isinstance(path, str | PathLike) for path in paths):
+        return {}
+    files = [Path(path).expanduser() for path in paths]
+    return dict(zip(given, files, strict=True)) if is_named else name_samples(files)
 
 
-def _open(
+def _open_file(
     path: Path,
     layer: str | None,
     cells_in_rows: bool | None,
     gene_column: str | None,
     text: dict[str, Any],
 ) -> CellStore:
-    matrix: Rows
-    kind, turned = path.suffix.lower(), False
-    if kind == ".h5ad":
-        (matrix, obs, var), turned = open_h5ad(path, layer), cells_in_rows is False
-    elif kind == ".h5":
-        matrix, obs, var = read_10x_h5(path)
-    elif path.is_dir() or path.name.removesuffix(".gz").endswith("matrix.mtx"):
-        matrix, obs, var = read_10x_folder(path)
-    else:
-        matrix, obs, var = _read_table(TableFile(path, limit=MAX_BYTES, **text), gene_column)
-        turned, gene_column = bool(cells_in_rows), None
-    if turned:
-        matrix, obs, var = matrix[:].T.tocsr(), var, obs
+    if path.suffix.lower() == ".h5ad":
+        store = _store(*_orient(open_h5ad(path, layer), path, True, cells_in_rows), gene_column)
+        return store if cells_in_rows is False else replace(store, original=path.resolve())
+    if path.suffix.lower() == ".h5":
+        return _store(*read_10x_h5(path), gene_column)
+    if path.is_dir() or path.name.removesuffix(".gz").endswith("matrix.mtx"):
+        return _store(*read_10x_folder(path), gene_column)
+    parts = _read_table(TableFile(path, limit=MAX_BYTES, **text), gene_column)
+    return _store(*_orient(parts, path, False, cells_in_rows), None)
+
+
+def _open_in_memory(
+    cells: TableLike, layer: str | None, cells_in_rows: bool | None, gene_column: str | None
+) -> CellStore:
+    values, var = find_counts(cells, layer) if is_anndata(cells) else (cells, None)
+    table = as_table(values, names_first=True)
+    parts = (
+        as_sparse(check_array(table.matrix(), **COUNT_OPTIONS)),
+        getattr(cells, "obs", pd.DataFrame(index=table.rows)),
+        pd.DataFrame(index=table.columns) if var is None else var,
+    )
+    if table.is_oriented:
+        return replace(_store(*parts, gene_column), files=cells.files)
+    store = _store(*_orient(parts, "The table", True, cells_in_rows), gene_column)
+    files = (Path(cells.filename).resolve(),) if is_anndata(cells) and cells.isbacked else ()
+    is_copied = is_anndata(cells) and cells_in_rows is not False
+    return replace(store, files=files, original=cells if is_copied else None)
+
+
+def _orient(parts: Parts, source: object, usual: bool, cells_in_rows: bool | None) -> Parts:
+    """Put the cells in rows. The `parts` were read as if `cells_in_rows` had its `usual` value."""
+    matrix, obs, var = parts
     if cells_in_rows is None and has_genes_in_rows(obs.index, var.index):
-        found = "genes in rows" if kind == ".h5ad" else "cells in rows"
         raise InputError(
-            f"{path} seems to have {found}: its cells would be {listing(obs.index[:2])}, and "
-            f"its genes {listing(var.index[:2])}. State which way round it is, or transpose it.",
+            f"{source} seems to have {'genes' if usual else 'cells'} in rows. If its cells are "
+            f"{listing(var.index[:2])} and so on, use `cells_in_rows={not usual}`. If they are "
+            f"{listing(obs.index[:2])}, use `cells_in_rows={usual}`.",
             "cells_in_rows",
         )
-    columns = np.arange(len(var))
-    if "feature_types" in var:
-        columns = columns[gene_features(var["feature_types"])]
-    return CellStore([Part(matrix, columns)], obs, _gene_names(var, gene_column)[columns])
+    return parts if cells_in_rows in (None, usual) else (matrix[:].T.tocsr(), var, obs)
 
 
-def _gene_names(var: pd.DataFrame, gene_column: str | None) -> pd.Index:
-    """Return the names of the kind that is asked for. The index stands in for any gap."""
-    if gene_column is not None:
-        gene_column = find_name(gene_column, ["id", *var], "column of genes named", "gene_column")
-    wanted = {None: _SYMBOLS, "id": ("id", *_IDS)}.get(gene_column, (gene_column,))
-    names = next((var[column] for column in wanted if column in var), var.index)
-    return pd.Index(np.where(pd.isna(names), var.index, names).tolist())
+def _store(
+    matrix: Rows, obs: pd.DataFrame, var: pd.DataFrame, gene_column: str | None
+) -> CellStore:
+    columns, genes = name_genes(var, gene_column)
+    return CellStore([Part(matrix, columns)], obs, genes)
 
 
-def _read_table(
-    file: TableFile, names_column: str | None
-) -> tuple[Rows, pd.DataFrame, pd.DataFrame]:
+def _read_table(file: TableFile, names_column: str | None) -> Parts:
     """Return the transposed table, the names of its columns and those of its rows."""
+    # A table has one kind of name, so it can stand beside files that are read by "id".
+    if names_column == "id" and "id" not in map(str.lower, file.header):
+        names_column = None
     table, names, blocks = GeneTable(file, names_column), [], []
     for chunk in table:
         names += chunk.names

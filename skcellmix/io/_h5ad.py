@@ -2,20 +2,24 @@
 
 import io
 import shutil
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 
 from .._core._blocks import as_sparse
-from .._core._counts import is_fractional
-from .._core._errors import RemarkWarning, warn
-from .._core._parameters import find_name, import_extra
-from .._core._tables import made_unique
+from .._core._errors import InputError
+from .._core._parameters import import_extra
+from .._core._tables import find_counts, made_unique
 from ._text import check_file, naming
+
+if TYPE_CHECKING:
+    from anndata import AnnData
 
 
 @dataclass(frozen=True)
@@ -27,95 +31,107 @@ class StoredMatrix:
     shape: tuple[int, int]
     size: int
     """The number of stored values."""
+    by_gene: bool = False
+    """Whether any block of cells is spread over the whole matrix."""
 
     def __getitem__(self, rows: slice) -> sparse.csr_array:
-        start, stop, _ = rows.indices(self.shape[0])
+        # Given both bounds, anndata narrows the indices wherever they fit.
+        rows = slice(*rows.indices(self.shape[0]))
         with naming(self.path, "AnnData"), import_extra("h5py").File(self.path, "r") as file:
             stored = file[self.key]
-            if hasattr(stored, "shape"):
-                return as_sparse(stored[start:stop])
-            ends = stored["indptr"][start : stop + 1]
-            values, genes = (stored[part][ends[0] : ends[-1]] for part in ("data", "indices"))
-            # SciPy has no half precision, and widens all indices if any are wide.
-            values = values.astype("float32") if values.dtype == "float16" else values
-            ends = (ends - ends[0]).astype("int32" if len(genes) < 2**31 else "int64")
-            parts = values, genes.astype(ends.dtype, copy=False), ends
-            return sparse.csr_array(parts, shape=(stop - start, self.shape[1]))
+            return as_sparse((stored if hasattr(stored, "shape") else _sparse(stored))[rows])
 
 
 Rows: TypeAlias = sparse.csr_array | StoredMatrix
+# A matrix of cells × features, with its ``obs`` and its ``var``.
+Parts: TypeAlias = tuple[Rows, pd.DataFrame, pd.DataFrame]
 
 
-def open_h5ad(path: Path, layer: str | None) -> tuple[Rows, pd.DataFrame, pd.DataFrame]:
+def open_h5ad(path: Path, layer: str | None) -> Parts:
     """Open the layer that is named, or else the one that holds the counts."""
     check_file(path)
     anndata = import_extra("anndata")
     with naming(path, "AnnData"), import_extra("h5py").File(path, "r") as file:
-        # Before its version 0.8, anndata wrote files that it can only read whole.
-        data = None if _is_in_parts(file) else anndata.read_h5ad(path)
-        if data is None:
-            stored = {"X": file.get("X"), **file.get("layers", {}), "raw": file.get("raw/X")}
-        else:
-            stored = {"X": data.X, **data.layers, "raw": data.raw and data.raw.X}
-        stored = {name: matrix for name, matrix in stored.items() if name and matrix is not None}
-        default = "counts" if "counts" in stored else "X"
-        name = find_name(layer or default, stored, f"layer in {path} named", "layer")
-        matrix = _rows(path, stored[name])
-        if layer is None and name == "X" and "raw" in stored and is_fractional(matrix):
-            raw = _rows(path, stored["raw"])
-            if not is_fractional(raw):
-                name, matrix = "raw", raw
-                warn(RemarkWarning(f"{path}: X is normalised, so .raw.X is read.", "layer"))
-        if data is not None:
-            return matrix, data.obs, data.raw.var if name == "raw" else data.var
-        obs, var = file["obs"], file["raw/var" if name == "raw" else "var"]
-        return matrix, anndata.io.read_elem(obs), anndata.io.read_elem(var)
+        data = _outline(path.resolve(), file) if _is_in_parts(file) else anndata.read_h5ad(path)
+    matrix, var = find_counts(data, layer, path)
+    is_in_blocks = isinstance(matrix, StoredMatrix) and not matrix.by_gene
+    return matrix if is_in_blocks else as_sparse(matrix[:]), data.obs, var
 
 
 def _is_in_parts(file: Any) -> bool:
-    """Say whether the parts of an open file can be read one by one."""
+    """Before its version 0.8, anndata wrote files that it can only read whole."""
     return file.attrs.get("encoding-type") == "anndata"
 
 
-def _rows(path: Path, stored: Any) -> Rows:
-    if not hasattr(stored, "attrs"):
-        return as_sparse(stored)
-    if hasattr(stored, "shape"):
-        return StoredMatrix(path.resolve(), stored.name, stored.shape, stored.size)
-    n_cells, n_genes = map(int, stored.attrs["shape"])
-    if stored.attrs["encoding-type"] == "csr_matrix":
-        return StoredMatrix(path.resolve(), stored.name, (n_cells, n_genes), stored["data"].size)
-    # Stored gene by gene, a block of cells is spread over the whole file.
-    return StoredMatrix(path, stored.name, (n_genes, n_cells), 0)[:].T.tocsr()
+def _outline(path: Path, file: Any) -> SimpleNamespace:
+    """Return the parts of an open file under AnnData's names, with the matrices left unread."""
+
+    def matrix(stored: Any) -> StoredMatrix:
+        if hasattr(stored, "shape"):
+            return StoredMatrix(path, stored.name, stored.shape, stored.size)
+        found, size = _sparse(stored), stored["data"].size
+        return StoredMatrix(path, stored.name, found.shape, size, found.format == "csc")
+
+    read, raw = import_extra("anndata").io.read_elem, None
+    if "raw/X" in file:
+        raw = SimpleNamespace(X=matrix(file["raw/X"]), var=read(file["raw/var"]))
+    return SimpleNamespace(
+        X=matrix(file["X"]) if "X" in file else None,
+        layers={name: matrix(stored) for name, stored in file.get("layers", {}).items()},
+        raw=raw,
+        obs=read(file["obs"]),
+        var=read(file["var"]),
+    )
+
+
+def _sparse(group: Any) -> Any:
+    """Open a sparse matrix, so that a slice of rows reads nothing of the others."""
+
+    class Widened(import_extra("h5py").Group):  # type: ignore[misc]
+        def __getitem__(self, name: str) -> Any:
+            part = super().__getitem__(name)
+            # SciPy has no half precision.
+            return part.astype("float32") if part.dtype == "float16" else part
+
+    return import_extra("anndata").io.sparse_dataset(Widened(group.id), should_cache_indptr=False)
 
 
 def write_h5ad(
-    path: Path, cells: Path | Iterable[sparse.csr_array], genes: pd.Index, parts: Mapping[str, Any]
+    path: Path,
+    cells: "Path | AnnData | Iterator[sparse.csr_array]",
+    genes: pd.Index,
+    obs: pd.DataFrame,
+    obsm: Mapping[str, NDArray],
 ) -> None:
-    """Write a copy of another file, or blocks of counts, and add `parts` or replace them."""
+    """Write a copy of a file or an AnnData, or blocks of counts, with `obs` and more in `obsm`."""
     anndata, h5py = import_extra("anndata"), import_extra("h5py")
-    data = anndata.AnnData(var=pd.DataFrame(index=made_unique(genes)))
-    if isinstance(cells, Path):
-        with h5py.File(cells, "r") as source:
-            data = None if _is_in_parts(source) else anndata.read_h5ad(cells)
-    if data is None:
-        shutil.copyfile(str(cells), path)
+    genes_only = anndata.AnnData(var=pd.DataFrame(index=made_unique(genes.astype(str))))
+    base = genes_only if isinstance(cells, Iterator) else cells
+    if isinstance(base, Path):
+        with naming(base, "AnnData"), h5py.File(base, "r") as source:
+            base = base if _is_in_parts(source) else anndata.read_h5ad(base)
+    if is_copy := isinstance(base, Path):
+        shutil.copyfile(base, path)
     with (
         anndata.settings.override(allow_write_nullable_strings=True),
-        _PatientFile(path, "r+" if data is None else "w+") as sink,
-        h5py.File(sink, "r+" if data is None else "w") as file,
+        _PatientFile(path, "r+" if is_copy else "w+") as sink,
+        h5py.File(sink, "r+" if is_copy else "w") as file,
     ):
-        if data is not None:
-            anndata.io.write_elem(file, "/", data)
-        if not isinstance(cells, Path):
+        if not is_copy:
+            anndata.io.write_elem(file, "/", base)
+        if isinstance(cells, Iterator):
             empty = sparse.csr_matrix((0, len(genes)), dtype="float32")
             options = {"indptr_dtype": "int64", "chunks": (2**16,)}
             anndata.io.write_elem(file, "X", empty, dataset_kwargs=options)
             for block in cells:
                 anndata.io.sparse_dataset(file["X"]).append(sparse.csr_matrix(block))
                 sink.check()
-        for key, value in parts.items():
-            anndata.io.write_elem(file, key, value)
+            obs = obs.rename(index=str)
+        elif not anndata.io.read_elem(file["obs"]).index.equals(obs.index):
+            raise InputError("The input's cells have changed since it was read. Run it again.")
+        anndata.io.write_elem(file, "obs", obs)
+        for name, values in obsm.items():
+            anndata.io.write_elem(file.require_group("obsm"), name, values)
 
 
 class _PatientFile(io.FileIO):

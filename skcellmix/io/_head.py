@@ -108,7 +108,8 @@ class TableHead:
         if not self.rows:
             raise InputError(
                 f"{self.path} holds no table: no line has columns separated by tabs, commas, "
-                "semicolons or spaces. Check that it is the right file, or state the separator.",
+                "semicolons or spaces. Check that it is the right file. If another character "
+                "separates its columns, use `sep=CHARACTER`.",
                 "sep",
             )
         # The look may have ended inside a quoted cell.
@@ -122,7 +123,7 @@ class TableHead:
             self._look(self.sep, n_skipped)
         cells = [row.cells for row in self.rows]
         start = header if isinstance(header, int) else known[1] if known else find_header(cells)
-        top = self.rows[min(start, len(cells) - 1)]
+        top, self._start = self.rows[min(start, len(cells) - 1)], start
         self.layout = known[0] if known else layout_from_header(top.cells[lead(top.cells) :])
         self.is_header_stated = header != "auto" or known is not None
         if not self.is_header_stated and holds_values(top.cells):
@@ -150,10 +151,11 @@ class TableHead:
         self.rows = [Row(line, cells[self._lead :]) for line, cells in self.rows]
 
     def refuse_header(self, cells: list[str]) -> NoReturn:
-        """Say that the file seems to have no header."""
+        """Ask whether the file has a header."""
         raise InputError(
             f"{self.path}: the first row holds values ({listing(cells, 3)}), not column names. "
-            "Add a header row, or state that the header is row 0, or that there is none.",
+            "Add a header row, or do without by `header=None`. If these are the columns' names, "
+            f"use `header={self._start}`.",
             "header",
         )
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,9 @@ from .._core._blocks import row_blocks, take_rows
 from .._core._errors import DataLossWarning, InputError, listing, warn
 from .._core._tables import made_unique
 from ._h5ad import Rows
+
+if TYPE_CHECKING:
+    from anndata import AnnData
 
 # A block has about this many stored values, and at most this many cells.
 BLOCK_VALUES, BLOCK_CELLS = 2**23, 2**14
@@ -41,9 +44,10 @@ class Block(NamedTuple):
     cells: slice
     """Their place in the store."""
 
-    def read(self) -> sparse.csr_array:
-        """Return the counts, which must not be written to."""
+    def read(self, chosen: NDArray | None = None) -> sparse.csr_array:
+        """Return the counts of all its cells or of the `chosen`. They must not be written to."""
         counts, columns = take_rows(self.part.matrix, self.rows), self.part.columns
+        counts = counts if chosen is None else counts[chosen]
         if np.array_equal(columns, np.arange(counts.shape[1])):
             return counts
         counts = counts[:, columns]
@@ -60,6 +64,10 @@ class CellStore:
     var_names: pd.Index
     name: str = "all"
     """What to call the sample, if ``obs`` has no column of samples."""
+    files: tuple[Path, ...] = ()
+    """What the cells were read from, which no output may replace."""
+    original: "Path | AnnData | None" = None
+    """The one ``.h5ad`` file or AnnData whose rows these cells are, if there is one."""
 
     def blocks(self) -> list[Block]:
         """Cut the cells into blocks that fit in memory, and are cheap to send to a worker."""
@@ -132,7 +140,8 @@ def _shared_genes(genes: Mapping[str, pd.Index]) -> pd.Index:
             raise InputError(
                 f"Sample {name!r} ({listing(own[:3])}) has only {len(shared):,} genes in common "
                 f"with those before it, such as {first!r} ({listing(genes[first][:3])}). Give "
-                "samples of one species, and name the genes alike in all.",
+                "samples of one species, and name the genes alike in all: where they have "
+                "Ensembl ids, `gene_column='id'` takes those.",
                 "gene_column",
             )
     lost = pd.Index(np.concatenate(list(genes.values()))).difference(shared)

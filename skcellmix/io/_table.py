@@ -11,6 +11,7 @@ from .._core._errors import InputError, listing
 from .._core._tasks import progress
 from ._dialect import filled, find_decimal, is_comment, lead, length
 from ._head import TableHead, clean_name
+from ._text import quoted
 
 # pandas is fastest while a chunk stays in the cache, but pays for each column of each chunk.
 CHUNK_CELLS, CHUNK_ROWS = 2**19, 512
@@ -61,7 +62,7 @@ class TableFile(TableHead):
                     if len(chunk := self._tidy(chunk, spare)):
                         yield chunk
             except pd.errors.ParserError as error:
-                self._refuse(str(error))
+                self._refuse(quoted(error))
 
     def decimal_mark(self, chunks: Iterable[pd.DataFrame]) -> str:
         """Return the stated mark, or the one that these chunks of text show."""
@@ -75,7 +76,8 @@ class TableFile(TableHead):
         if doubtful and not self.decimal:
             raise InputError(
                 f"{self.path}, line {doubtful[0]}: {doubtful[1]!r} could hold a decimal mark or "
-                "a thousands separator, and no other number tells. State the mark, '.' or ','.",
+                "a thousands separator, and no other number tells. If the file's decimal mark is a "
+                "point, use `decimal='.'`. If it is a comma, use `decimal=','`.",
                 "decimal",
             )
         return self.decimal or "."
@@ -115,7 +117,7 @@ class TableFile(TableHead):
     def _refuse(self, cause: str) -> NoReturn:
         self.check_widths()
         raise InputError(
-            f"{self.path} cannot be parsed ({cause.strip()}). Look for a quote that is not "
+            f"{self.path} cannot be parsed ({cause}). Look for a quote that is not "
             "closed, or a line with more separators than the others."
         )
 

@@ -34,6 +34,11 @@ def check_size(path: Path, size: int, limit: int) -> None:
         )
 
 
+def quoted(error: Exception) -> str:
+    """Put a library's error on one line."""
+    return " ".join(str(error).split())
+
+
 @contextmanager
 def naming(path: Path, kind: str) -> Iterator[None]:
     """Turn a library's failure to read a file of this `kind` into an error that names it."""
@@ -43,7 +48,7 @@ def naming(path: Path, kind: str) -> Iterator[None]:
         raise
     except (ValueError, EOFError, OSError, KeyError, TypeError, zlib.error) as error:
         raise InputError(
-            f"{path} is cut short or is not {kind} ({error}). Copy or save it again."
+            f"{path} is cut short or is not {kind} ({quoted(error)}). Copy or save it again."
         ) from error
 
 
@@ -56,13 +61,14 @@ def open_text(path: Path, encoding: str | None, limit: int) -> Iterator[TextIO]:
             yield _CheckedText(file, encoding or json.detect_encoding(file.peek(4)), path, limit)
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise InputError(
-            f"{path} is cut short or is not gzip ({error}). Download it again."
+            f"{path} is cut short or is not gzip ({quoted(error)}). Download it again."
         ) from error
     except UnicodeError as error:
         raise InputError(
             f"{path} is not text in {encoding or 'UTF-8 or UTF-16'}. Save it as CSV UTF-8 "
-            "or .xlsx, or state its encoding: Windows uses cp1252 for Western languages "
-            "and gb18030 for Chinese. A gzipped file must end in .gz.",
+            "or .xlsx. Or, if Windows saved it, use `encoding='cp1252'` for a Western language, "
+            "`encoding='gb18030'` for Chinese, or else `encoding=NAME`. A gzipped file must end "
+            "in .gz.",
             "encoding",
         ) from error
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from xml.etree import ElementTree
 from zipfile import BadZipFile, ZipFile
 
-from .._core._errors import InputError, listing
+from .._core._errors import InputError
 from .._core._parameters import find_name, import_extra
-from ._text import check_size, naming
+from ._text import check_size, naming, quoted
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet
@@ -31,22 +31,21 @@ def sheet_as_text(path: Path, sheet: str | None) -> str:
             check_size(path, sum(member.file_size for member in archive.infolist()), MAX_BYTES)
         with calamine.CalamineWorkbook.from_path(path) as book:
             visible = calamine.SheetVisibleEnum.Visible
-            names = [about.name for about in book.sheets_metadata if about.visible == visible]
-            wanted = (
-                [find_name(sheet, book.sheet_names, f"sheet in {path} named")] if sheet else names
-            )
+            known = book.sheet_names
+            wanted = [about.name for about in book.sheets_metadata if about.visible == visible]
+            if sheet:
+                wanted = [find_name(sheet, known, f"sheet in {path} named", "sheet")]
             pages = [book.get_sheet_by_name(name, load_merged_cells=True) for name in wanted]
     except (BadZipFile, zlib.error, calamine.CalamineError) as error:
         raise InputError(
-            f"{path} is cut short or is not a workbook ({error}). Save it again."
+            f"{path} is cut short or is not a workbook ({quoted(error)}). Save it again."
         ) from error
     tables = [page for page in pages if page.width > 1]
     if len(tables) != 1:
-        raise InputError(
-            f"{path} has {len(tables)} tables where one is needed. Name the sheet to "
-            f"read, from {listing(names)}.",
-            "sheet",
-        )
+        others = [page.name for page in tables] or [name for name in known if name not in wanted]
+        choices = " or ".join(f"`sheet={name!r}`" for name in others)
+        remedy = f"Choose its sheet with {choices}." if others else "Check that it is whole."
+        raise InputError(f"{path} has {len(tables)} tables where one is needed. {remedy}", "sheet")
     _check_formulas(path, tables[0].name)
     rows = _cells(path, tables[0])
     text = io.StringIO()

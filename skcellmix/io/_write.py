@@ -15,6 +15,7 @@ from .._core._blocks import row_blocks
 from .._core._errors import InputError
 from .._core._parameters import import_extra
 from .._core._tasks import progress
+from ._text import quoted
 
 TABLES = (".tsv", ".txt", ".csv")
 # The endings of the outputs that are no tables, by their parameter, and what an ending needs.
@@ -83,8 +84,10 @@ def write_outputs(outputs: Mapping[Path, Any]) -> None:
             for path, draft in drafts.items():
                 draft.replace(path.resolve())
         except OSError as error:
+            # An output that writes itself through here has named its draft.
+            cause = error.__cause__ if isinstance(error.__cause__, OSError) else error
             raise OSError(
-                f"{path} could not be written ({error.strerror or error}). Check the free "
+                f"{path} could not be written ({cause.strerror or quoted(cause)}). Check the free "
                 "space, and that no other program has the file open."
             ) from error
 

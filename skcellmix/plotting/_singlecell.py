@@ -198,7 +198,8 @@ def plot_markers(
         check_number("markers", markers, 1)
         markers = list(rank_markers(profiles, markers)["gene"])
         if not markers:
-            raise InputError("No cluster has a marker. Name the genes to show.", "markers")
+            text = "No cluster has a marker. Name the genes to show with `markers=GENES`."
+            raise InputError(text, "markers")
     columns, groups = profiles.columns(markers), profiles.sums
     shown = columns.index
     mean, rates = groups.mean[:, columns], groups.detected[:, columns] / groups.sizes[:, None]
@@ -270,8 +271,8 @@ def plot_marker_detection(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 def flatten(points: NDArray) -> NDArray:
     """Return two coordinates for every cell: a t-SNE of some, with the others set among them."""
-    if points.shape[1] == 2:
-        return points
+    if points.shape[1] <= 2:
+        return np.pad(points, [(0, 0), (0, 2 - points.shape[1])])
     rows = sample_widely(points, TSNE_CELLS, TSNE_LEAST, np.random.RandomState(0))
     model = TSNE(perplexity=min(30, (len(rows) - 1) / 3), max_iter=500, angle=0.8, random_state=0)
     places = model.fit(points[rows]).embedding_
@@ -311,7 +312,11 @@ def _draw_numbers(
     ax: Axes | None, points: NDArray, size: float, values: pd.Series, title: Hashable
 ) -> Axes:
     if values.dtype.kind not in "biuf":
-        raise InputError(f"A colour bar needs numbers; got {listing(values[:3])}.", "continuous")
+        raise InputError(
+            f"A colour bar needs numbers; got {listing(values[:3])}. For a legend, use "
+            "`continuous=False`.",
+            "continuous",
+        )
     ax, numbers = _style.axes(ax, 6, 4.5), values.to_numpy(dtype=float)
     (x, y), known = points.T, np.isfinite(numbers)
     # High values go on top, where the many cells without a gene cannot hide them.

@@ -10,6 +10,8 @@ from ._render import picture, render
 
 # The most cells in a map, and markers shown for a group.
 N_MAPPED, N_SHOWN = 20_000, 6
+# What a Pipeline takes for a step that does nothing.
+SKIPPED = (None, "passthrough")
 
 
 def make_cell_report(study: CellStudy) -> str:
@@ -55,7 +57,8 @@ def make_cell_report(study: CellStudy) -> str:
     return render(
         "cells.html",
         study=study,
-        is_flat=np.isinf(study.pipeline[1].epsilon_),
+        steps=[(type(step).__name__, step) for step in study.pipeline if step not in SKIPPED],
+        infinity=np.inf,
         named=named,
         n_mapped=len(mapped),
         maps=maps,

@@ -17,7 +17,7 @@ from .._core._tables import Matrix, Table, TableLike, as_table, made_unique
 
 def raw_counts(counts: TableLike, genes: ArrayLike | None = None) -> tuple[Table, Matrix]:
     """Return the table of cells × genes, and its checked values."""
-    table = as_table(counts, names_first=True).with_columns(genes)
+    table = as_table(counts, names_first=True, counts=True).with_columns(genes)
     return table, check_counts(check_array(table.matrix(), **COUNT_OPTIONS), table)
 
 

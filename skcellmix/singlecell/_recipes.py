@@ -8,7 +8,9 @@ from .embedding._embedding import DiffusionMapEmbedding
 from .normalisation._normalizer import NBResidualNormalizer
 
 
-def make_clustering_pipeline(recipe: str = "default", random_state: Seed = None) -> Pipeline:
+def make_clustering_pipeline(
+    recipe: str = "default", random_state: Seed = None, *, n_jobs: int | None = None
+) -> Pipeline:
     """Chain the normaliser, the diffusion map and the clusterer.
 
     Parameters
@@ -20,6 +22,8 @@ def make_clustering_pipeline(recipe: str = "default", random_state: Seed = None)
         It cuts cell types into pieces on purpose, and needs 4 bytes × cells² of memory.
     random_state : int, RandomState or None, default=None
         Seeds the steps.
+    n_jobs : int or None, default=None
+        Number of joblib workers of the normaliser and the clusterer.
 
     Returns
     -------
@@ -45,11 +49,11 @@ def make_clustering_pipeline(recipe: str = "default", random_state: Seed = None)
     4
     """
     check_choice("recipe", recipe, ("default", "mayer"))
-    normalizer = NBResidualNormalizer(slope_limit=0.25)
+    normalizer = NBResidualNormalizer(slope_limit=0.25, n_jobs=n_jobs)
     embedding = DiffusionMapEmbedding(
         metric="correlation", epsilon="wide", scale="cells", random_state=random_state
     )
-    clusterer = JaccardLouvainClusterer(random_state=random_state)
+    clusterer = JaccardLouvainClusterer(random_state=random_state, n_jobs=n_jobs)
     if recipe == "mayer":
         normalizer.set_params(
             variable_z=1.0,

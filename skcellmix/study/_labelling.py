@@ -1,17 +1,21 @@
 """Learn both levels from a sample of the cells, then label the others a block at a time."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn import config_context, get_config
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from .._core._blocks import row_totals
+from .._core._errors import InputError, RemarkWarning, listing, warn
+from .._core._estimators import TableTransformerMixin
 from .._core._parameters import Seed
 from .._core._sums import GroupSums
-from .._core._tables import Table
+from .._core._tables import Matrix, Table, TableLike, as_table, dense, made_unique
 from .._core._tasks import run_tasks
 from ..io._store import Block, CellStore
 from ..singlecell.annotation._markers import sum_scaled
@@ -22,6 +26,11 @@ class Levels(NamedTuple):
     """All that a worker needs to label cells."""
 
     pipeline: Pipeline
+    config: dict[str, Any]
+    """scikit-learn's settings, which do not reach a worker by themselves."""
+    genes: pd.Index
+    clusters: pd.Index
+    """The pipeline's labels, in the order of their codes."""
     subclusters: Subclusters
     depth: float
     """The total to which cells are scaled before they are summed."""
@@ -35,6 +44,24 @@ class Labelled(NamedTuple):
     sums: GroupSums
 
 
+def check_pipeline(pipeline: Pipeline, covariates: list[str]) -> None:
+    """Refuse, before any work, a pipeline that cannot place and cluster these cells."""
+    is_chain = isinstance(pipeline, Pipeline) and len(pipeline) > 1
+    if not is_chain or not hasattr(pipeline[-1], "fit_predict"):
+        raise InputError(
+            "The pipeline must be a Pipeline of steps that give each cell coordinates, and then "
+            "a clusterer with fit_predict. `pipeline=None` takes the default one.",
+            "pipeline",
+        )
+    if covariates and not _takes_covariates(pipeline[:-1], "fit_transform"):
+        raise InputError(
+            f"No step of the pipeline takes covariates, so {listing(covariates)} cannot be "
+            "regressed out. Begin it with NBResidualNormalizer, or do without: `batch=None` and "
+            "`covariates=()`.",
+            "pipeline",
+        )
+
+
 def label_cells(
     store: CellStore,
     kept: NDArray,
@@ -43,21 +70,34 @@ def label_cells(
     pipeline: Pipeline,
     random_state: Seed,
     n_jobs: int | None,
-) -> tuple[Subclusters, Labelled]:
+) -> tuple[Levels, Labelled]:
     """Fit `pipeline` to the `learned` cells, and label all that are `kept`. Both are masks."""
-    levels, first = _learn(store, learned, covariates[learned], pipeline, random_state, n_jobs)
+    rest, places = kept & ~learned, kept.cumsum() - 1
+    if rest.any() and not (hasattr(pipeline[:-1], "transform") and hasattr(pipeline, "predict")):
+        raise InputError(
+            "The pipeline lacks transform or predict for new cells, so it must learn from all "
+            f"{kept.sum():,} cells and not from {learned.sum():,}. Use `max_cells=None`.",
+            "max_cells",
+        )
+    try:
+        levels, first = _learn(store, learned, covariates[learned], pipeline, random_state, n_jobs)
+    except MemoryError as error:
+        raise InputError(
+            f"There is not enough memory to learn from {learned.sum():,} cells. Learn from fewer "
+            "with `max_cells=NUMBER`; the others are labelled afterwards.",
+            "max_cells",
+        ) from error
     codes = np.empty(kept.sum(), dtype=first.codes.dtype)
     coordinates = np.empty((len(codes), first.coordinates.shape[1]), first.coordinates.dtype)
     codes[learned[kept]], coordinates[learned[kept]], sums = first
 
-    rest, places = kept & ~learned, kept.cumsum() - 1
     blocks = [block for block in store.blocks() if rest[block.cells].any()]
     tasks = ((b, rest[b.cells], covariates.iloc[b.cells], levels) for b in blocks)
     results = run_tasks(_label_block, tasks, len(blocks), label="Blocks of cells", n_jobs=n_jobs)
     for block, result in zip(blocks, results, strict=True):
         own = places[block.cells][rest[block.cells]]
         codes[own], coordinates[own], sums = result.codes, result.coordinates, sums + result.sums
-    return levels.subclusters, Labelled(codes, coordinates, sums)
+    return levels, Labelled(codes, coordinates, sums)
 
 
 def _learn(
@@ -70,38 +110,55 @@ def _learn(
 ) -> tuple[Levels, Labelled]:
     blocks = [block for block in store.blocks() if learned[block.cells].any()]
     tasks = ((block, learned[block.cells]) for block in blocks)
-    parts = run_tasks(_read, tasks, len(blocks), label="Reading cells", n_jobs=n_jobs)
-    counts = sparse.vstack(list(parts), format="csr")
-    cells = _named(counts, covariates)
-    normalizer, embedding, clusterer = pipeline
-    coordinates = embedding.fit_transform(normalizer.fit_transform(cells, covariates=covariates))
-    clusters = clusterer.fit_predict(coordinates)
-    subclusters, codes = fit_subclusters(cells, clusters, covariates, random_state, n_jobs)
+    parts = run_tasks(Block.read, tasks, len(blocks), label="Reading cells", n_jobs=n_jobs)
+    counts, genes = sparse.vstack(list(parts), format="csr"), made_unique(store.var_names)
+    config = get_config() | ({"enable_metadata_routing": True} if covariates.shape[1] else {})
+    with config_context(**config):
+        placed = _place(steps := pipeline[:-1], "fit_transform", counts, genes, covariates)
+        # A Pipeline with `memory` has fitted clones of its steps.
+        pipeline.steps[:-1] = steps.steps
+        labels, clusters = pd.factorize(pipeline[-1].fit_predict(placed), sort=True)
+    if -1 in clusters:
+        text = f"The clusterer takes {np.sum(clusters[labels] == -1):,} cells for noise."
+        warn(RemarkWarning(f"{text} They are listed as cluster -1, which is no cell type."))
+    subclusters, codes = fit_subclusters(counts, labels, covariates, random_state, n_jobs)
     totals = row_totals(counts)
-    levels = Levels(pipeline, subclusters, np.median(totals[totals > 0]))
-    return levels, _with_sums(counts, codes, coordinates, levels)
+    depth = np.median(totals[totals > 0])
+    levels = Levels(pipeline, config, genes, pd.Index(clusters, "int64"), subclusters, depth)
+    return levels, _with_sums(counts, codes, placed, levels)
 
 
 def _label_block(block: Block, rows: NDArray, covariates: pd.DataFrame, levels: Levels) -> Labelled:
-    counts, covariates = _read(block, rows), covariates[rows]
-    cells = _named(counts, covariates)
-    normalizer, embedding, clusterer = levels.pipeline
-    coordinates = embedding.transform(normalizer.transform(cells, covariates=covariates))
-    codes = levels.subclusters.predict(cells, clusterer.predict(coordinates), covariates)
-    return _with_sums(counts, codes, coordinates, levels)
+    counts, covariates = block.read(rows), covariates[rows]
+    with config_context(**levels.config):
+        placed = _place(levels.pipeline[:-1], "transform", counts, levels.genes, covariates)
+        labels = levels.clusters.get_indexer(levels.pipeline[-1].predict(placed))
+    if (labels < 0).any():
+        raise InputError(
+            f"The pipeline puts cell {listing(covariates.index[labels < 0])} in a cluster that "
+            "has none of the cells that it learned from. Use `max_cells=None`.",
+            "max_cells",
+        )
+    codes = levels.subclusters.predict(counts, labels, covariates)
+    return _with_sums(counts, codes, placed, levels)
 
 
-def _read(block: Block, rows: NDArray) -> sparse.csr_array:
-    return block.read()[rows]
+def _place(
+    steps: Pipeline, method: str, counts: Matrix, genes: pd.Index, covariates: pd.DataFrame
+) -> TableLike:
+    """Call `method` of the steps before the clusterer, on counts under their names."""
+    cells = Table(counts, covariates.index, genes, True, True, is_oriented=True)
+    if not isinstance(steps[0], TableTransformerMixin):
+        # Other people's steps know names only in a DataFrame. pandas 3 fills its gaps with NaN.
+        cells = pd.DataFrame.sparse.from_spmatrix(counts, covariates.index, genes).fillna(0)
+    is_routed = covariates.shape[1] and _takes_covariates(steps, method)
+    return getattr(steps, method)(cells, **({"covariates": covariates} if is_routed else {}))
 
 
-def _named(counts: sparse.csr_array, covariates: pd.DataFrame) -> Table:
-    """Name the cells, for messages. Every block has the same genes, so they go by position."""
-    return Table(counts, covariates.index, pd.RangeIndex(counts.shape[1]), True, False)
+def _takes_covariates(steps: Pipeline, method: str) -> bool:
+    return bool(get_routing_for_object(steps).consumes(method, ["covariates"]))
 
 
-def _with_sums(
-    counts: sparse.csr_array, codes: NDArray, coordinates: NDArray, levels: Levels
-) -> Labelled:
-    n_groups = len(levels.subclusters.parents)
-    return Labelled(codes, coordinates, sum_scaled(counts, codes, n_groups, levels.depth))
+def _with_sums(counts: Matrix, codes: NDArray, placed: TableLike, levels: Levels) -> Labelled:
+    sums = sum_scaled(counts, codes, len(levels.subclusters.parents), levels.depth)
+    return Labelled(codes, dense(as_table(placed).matrix()), sums)

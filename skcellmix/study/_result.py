@@ -1,12 +1,25 @@
-"""What a study of single cells found."""
+"""What a study of single cells found: its tables, and the file that they make."""
 
 from dataclasses import dataclass
+from functools import partial
+from os import PathLike
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from pandas.api.typing import SeriesGroupBy
 from sklearn.pipeline import Pipeline
 
-from .._core._errors import InputError
+from .._core._errors import InputError, RemarkWarning, listing, warn
 from .._core._parameters import check_choice
+from ..io._h5ad import write_h5ad
+from ..io._store import CellStore
+from ..io._write import TABLES, check_outputs, write_outputs
+from ..singlecell.annotation._markers import Profiles, rank_markers
+
+FORMATS = (*TABLES, ".h5ad")
+N_MARKERS, N_TOP_MARKERS = 50, 5
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,7 +38,7 @@ class CellStudy:
     """A row for every barcode: its ``cluster``, ``contaminant`` flag, ``sample``, ``subcluster``
     and ``cell_type``, the ``reason`` if it was left out, and what :func:`check_cells` measures."""
     coordinates: pd.DataFrame
-    """Each kept cell's place in the map, from ``DMC1`` on."""
+    """Each kept cell's coordinates, as the clusterer got them, from ``DMC1`` on."""
     samples: pd.DataFrame
     """By sample: its ``barcodes``, how many were ``kept`` or left out for each reason, the kept
     cells' medians, and the limits that applied."""
@@ -39,13 +52,17 @@ class CellStudy:
     subcluster_markers: pd.DataFrame
     """The same for each subcluster against the rest of its cluster."""
     pipeline: Pipeline
-    """The fitted steps."""
+    """The fitted steps: the recipe, or a clone of your own."""
+    n_genes: int
+    """The number of genes that they were given."""
     n_learned: int
     """The number of cells that they were fitted to."""
     covariates: list[str]
     """The columns that were regressed out."""
     keep_all: bool
     """Whether the checks were switched off."""
+    _store: CellStore
+    _side_files: list[Path]
 
     def shares(self, by: str = "cell_type") -> pd.DataFrame:
         """Return the share that each kind of cell has among each sample's kept cells.
@@ -61,12 +78,117 @@ class CellStudy:
         """
         check_choice("by", by, ["cell_type", "cluster", "subcluster"])
         if by == "cell_type" and "cell_type" not in self.subclusters:
-            raise InputError("The cells have no names, since no reference was given.", "by")
+            text = "The cells have no names, since no reference was given. Use `by='cluster'`."
+            raise InputError(text, "by")
         sizes = self.cells.groupby(["sample", by], observed=True).size().unstack(fill_value=0)
         return sizes.div(sizes.sum(axis=1), axis=0)
+
+    def write(self, path: str | PathLike[str]) -> None:
+        """Write a row for every barcode, as ``skcellmix cluster -o`` does.
+
+        The file appears whole or not at all, and never replaces one of the study's inputs.
+
+        Parameters
+        ----------
+        path : path
+            A ``.tsv``, ``.txt`` or ``.csv`` file gets `cells` and `coordinates`. An ``.h5ad``
+            file gets them in ``obs`` and ``obsm["X_skcellmix"]``, with all that a lone AnnData
+            held, or else with the counts. The input is read again for that.
+
+        Returns
+        -------
+        None
+        """
+        path, store = Path(path).expanduser(), self._store
+        check_outputs([*store.files, *self._side_files], FORMATS, output=path)
+        places = self.coordinates.set_axis(np.flatnonzero(self.cells["reason"].isna()))
+        places = places.reindex(range(len(self.cells))).set_axis(self.cells.index)
+        if path.suffix.lower() == ".h5ad":
+            blocks = (block.read() for block in store.blocks())
+            output = partial(
+                write_h5ad,
+                cells=blocks if store.original is None else store.original,
+                genes=store.var_names,
+                obs=self._annotate(store.obs),
+                obsm={"X_skcellmix": places.to_numpy()},
+            )
+        else:
+            output = pd.concat([self.cells, places], axis=1)
+        write_outputs({path: output})
+
+    def _annotate(self, obs: pd.DataFrame) -> pd.DataFrame:
+        """Add the results to the input's columns, of which none is lost."""
+        results = self.cells.dropna(axis=1, how="all").assign(reason=self.cells["reason"])
+        results = results.set_axis(obs.index).astype({"cluster": "category"})
+        results["cluster"] = results["cluster"].cat.rename_categories(str)
+        clashes = [
+            name
+            for name in obs.columns.intersection(results.columns)
+            if not obs[name].astype(str).equals(results[name].astype(str))
+        ]
+        if clashes:
+            text = f"The input's column {listing(clashes)} is kept, with '_in_file' after its name."
+            warn(RemarkWarning(text))
+        return obs.rename(columns={name: f"{name}_in_file" for name in clashes}).assign(**results)
 
     def __repr__(self) -> str:
         return (
             f"<CellStudy: {len(self.coordinates):,} of {len(self.cells):,} barcodes kept, in "
             f"{len(self.clusters)} clusters and {len(self.subclusters)} subclusters>"
         )
+
+
+def describe(
+    profiles: Profiles, depths: SeriesGroupBy, parents: NDArray | None = None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return a row for each cluster, or for each subcluster of `parents`, and their markers."""
+    level = profiles.clusters.name
+    markers = rank_markers(profiles, N_MARKERS, parents).rename(columns={"cluster": level})
+    top = markers.groupby(level)["gene"].agg(
+        lambda own: " ".join(map(str, own.iloc[:N_TOP_MARKERS]))
+    )
+    columns = {
+        "size": profiles.sums.sizes,
+        "median depth": depths.median().to_numpy(dtype=int),
+        "top markers": top.astype(object).reindex(profiles.clusters, fill_value=""),
+    }
+    return pd.DataFrame(columns, profiles.clusters), markers
+
+
+def add_columns(table: pd.DataFrame, more: pd.DataFrame) -> pd.DataFrame:
+    """Put more columns before the markers, which print best at the end of a line."""
+    return pd.concat([table.iloc[:, :-1], more.set_axis(table.index), table.iloc[:, -1:]], axis=1)
+
+
+def describe_cells(
+    checks: pd.DataFrame,
+    samples: pd.Categorical,
+    codes: NDArray,
+    clusters: pd.DataFrame,
+    subclusters: pd.DataFrame,
+) -> pd.DataFrame:
+    """Give every barcode a row. `codes` are the subclusters of those that were kept."""
+    parents = subclusters["cluster"].to_numpy()
+    flags = clusters.get("contaminant", pd.Series(False, clusters.index)).loc[parents].to_numpy()
+    names = subclusters.get("cell_type", [None] * len(parents))
+    own = np.full(len(checks), -1)
+    own[checks["kept"]] = codes
+    labels = {
+        "cluster": pd.array(parents, "Int64").take(own, allow_fill=True),
+        "contaminant": flags[own] & (own >= 0),
+        "sample": samples,
+        "subcluster": pd.Categorical.from_codes(own, subclusters.index.tolist()),
+        "cell_type": pd.Categorical(names).take(own, allow_fill=True),
+    }
+    measures = {name: checks[name].array for name in ("reason", "total", "genes", "mitochondrial")}
+    return pd.DataFrame(labels | measures, checks.index.rename("cell"))
+
+
+def describe_samples(cells: pd.DataFrame, limits: pd.DataFrame) -> pd.DataFrame:
+    """Count each sample's barcodes by their fate, and give the kept cells' medians."""
+    samples, kept = cells.groupby("sample", observed=False), cells[cells["reason"].isna()]
+    fates = cells.groupby(["sample", "reason"], observed=False).size().unstack()
+    medians = kept.groupby("sample", observed=False)[["total", "genes", "mitochondrial"]].median()
+    counts = pd.DataFrame({"barcodes": samples.size(), "kept": samples["cluster"].count()})
+    parts = [counts, fates, medians.add_prefix("median "), limits.add_suffix(" limit")]
+    return pd.concat([part.set_axis(counts.index) for part in parts], axis=1)

@@ -1,9 +1,10 @@
 """From a study's files to named cells, in one call."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 from os import PathLike
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,25 +15,27 @@ from sklearn.utils import check_random_state
 
 from .._core._errors import InputError, RemarkWarning, listing, warn
 from .._core._parameters import Seed, check_flags, check_number, find_name
-from .._core._tables import TableLike, as_table
+from .._core._tables import TableLike
+from ..deconvolution.preparation._genes import GeneMap
+from ..deconvolution.preparation._sources import read_pairs
 from ..io import read_expression
-from ..io._counts import Files, are_files, open_counts
+from ..io._counts import File, Files, open_counts
 from ..io._store import CellStore
 from ..singlecell import make_clustering_pipeline
 from ..singlecell.annotation._markers import Profiles, flag_contaminants
-from ..singlecell.quality._checks import as_store, check_store
-from . import _tables
-from ._labelling import label_cells
+from ..singlecell.quality._checks import check_store
+from ._labelling import check_pipeline, label_cells
 from ._naming import name_sums
-from ._result import CellStudy
+from ._result import CellStudy, add_columns, describe, describe_cells, describe_samples
 
 FEWEST_CELLS = 3
 
 
 def cluster_cells(
     counts: Files | TableLike,
-    reference: str | PathLike[str] | TableLike | None = None,
+    reference: File | TableLike | None = None,
     *,
+    gene_map: File | GeneMap = None,
     sample: str | None = None,
     batch: str | None = None,
     covariates: Sequence[str] = (),
@@ -43,6 +46,14 @@ def cluster_cells(
     max_cells: int | None = 50_000,
     random_state: Seed = None,
     n_jobs: int | None = None,
+    layer: str | None = None,
+    cells_in_rows: bool | None = None,
+    gene_column: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    sep: str | None = None,
+    header: int | str | None = "auto",
 ) -> CellStudy:
     """Check cells, cluster the sound ones at two levels, list their markers and name them.
 
@@ -54,6 +65,8 @@ def cluster_cells(
         Raw counts: what :func:`~skcellmix.io.read_counts` takes, or what it returns.
     reference : path or DataFrame of shape (n_genes, n_cell_types), optional
         A signature, by which :func:`name_clusters` names each subcluster.
+    gene_map : path, dict or Series, optional
+        Renames genes, where the counts and the reference have different kinds of id.
     sample : str, optional
         The column of ``obs`` that gives each cell's sample. By default that is "sample" if
         there is one, and otherwise `batch`.
@@ -68,7 +81,8 @@ def cluster_cells(
     mitochondrial : sequence of str, optional
         As in :func:`check_cells`.
     pipeline : Pipeline, optional
-        The three steps of :func:`make_clustering_pipeline`, with your own settings.
+        Steps that give each cell coordinates, then a clusterer. It is cloned, and its parameters
+        are left as they are. By default that of :func:`make_clustering_pipeline`.
     max_cells : int or None, default=50_000
         Both levels are learned from a random sample of at most this many cells, and the other
         cells are then labelled in blocks. None learns from all.
@@ -76,6 +90,8 @@ def cluster_cells(
         Seeds the sample, the subclusters and the default pipeline.
     n_jobs : int or None, default=None
         Number of joblib workers, which read their own blocks. Results do not depend on it.
+    layer, cells_in_rows, gene_column, encoding, decimal, sheet, sep, header
+        As in :func:`~skcellmix.io.read_counts`.
 
     Returns
     -------
@@ -95,69 +111,82 @@ def cluster_cells(
     """
     check_flags(keep_all=keep_all)
     check_number("max_cells", max_cells, FEWEST_CELLS, integer=True, also=(None,))
-    store = _open(counts)
+    text = {"encoding": encoding, "decimal": decimal, "sheet": sheet, "sep": sep, "header": header}
+    signature = _read_side(reference, read_expression, text)
+    pairs = _read_side(gene_map, read_pairs, {"encoding": encoding})
+    store = open_counts(counts, layer, cells_in_rows, gene_column, **text)
     samples, design = _samples(store, sample, batch), _design(store, batch, covariates)
     contaminant_genes = _present(markers, store.var_names)
-    signature = read_expression(reference) if isinstance(reference, str | PathLike) else reference
     if pipeline is None:
-        pipeline = make_clustering_pipeline(random_state=random_state)
-    pipeline = clone(pipeline)
-    pipeline.set_params(**{name: n_jobs for name in pipeline.get_params() if "__n_jobs" in name})
+        pipeline = make_clustering_pipeline(random_state=random_state, n_jobs=n_jobs)
+    check_pipeline(pipeline, list(design))
 
     checks, limits = check_store(store, samples, mitochondrial, n_jobs)
     if keep_all:
         checks = checks.assign(kept=True, reason=checks["reason"].where(checks["kept"]))
     kept = checks["kept"].to_numpy()
     learned = _draw(kept, max_cells, random_state)
-    model, found = label_cells(store, kept, learned, design, pipeline, random_state, n_jobs)
+    levels, found = label_cells(store, kept, learned, design, clone(pipeline), random_state, n_jobs)
 
-    fine = Profiles(model.names().rename("subcluster"), store.var_names, found.sums)
-    coarse = fine.merged(model.parents, pd.RangeIndex(model.parents.max() + 1))
+    parents, labels, genes = levels.subclusters.parents, levels.clusters, store.var_names
+    fine = Profiles(levels.subclusters.names(labels).rename("subcluster"), genes, found.sums)
+    coarse = Profiles(labels.rename("cluster"), genes, found.sums.merge(parents))
     depths = checks["total"][kept]
-    clusters, tops = _tables.describe(coarse, depths.groupby(model.parents[found.codes]))
-    subclusters, subtops = _tables.describe(fine, depths.groupby(found.codes), model.parents)
+    clusters, tops = describe(coarse, depths.groupby(parents[found.codes]))
+    subclusters, subtops = describe(fine, depths.groupby(found.codes), parents)
+    subclusters.insert(0, "cluster", labels[parents])
     if contaminant_genes:
         evidence = flag_contaminants(coarse, contaminant_genes).drop(columns="size")
-        clusters = _tables.add_columns(clusters, evidence)
+        clusters = add_columns(clusters, evidence)
     if signature is not None:
-        sums = pd.DataFrame(fine.sums.sums, fine.clusters, fine.genes)
-        subclusters = _tables.add_columns(subclusters, name_sums(sums, signature))
-    cells = _tables.describe_cells(checks, samples, found.codes, clusters, subclusters)
+        sums = pd.DataFrame(fine.sums.sums, fine.clusters, genes)
+        subclusters = add_columns(subclusters, name_sums(sums, signature, pairs))
+    cells = describe_cells(checks, samples, found.codes, clusters, subclusters)
+    sides = [side for side in (reference, gene_map) if isinstance(side, str | PathLike)]
     names = [f"DMC{i + 1}" for i in range(found.coordinates.shape[1])]
     return CellStudy(
         cells=cells,
         coordinates=pd.DataFrame(found.coordinates, cells.index[kept], names, copy=False),
-        samples=_tables.describe_samples(cells, limits),
+        samples=describe_samples(cells, limits),
         clusters=clusters,
         subclusters=subclusters,
         markers=tops,
         subcluster_markers=subtops,
-        pipeline=pipeline,
+        pipeline=levels.pipeline,
+        n_genes=len(genes),
         n_learned=int(learned.sum()),
         covariates=list(design),
         keep_all=keep_all,
+        _store=store,
+        _side_files=[Path(side).expanduser().resolve() for side in sides],
     )
 
 
-def _open(counts: Files | TableLike) -> CellStore:
-    if isinstance(counts, CellStore):
-        return counts
-    if are_files(counts):
-        return open_counts(counts)
-    store = as_store(as_table(counts, names_first=True))
-    return replace(store, obs=getattr(counts, "obs", store.obs))
+def _read_side(given: Any, read: Callable[..., Any], text: dict[str, Any]) -> Any:
+    """Read a path. The options in `text` are the counts', so it takes only those it asks for."""
+    options = {"encoding": text["encoding"]}
+    while isinstance(given, str | PathLike):
+        try:
+            return read(given, **options)
+        except InputError as error:
+            if error.parameter not in text or error.parameter in options:
+                raise
+            options[error.parameter] = text[error.parameter]
+    return given
 
 
 def _samples(store: CellStore, sample: str | None, batch: str | None) -> pd.Categorical:
     name = sample or ("sample" if "sample" in store.obs else batch)
     if name is None:
         return pd.Categorical.from_codes(np.zeros(len(store.obs), dtype=int), [store.name])
-    column = _column(store, name, "sample" if sample else "batch")
+    parameter = "batch" if name == batch else "sample"
+    column = _column(store, name, parameter)
     if column.isna().any():
         raise InputError(
             f"Column {column.name!r} gives no sample for cell "
-            f"{listing(column.index[column.isna()])}. Fill it in, or name another column.",
-            "sample",
+            f"{listing(column.index[column.isna()])}. Fill it in, or name another column with "
+            f"`{parameter}=COLUMN`.",
+            parameter,
         )
     return pd.Categorical(column).remove_unused_categories()
 
@@ -166,7 +195,8 @@ def _design(store: CellStore, batch: str | None, covariates: Sequence[str]) -> p
     names = [covariates] if isinstance(covariates, str) else covariates
     columns = [_column(store, name, "covariates") for name in names]
     columns += [_column(store, batch, "batch").astype("category")] if batch else []
-    return pd.DataFrame({column.name: column.array for column in columns}, store.obs.index)
+    design = pd.DataFrame({column.name: column.array for column in columns}, store.obs.index)
+    return design.infer_objects()
 
 
 def _column(store: CellStore, name: str, parameter: str) -> pd.Series:
@@ -189,10 +219,11 @@ def _present(markers: Sequence[str], genes: pd.Index) -> list[str]:
 def _draw(kept: NDArray, max_cells: int | None, random_state: Seed) -> NDArray:
     """Flag at most `max_cells` of the kept cells, at random."""
     if kept.sum() < FEWEST_CELLS:
+        remedy = ", or cluster all with `keep_all=True`" if len(kept) >= FEWEST_CELLS else ""
         raise InputError(
             f"Only {kept.sum()} of the {len(kept):,} barcodes are sound cells, which is too few "
-            "to cluster. Check that the file holds raw counts, or keep all barcodes.",
-            "keep_all",
+            f"to cluster. Check that the file holds raw counts{remedy}.",
+            "keep_all" if remedy else None,
         )
     drawn = np.zeros_like(kept)
     drawn[check_random_state(random_state).permutation(np.flatnonzero(kept))[:max_cells]] = True

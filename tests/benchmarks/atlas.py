@@ -54,7 +54,7 @@ def write_atlas(path, n_cells, pool):
             yield block
 
     obs = pd.DataFrame(index=[f"cell{i}" for i in range(n_cells)])
-    write_h5ad(path, blocks(), pd.Index(pool.genes), {"obs": obs})
+    write_h5ad(path, blocks(), pd.Index(pool.genes), obs, {})
 
 
 def cluster(*arguments):

@@ -11,10 +11,11 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from scipy.io import mmwrite
 
-from skcellmix import NBResidualNormalizer
+from skcellmix import NBResidualNormalizer, check_cells
 from skcellmix._core._tables import as_table
 from skcellmix.exceptions import DataLossWarning, InputError, RemarkWarning
 from skcellmix.io import read_counts
+from skcellmix.io._h5ad import open_h5ad
 from tests.data import CASES
 
 COUNTS = np.array([[0, 2, 1], [5, 0, 0]])
@@ -159,8 +160,9 @@ def test_genes_in_rows_are_refused_until_stated(cells, genes, write_h5ad):
         read_counts(path)
     assert_array_equal(read_counts(path, cells_in_rows=False).X.toarray(), COUNTS)
     for given in (table, anndata.AnnData(table)):
-        with pytest.raises(InputError, match=r"genes in rows.*Transpose"):
+        with pytest.raises(InputError, match=r"genes in rows.*transpose.*`cells_in_rows=True`"):
             NBResidualNormalizer().fit(given)
+        assert len(check_cells(read_counts(given, cells_in_rows=True))) == 3
 
 
 @pytest.mark.parametrize("corner", ["## BD Rhapsody\n## v2\nCell_Index", "barcode"])
@@ -171,13 +173,39 @@ def test_a_column_that_numbers_the_cells_is_not_of_genes(corner, tmp_path):
     assert_array_equal(read_counts(tmp_path / "a.csv", cells_in_rows=True).X.toarray(), COUNTS)
 
 
-@pytest.mark.parametrize("is_sparse", [False, True])
-def test_half_precision(is_sparse, write_h5ad):
-    path = write_h5ad(anndata.AnnData(sparse.csr_matrix(COUNTS) if is_sparse else COUNTS))
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix, sparse.csc_matrix])
+def test_half_precision(form, write_h5ad):
+    path = write_h5ad(anndata.AnnData(form(COUNTS)))
     with h5py.File(path, "r+") as file:
-        key = "X/data" if is_sparse else "X"
+        key = "X" if form is np.asarray else "X/data"
         file[key] = file.pop(key)[:].astype("float16")
     assert_array_equal(read_counts(path).X.toarray(), COUNTS)
+
+
+@pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.csc_matrix])
+def test_wide_indices_are_narrowed(form, write_h5ad):
+    path = write_h5ad(anndata.AnnData(form(COUNTS)))
+    with h5py.File(path, "r+") as file:
+        for key in ("X/indices", "X/indptr"):
+            file[key] = file.pop(key)[:].astype("int64")
+    assert read_counts(path).X.indices.dtype == np.int32
+
+
+def test_a_block_reads_only_its_own_rows(write_h5ad, monkeypatch):
+    matrix = open_h5ad(write_h5ad(anndata.AnnData(sparse.eye(500, format="csr"))), None)[0]
+    parts, read = [], h5py.Dataset.__getitem__
+    monkeypatch.setattr(
+        h5py.Dataset, "__getitem__", lambda *key: parts.append(part := read(*key)) or part
+    )
+    assert_array_equal(matrix[100:110].toarray(), np.eye(500)[100:110])
+    assert max(map(np.size, parts)) == 11
+
+
+def test_a_10x_folder_with_genes_as_its_barcodes(tmp_path):
+    barcodes = b"ACGTACGTACGTAA\nACGTACGTACGTAC\nACGTACGTACGTAG\n"
+    write_10x(tmp_path, "", {"genes.tsv": barcodes, "barcodes.tsv": b"CD3E\nHBB\n"})
+    with pytest.raises(InputError, match="genes as its barcodes"):
+        read_counts(tmp_path)
 
 
 @pytest.mark.parametrize("index", ["gene_ids", "gene_symbols"])

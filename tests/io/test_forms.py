@@ -115,7 +115,7 @@ def test_the_clean_result_is_right(tmp_path):
 
 @pytest.mark.parametrize(("name", "encoding"), [("Müller", "cp1252"), ("样本", "gb18030")])
 def test_a_code_page_is_stated_and_never_guessed(name, encoding, tmp_path):
-    with pytest.raises(ValueError, match=f"state its encoding.*{encoding}"):
+    with pytest.raises(ValueError, match=f"`encoding='{encoding}"):
         read(read_expression, tmp_path / "a.csv", f"gene,{name}\nA,1\n".encode(encoding))
     assert list(read_expression(tmp_path / "a.csv", encoding=encoding)) == [name]
 
@@ -138,7 +138,7 @@ def test_a_workbook_with_two_tables_needs_a_sheet(tmp_path):
     with pd.ExcelWriter(tmp_path / "a.xlsx") as writer:
         for value, name in enumerate(["first", "second"]):
             pd.DataFrame({"s": [value]}, ["A"]).to_excel(writer, sheet_name=name)
-    with pytest.raises(ValueError, match="Name the sheet to read, from 'first', 'second'"):
+    with pytest.raises(ValueError, match="`sheet='first'` or `sheet='second'`"):
         read_expression(tmp_path / "a.xlsx")
     assert read_expression(tmp_path / "a.xlsx", sheet="second").iat[0, 0] == 1
 

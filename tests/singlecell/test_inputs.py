@@ -1,5 +1,7 @@
 """Every kind of table, with labels in another order, gives a DataFrame's answer."""
 
+from contextlib import nullcontext
+
 import anndata
 import numpy as np
 import pandas as pd
@@ -12,7 +14,8 @@ from sklearn.metrics import adjusted_rand_score
 
 import skcellmix
 from skcellmix.datasets import make_counts, make_pseudobulk
-from skcellmix.io import Counts
+from skcellmix.exceptions import RemarkWarning
+from skcellmix.io import Counts, read_counts
 
 DATA = make_counts(200, 300, random_state=0)
 FRAME = pd.DataFrame(DATA.counts.toarray(), columns=DATA.genes).rename("c{}".format)
@@ -90,3 +93,52 @@ def test_the_clusterer_takes_named_coordinates(convert):
 )
 def test_labels_are_paired_by_name(convert, function):
     assert_frame_equal(function(convert(FRAME), TYPES[::-1]), function(FRAME, DATA.labels))
+
+
+NEED_COUNTS = {
+    "normaliser": lambda X: (
+        skcellmix.NBResidualNormalizer().set_output(transform="pandas").fit(FRAME).transform(X)
+    ),
+    "checks": skcellmix.check_cells,
+    "study": lambda X: skcellmix.cluster_cells(X, random_state=0).markers,
+    "markers": lambda X: skcellmix.find_markers(X, TYPES),
+    "contaminants": lambda X: skcellmix.find_contaminants(X, TYPES, DATA.markers["type 3"][0]),
+    "subclusters": lambda X: pd.DataFrame(skcellmix.find_subclusters(X, TYPES, 0)),
+    "pseudobulk": lambda X: make_pseudobulk(X, TYPES, 3, random_state=0).mixtures,
+}
+
+
+def processed(place):
+    """Logged values under ids, with the counts and the symbols where the atlases keep them."""
+    var = pd.DataFrame({"feature_name": DATA.genes}).rename("ENSG{}".format)
+    data = anndata.AnnData(sparse.csr_matrix(DATA.counts), FRAME[[]], var)
+    if place == "layer":
+        data.layers["counts"] = data.X.tocsc()
+    else:
+        data.raw = data.copy()
+        data = data[:, :100].copy()
+    data.X = data.X.log1p()
+    return data
+
+
+@pytest.mark.parametrize("name", NEED_COUNTS)
+@pytest.mark.parametrize("place", ["layer", "raw"])
+def test_an_anndata_gives_the_counts_and_names_of_its_file(name, place, write_h5ad):
+    data, call = processed(place), NEED_COUNTS[name]
+    with pytest.warns(RemarkWarning, match="raw.X is read") if place == "raw" else nullcontext():
+        found, expected = call(data), call(read_counts(write_h5ad(data)))
+    assert_frame_equal(found, expected)
+    assert_frame_equal(found, call(FRAME), check_dtype=False)
+
+
+@pytest.mark.parametrize("name", ["DiffusionMapEmbedding", "VariableGeneSelector"])
+@pytest.mark.parametrize("place", ["layer", "raw"])
+def test_steps_for_normalised_values_read_x(name, place):
+    data, model = processed(place), getattr(skcellmix, name)().set_output(transform="pandas")
+    assert_frame_equal(model.fit_transform(data), model.fit_transform(data.to_df()), atol=1e-5)
+
+
+def test_what_is_stated_of_an_anndata_is_final():
+    counts = read_counts(data := processed("layer"), layer="X", gene_column="id")
+    assert_array_equal(counts.X.toarray(), data.X.toarray())
+    assert list(counts.var_names) == list(data.var_names)

@@ -43,12 +43,12 @@ def test_cells_beyond_the_sample_are_labelled_and_counted_a_block_at_a_time(
     assert max(block.shape[0] for block in sizes) == 250
     assert (study.n_learned, len(study.pipeline[-1].labels_)) == (300, 300)
     labels = study.cells["cluster"][:900].to_numpy(int)
-    assert (labels == study.pipeline.predict(counts.X[:900])).all()
+    assert (labels == study.pipeline.predict(counts[:900])).all()
     assert len(set(labels)) == 4
     expected = cm.find_markers(counts[:900], labels, None).set_index(["cluster", "gene"])
     found = study.markers.set_index(["cluster", "gene"])["detected_inside"]
     assert np.allclose(found, expected["detected_inside"][found.index])
-    placed = study.pipeline[:2].transform(counts.X[:900])
+    placed = study.pipeline[:2].transform(counts[:900])
     assert np.allclose(study.coordinates, placed, atol=1e-3)
 
 

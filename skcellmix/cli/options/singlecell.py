@@ -8,6 +8,7 @@ from . import COUNTS, Add, Command, add_counts_options, between
 def _cluster(add: Add) -> None:
     add("counts", type=Path, nargs="+", help=f"each sample: {COUNTS}")
     add("--reference", type=Path, metavar="SIGNATURE", help="name the cells by this signature")
+    add("--gene-map", type=Path, metavar="FILE", help="for --reference, a table: old id, new id")
     add("--report", type=Path, metavar="FILE", help="also write a report, as an .html page")
     add("--keep-all", action="store_true", help="also cluster empty droplets and dying cells")
     add(

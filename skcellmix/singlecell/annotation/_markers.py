@@ -27,10 +27,6 @@ class Profiles(NamedTuple):
     genes: pd.Index
     sums: GroupSums
 
-    def merged(self, parents: NDArray, clusters: pd.Index) -> "Profiles":
-        """Add up the subclusters of each of `clusters`, given each one's code in `parents`."""
-        return Profiles(clusters.rename("cluster"), self.genes, self.sums.merge(parents))
-
     def columns(self, markers: str | Sequence[Hashable]) -> pd.Series:
         """Give each marker's column: of genes that share its symbol, the most detected."""
         detected = self.sums.detected.sum(axis=0)
@@ -137,7 +133,7 @@ def find_contaminants(
     {'size': [4, 2], 'HBB': [0.25, 1.0], 'contaminant': [False, True]}
     """
     check_number("min_detection", min_detection, 0, 1)
-    table = as_table(counts, names_first=True).with_columns(genes)
+    table = as_table(counts, names_first=True, counts=True).with_columns(genes)
     matrix = check_array(table.matrix(), **COUNT_OPTIONS)
     codes, clusters = cluster_codes(labels, table)
     names = pd.Index(_name_markers(markers, table.columns))
@@ -206,7 +202,8 @@ def _parents(codes: NDArray, within: NDArray, subclusters: pd.Index) -> NDArray:
     if (strays := parents[codes] != within).any():
         raise InputError(
             f"Subcluster {listing(subclusters[np.unique(codes[strays])])} has cells in more "
-            "than one cluster. Give the finer labels first, and the clusters that hold them here.",
+            "than one cluster. Give the finer labels first, and the clusters that hold them "
+            "as `within=CLUSTERS`.",
             "within",
         )
     return parents
@@ -219,7 +216,8 @@ def _name_markers(markers: str | Sequence[Hashable], genes: pd.Index) -> list[Ha
         raise InputError("No marker is given. Name at least one gene.", "markers")
     if isinstance(genes, pd.RangeIndex) and isinstance(wanted[0], str):
         raise InputError(
-            f"Marker {wanted[0]!r} is a name, but the counts have no gene names. Give them.",
+            f"Marker {wanted[0]!r} is a name, but the counts have no gene names. Give them "
+            "with `genes=NAMES`.",
             "genes",
         )
     return list(dict.fromkeys(find_name(name, genes, "marker gene", "markers") for name in wanted))

@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state
 
 from ..._core._blocks import row_blocks, row_totals
 from ..._core._parameters import Seed
-from ..._core._tables import Matrix, TableLike, as_table, dense
+from ..._core._tables import Matrix, TableLike, dense
 from ..._core._tasks import run_tasks
 from .._input import cluster_codes, raw_counts
 from .._sampling import order_cells
@@ -68,9 +68,9 @@ def find_subclusters(
     >>> sorted(set(find_subclusters(cells.counts, labels, random_state=0)))
     ['one_0', 'rest_0', 'rest_1', 'rest_2']
     """
-    table = as_table(counts, names_first=True)
-    clusters, names = cluster_codes(labels, table)
-    model, codes = fit_subclusters(table, clusters, covariates, random_state, n_jobs)
+    table, matrix = raw_counts(counts)
+    (clusters, names), columns = cluster_codes(labels, table), covariate_table(covariates, table)
+    model, codes = fit_subclusters(matrix, clusters, columns, random_state, n_jobs)
     return model.names(names).to_numpy(dtype=object)[codes]
 
 
@@ -88,25 +88,20 @@ class Subclusters(NamedTuple):
         """The cluster of each subcluster."""
         return np.repeat(np.arange(len(self.cuts)), [len(cuts) + 1 for cuts in self.cuts])
 
-    def names(self, clusters: pd.Index | None = None) -> pd.Index:
+    def names(self, clusters: pd.Index) -> pd.Index:
         """Return the label of each subcluster, given those of the clusters."""
-        stems = self.parents if clusters is None else clusters[self.parents]
+        stems = clusters[self.parents]
         ranks = np.arange(len(stems)) - np.searchsorted(self.parents, self.parents)
-        return pd.Index(
-            [f"{s}_{rank}" for s, rank in zip(stems, ranks, strict=True)], name="cluster"
-        )
+        return pd.Index([f"{s}_{rank}" for s, rank in zip(stems, ranks, strict=True)])
 
-    def predict(
-        self, counts: TableLike, clusters: NDArray, covariates: TableLike | None = None
-    ) -> NDArray:
+    def predict(self, counts: Matrix, clusters: NDArray, covariates: pd.DataFrame) -> NDArray:
         """Return the code of each cell's subcluster. Genes must be in the order of the fit."""
-        table = as_table(counts, names_first=True)
-        matrix, design = table.matrix(), self.coding.encode(covariate_table(covariates, table))
+        design = self.coding.encode(covariates)
         groups = np.searchsorted(self.parents, clusters)
         for cluster in np.flatnonzero([*map(len, self.cuts)]):
             members = np.flatnonzero(clusters == cluster)
             for rows in (members[block] for block in row_blocks(len(members), CUT_CELLS)):
-                cells = self.cells(matrix[rows], design.take(rows))
+                cells = self.cells(counts[rows], design.take(rows))
                 groups[rows] += apply_cuts(cells, self.cuts[cluster])
         return self.numbers[groups]
 
@@ -122,35 +117,34 @@ class Subclusters(NamedTuple):
 
 
 def fit_subclusters(
-    counts: TableLike,
+    counts: Matrix,
     clusters: NDArray,
-    covariates: TableLike | None = None,
-    random_state: Seed = None,
+    covariates: pd.DataFrame,
+    random_state: Seed,
     n_jobs: int | None = None,
 ) -> tuple[Subclusters, NDArray]:
     """Return the model for `clusters`, which are codes from 0, and each cell's subcluster."""
-    table, matrix = raw_counts(counts)
-    columns, rng = covariate_table(covariates, table), check_random_state(random_state)
-    order = rng.permutation(order_cells(matrix))
-    order = order[row_totals(matrix)[order] > 0]
+    rng = check_random_state(random_state)
+    order = rng.permutation(order_cells(counts))
+    order = order[row_totals(counts)[order] > 0]
     # Clusters give cells in turn, so that genes which vary within a small one are noticed.
     turns = pd.Series(order).groupby(clusters[order]).cumcount().to_numpy()
     sample = order[np.argsort(turns, kind="stable")[:GENE_CELLS]]
     normalizer = NBResidualNormalizer(slope_limit=0.25, n_jobs=n_jobs)
-    normalizer.fit(matrix[sample], covariates=columns.iloc[sample].reset_index(drop=True))
+    normalizer.fit(counts[sample], covariates=covariates.iloc[sample].reset_index(drop=True))
     variable = normalizer.variable_
-    model = Subclusters(normalizer.genes_[variable], Coding(columns), [], np.empty(0))
+    model = Subclusters(normalizer.genes_[variable], Coding(covariates), [], np.empty(0))
 
-    design, sums = model.coding.encode(columns), np.ones(len(sample)) @ matrix[sample]
+    design, sums = model.coding.encode(covariates), np.ones(len(sample)) @ counts[sample]
     shared = (sums[model.genes] / sums.sum(), normalizer.theta_[variable])
     shared = (*(part.astype(np.float32) for part in shared), rng.randint(2**31 - 1))
     members = [order[clusters[order] == c][:CUT_CELLS] for c in range(clusters.max() + 1)]
-    tasks = ((model.cells(matrix[rows], design.take(rows)), *shared) for rows in members)
+    tasks = ((model.cells(counts[rows], design.take(rows)), *shared) for rows in members)
     cuts = run_tasks(
         find_cuts, tasks, len(members), label="Clusters", n_jobs=n_jobs, prefer="threads"
     )
     model = model._replace(cuts=list(cuts))
     parents = model.parents
-    groups = model._replace(numbers=np.arange(len(parents))).predict(table, clusters, columns)
+    groups = model._replace(numbers=np.arange(len(parents))).predict(counts, clusters, covariates)
     numbers = np.argsort(np.lexsort((-np.bincount(groups, minlength=len(parents)), parents)))
     return model._replace(numbers=numbers), numbers[groups]

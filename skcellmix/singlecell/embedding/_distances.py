@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import euclidean_distances
 
 from ..._core._blocks import row_blocks
+from ..._core._errors import InputError
 from ..._core._tables import Matrix, dense
 
 Metric: TypeAlias = str | Callable[[NDArray, NDArray], float]
@@ -64,6 +65,12 @@ class Distances:
             # Measured from among the cells, an offset in the data costs no precision.
             return euclidean_distances(*(np.subtract(x, b[0], dtype=np.float64) for x in (a, b)))
         return cdist(a, b, "cityblock" if self.metric == "manhattan" else self.metric)
+
+
+def undefined_distances(metric: Metric) -> InputError:
+    """Return the error for a metric that gave NaN."""
+    text = f"Some {metric} distances are undefined. Use another metric, such as `metric='auto'`."
+    return InputError(text, "metric")
 
 
 def varies(cells: NDArray) -> NDArray:

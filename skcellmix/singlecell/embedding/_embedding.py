@@ -238,7 +238,7 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
         if not isinstance(self._map, LocalMap):
             raise InputError(
                 "Pseudotime needs the local kernel, which follows a curved path. Fit "
-                "DiffusionMapEmbedding() with no arguments to the same residuals.",
+                "DiffusionMapEmbedding() to the same residuals, which has `epsilon='local'`.",
                 "epsilon",
             )
         names, inland, islands = self._course
@@ -248,7 +248,8 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
                 DataLossWarning(
                     f"The root cannot reach {lost.sum():,} of the {len(lost):,} cells "
                     f"({listing(names[lost], 3)}), so their pseudotime is NaN. If they are of "
-                    "its lineage, stages are missing; more neighbours may bridge the gap.",
+                    "its lineage, stages are missing; more neighbours may bridge the gap, as with "
+                    f"`n_neighbors={2 * self.n_neighbors}`.",
                     "n_neighbors",
                 )
             )
@@ -288,7 +289,7 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
             ensure_min_features=2 if reset and correlation else 1,
         )
         if self.metric not in ("auto", "correlation"):
-            table.check_finite(cells, "cell", "gene", "Impute it, or use metric='correlation'.")
+            table.check_finite(cells, "cell", "gene", "Impute it, or use `metric='correlation'`.")
         values = cells.data if isinstance(cells, sparse.csr_array) else cells
         if np.isinf([np.nanmin(values, initial=0), np.nanmax(values, initial=0)]).any():
             infinite = np.where(np.isinf(dense(cells)), np.inf, 0)
@@ -389,7 +390,11 @@ def _root_cells(chosen: ArrayLike | Hashable, names: pd.Index) -> NDArray:
         cells = replace(cells, has_row_names=not isinstance(names, pd.RangeIndex))
         mask = align_labels(chosen, cells, "root").astype(bool)
     elif len(given) == len(names) > 2 and not pd.Index(given).is_unique:
-        raise InputError("The cells are given neither as True or False nor by name.", "root")
+        raise InputError(
+            "The cells are given neither as True or False nor by name. Give a mask, as in "
+            "labels == 3.",
+            "root",
+        )
     elif (unknown := ~pd.Index(given).isin(names)).any():
         raise InputError(
             f"There is no cell {listing(given[unknown])}. Give names such as {listing(names[:1])}, "
@@ -417,5 +422,5 @@ def _check_memory(n_cells: int, dtype: np.dtype) -> None:
     if not fits:
         raise MemoryError(
             f"The kernel of {n_cells:,} cells needs {needed / 1e9:,.1f} GB, which this "
-            "machine cannot give. Use n_landmarks='auto', or fewer landmarks."
+            "machine cannot give. Use `n_landmarks='auto'`, or fewer landmarks."
         )

@@ -24,7 +24,7 @@ from ..._core._blocks import row_blocks
 from ..._core._errors import InputError, RemarkWarning, warn
 from ..._core._tables import Matrix, dense
 from ..._core._tasks import one_blas_thread, progress
-from ._distances import BLOCK_VALUES, Distances, Metric, unit_rows
+from ._distances import BLOCK_VALUES, Distances, Metric, undefined_distances, unit_rows
 
 # A cell whose kernel row adds up to no more than this, itself aside, is cut off. It
 # would claim a coordinate for itself, so it is placed as a new cell would be.
@@ -97,7 +97,7 @@ def leading_eigenpairs(matrix: NDArray, k: int) -> tuple[NDArray, NDArray]:
             return values[::-1].astype(float), vectors[:, ::-1].astype(float)
         except ArpackNoConvergence:
             text = "The fast eigensolver did not converge, so a slow and exact one takes over."
-            warn(RemarkWarning(f"{text} A wider kernel avoids this.", "epsilon"))
+            warn(RemarkWarning(f"{text} A wider kernel avoids this: `epsilon=WIDTH`.", "epsilon"))
     values, vectors = linalg.eigh(matrix.astype(float), driver="evd", overwrite_a=True)
     return values[::-1][:k], vectors[:, ::-1][:, :k]
 
@@ -148,10 +148,11 @@ def make_kernel(cells: Matrix, metric: Metric, epsilon: float | None) -> tuple[K
         reach[block] = rows.sum(axis=1)
     np.fill_diagonal(square, 2 if np.isinf(epsilon) else 1)
     if not np.isfinite(reach).all():
-        raise InputError(f"Some {metric} distances are undefined. Use another metric.", "metric")
+        raise undefined_distances(metric)
     if not np.any(reach > ISOLATED):
         raise InputError(
-            f"With a kernel width of {epsilon:g} no cell reaches another. Raise it, or use 'auto'.",
+            f"With a kernel width of {epsilon:g} no cell reaches another. Raise it, or use "
+            "`epsilon='auto'`.",
             "epsilon",
         )
     return Kernel(distances, epsilon, reach > ISOLATED), square

@@ -16,11 +16,10 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.extmath import randomized_svd
 
 from ..._core._blocks import row_blocks
-from ..._core._errors import InputError
 from ..._core._tables import Matrix, dense
 from ..._core._tasks import progress
 from .._sampling import dense_blocks
-from ._distances import ANGULAR, Metric, unit_rows
+from ._distances import ANGULAR, Metric, undefined_distances, unit_rows
 
 # More columns than this are reduced to as many principal components, from this many values.
 N_AXES, AXIS_VALUES = 50, 2**24
@@ -121,9 +120,7 @@ def fit_local(space: Space, places: NDArray, n_neighbors: int, k: int) -> LocalM
     search = NearestNeighbors(n_neighbors=min(n_neighbors + 1, n), metric=metric).fit(places)
     distances, nearest = search.kneighbors(places)
     if not np.isfinite(distances).all():
-        raise InputError(
-            f"Some {space.metric} distances are undefined. Use another metric.", "metric"
-        )
+        raise undefined_distances(space.metric)
     walk = Walk(search, _widths(distances))
     graph = _as_graph(walk.steps(distances, nearest), nearest, n)
     graph = graph.maximum(graph.T)

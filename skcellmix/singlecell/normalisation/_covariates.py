@@ -62,7 +62,7 @@ class Coding:
                 raise InputError(
                     f"Covariate {name!r} has {len(found):,} categories, and the limit is "
                     f"{limit:,} for {len(table):,} cells. If it is a measurement, give it "
-                    "as numbers."
+                    "as a covariate of numbers, and not as the batch."
                 )
         self.n_batches = len(next(iter(self.shares.values()), ()))
         self.scaling = Scaling.of(self._raw(table)[0])

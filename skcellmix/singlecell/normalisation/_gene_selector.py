@@ -119,7 +119,7 @@ def is_variable(spread: NDArray, z: float, parameter: str) -> NDArray:
         warn(
             RemarkWarning(
                 f"No gene has a z-score above {z:g}, so only the most variable is kept. "
-                "Lower the threshold.",
+                f"Lower the threshold with `{parameter}=NUMBER`.",
                 parameter,
             )
         )

@@ -10,11 +10,11 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..._core._blocks import as_sparse, row_blocks, row_totals, take_rows
-from ..._core._counts import COUNT_OPTIONS, WHERE_COUNTS_ARE, check_counts, is_fractional
+from ..._core._counts import COUNT_OPTIONS, WHERE_COUNTS_ARE, check_counts
 from ..._core._errors import InputError, RemarkWarning, listing, warn
 from ..._core._estimators import TableTransformerMixin, check_input_features, validate
 from ..._core._parameters import check_flags, check_number
-from ..._core._tables import Matrix, Table, TableLike, as_table
+from ..._core._tables import Matrix, Table, TableLike, as_table, is_fractional
 from .._input import in_fitted_order
 from . import _negative_binomial as nb
 from ._covariates import Coding, Scaling, covariate_table
@@ -150,7 +150,7 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
         """
         check_is_fitted(self)
         variable = self.genes_[self.variable_]
-        table, absent = in_fitted_order(self, as_table(X, names_first=True), variable)
+        table, absent = in_fitted_order(self, as_table(X, names_first=True, counts=True), variable)
         counts = check_counts(validate(self, table, reset=False, **COUNT_OPTIONS), table)
         totals = _totals(counts, table)
         self._check_units(counts, totals)
@@ -201,7 +201,7 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
         check_number("compression", self.compression, 0, 100, above=True, also=(None,))
         check_number("slope_limit", self.slope_limit, 0, above=True, also=(None,))
         check_flags(counts_per_gene=self.counts_per_gene)
-        table = as_table(X, names_first=True)
+        table = as_table(X, names_first=True, counts=True)
         counts = validate(self, table, reset=True, ensure_min_samples=MIN_CELLS, **COUNT_OPTIONS)
         counts = check_counts(counts, table)
         self._whole = not is_fractional(counts)

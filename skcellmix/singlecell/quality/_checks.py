@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse, special
-from sklearn.utils.validation import check_array
 
 from ..._core._alignment import align_labels
 from ..._core._blocks import as_sparse, row_totals
-from ..._core._counts import COUNT_OPTIONS, check_counts
+from ..._core._counts import check_counts
 from ..._core._parameters import find_name
 from ..._core._sums import add_by_group
-from ..._core._tables import Table, TableLike, as_table
+from ..._core._tables import Table, TableLike
 from ..._core._tasks import run_tasks
 from ...io._store import Block, CellStore, Part
+from .._input import raw_counts
 
 EMPTY, DYING = "empty droplet", "dying cell"
 # The mitochondrial genes, by symbol in most species, and by Ensembl id in humans and mice.
@@ -81,18 +81,13 @@ def check_cells(
     >>> check_cells(counts)["reason"].tolist()
     [nan, nan, nan, 'empty droplet', 'dying cell']
     """
-    table = as_table(counts, names_first=True).with_columns(genes)
+    table, matrix = raw_counts(counts, genes)
     if samples is None:
         samples = getattr(counts, "obs", {}).get("sample", np.zeros(len(table.rows)))
     labels = pd.Categorical(align_labels(samples, table, "samples"))
-    return check_store(as_store(table), labels, mitochondrial)[0]
-
-
-def as_store(table: Table) -> CellStore:
-    """Give cells in memory the form of those in a file."""
-    matrix = as_sparse(check_array(table.matrix(), **COUNT_OPTIONS))
-    part = Part(matrix, np.arange(matrix.shape[1]))
-    return CellStore([part], pd.DataFrame(index=table.rows), table.columns)
+    part = Part(as_sparse(matrix), np.arange(matrix.shape[1]))
+    store = CellStore([part], pd.DataFrame(index=table.rows), table.columns)
+    return check_store(store, labels, mitochondrial)[0]
 
 
 def check_store(
@@ -152,7 +147,7 @@ def _measure_block(
 ) -> tuple[pd.DataFrame, NDArray, NDArray]:
     """Also return the samples present, and the sums of their other and their small barcodes."""
     counts: sparse.csr_array = block.read()
-    counts = check_counts(counts, Table(counts, names, genes, True, True))
+    counts = check_counts(counts, Table(counts, names, genes, True, True, is_oriented=True))
     totals = row_totals(counts)
     known = (totals > 0) & mitochondrial.any()
     measures = {

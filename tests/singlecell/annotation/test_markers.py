@@ -62,6 +62,6 @@ def test_a_subcluster_is_compared_with_its_siblings_alone():
 def test_the_sums_of_blocks_give_the_markers_of_the_whole(cells):
     codes, depth = pd.factorize(cells.labels, sort=True)[0], np.median(cells.counts.sum(axis=1))
     first, rest = (sum_scaled(cells.counts[b], codes[b], 4, depth) for b in np.s_[:2, 2:])
-    fine = Profiles(pd.RangeIndex(4), pd.RangeIndex(800), first + rest)
-    coarse = fine.merged(np.array([0, 0, 1, 1]), pd.Index([0, 1]))
+    merged = (first + rest).merge(np.array([0, 0, 1, 1]))
+    coarse = Profiles(pd.Index([0, 1], name="cluster"), pd.RangeIndex(800), merged)
     assert_frame_equal(rank_markers(coarse, 5), find_markers(cells.counts, codes // 2, 5))

@@ -61,13 +61,16 @@ def test_neither_row_order_nor_n_jobs_matter():
 
 def test_a_fitted_model_labels_new_cells_block_by_block(cells):
     coarse = np.isin(cells.labels, ["type 1", "type 2"]).astype(int)
-    model, codes = fit_subclusters(cells.counts[:500], coarse[:500], random_state=0)
+    none = pd.DataFrame(index=range(len(coarse)))
+    model, codes = fit_subclusters(cells.counts[:500], coarse[:500], none[:500], 0)
     model = pickle.loads(pickle.dumps(model))
-    found = np.concatenate([model.predict(cells.counts[b], coarse[b]) for b in np.s_[:1, 1:]])
+    found = np.concatenate(
+        [model.predict(cells.counts[b], coarse[b], none[b]) for b in np.s_[:1, 1:]]
+    )
     assert_array_equal(found[:500], codes)
     assert_array_equal(model.parents[found], coarse)
     assert adjusted_rand_score(cells.labels[500:], found[500:]) == 1
-    assert model.names().tolist() == ["0_0", "0_1", "1_0", "1_1"]
+    assert model.names(pd.RangeIndex(2)).tolist() == ["0_0", "0_1", "1_0", "1_1"]
 
 
 def test_tiny_clusters_empty_cells_and_copies_keep_their_rows(cells):
