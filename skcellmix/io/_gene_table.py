@@ -13,8 +13,7 @@ from .._core._errors import DataLossWarning, InputError, RemarkWarning, listing,
 from .._core._parameters import find_name
 from .._core._spelling import is_missing, is_number, to_numbers
 from ._dialect import PLAIN, find_decimal
-from ._head import clean_name
-from ._table import TableFile
+from ._table import TableFile, clean_name
 
 _LENGTH = re.compile(
     r"(?:(?:gene|exon|exonic|transcript|tx|cds|eff|effective|union|bp|base.?pairs?)[ _.]?)*"

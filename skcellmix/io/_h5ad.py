@@ -105,20 +105,26 @@ def write_h5ad(
 ) -> None:
     """Write a copy of a file or an AnnData, or blocks of counts, with `obs` and more in `obsm`."""
     anndata, h5py = import_extra("anndata"), import_extra("h5py")
-    genes_only = anndata.AnnData(var=pd.DataFrame(index=made_unique(genes.astype(str))))
-    base = genes_only if isinstance(cells, Iterator) else cells
-    if isinstance(base, Path):
-        with naming(base, "AnnData"), h5py.File(base, "r") as source:
-            base = base if _is_in_parts(source) else anndata.read_h5ad(base)
-    if is_copy := isinstance(base, Path):
-        shutil.copyfile(base, path)
+    if isinstance(cells, Path):
+        with naming(cells, "AnnData"), h5py.File(cells, "r") as source:
+            data = None if _is_in_parts(source) else anndata.read_h5ad(cells)
+    elif isinstance(cells, Iterator):
+        data = anndata.AnnData(var=pd.DataFrame(index=made_unique(genes.astype(str))))
+    else:
+        data = cells.to_memory()
+    if data is None:
+        shutil.copyfile(str(cells), path)
+    else:
+        # Only categories can hold text with gaps.
+        data.strings_to_categoricals()
+        data.strings_to_categoricals(obs := obs.rename(index=str))
     with (
         anndata.settings.override(allow_write_nullable_strings=True),
-        _PatientFile(path, "r+" if is_copy else "w+") as sink,
-        h5py.File(sink, "r+" if is_copy else "w") as file,
+        _PatientFile(path, "r+" if data is None else "w+") as sink,
+        h5py.File(sink, "r+" if data is None else "w") as file,
     ):
-        if not is_copy:
-            anndata.io.write_elem(file, "/", base)
+        if data is not None:
+            anndata.io.write_elem(file, "/", data)
         if isinstance(cells, Iterator):
             empty = sparse.csr_matrix((0, len(genes)), dtype="float32")
             options = {"indptr_dtype": "int64", "chunks": (2**16,)}
@@ -126,7 +132,6 @@ def write_h5ad(
             for block in cells:
                 anndata.io.sparse_dataset(file["X"]).append(sparse.csr_matrix(block))
                 sink.check()
-            obs = obs.rename(index=str)
         elif not anndata.io.read_elem(file["obs"]).index.equals(obs.index):
             raise InputError("The input's cells have changed since it was read. Run it again.")
         anndata.io.write_elem(file, "obs", obs)

@@ -65,7 +65,7 @@ class CellStore:
     name: str = "all"
     """What to call the sample, if ``obs`` has no column of samples."""
     files: tuple[Path, ...] = ()
-    """What the cells were read from, which no output may replace."""
+    """The inputs, which no output may replace."""
     original: "Path | AnnData | None" = None
     """The one ``.h5ad`` file or AnnData whose rows these cells are, if there is one."""
 

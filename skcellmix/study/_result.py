@@ -62,7 +62,6 @@ class CellStudy:
     keep_all: bool
     """Whether the checks were switched off."""
     _store: CellStore
-    _side_files: list[Path]
 
     def shares(self, by: str = "cell_type") -> pd.DataFrame:
         """Return the share that each kind of cell has among each sample's kept cells.
@@ -100,7 +99,7 @@ class CellStudy:
         None
         """
         path, store = Path(path).expanduser(), self._store
-        check_outputs([*store.files, *self._side_files], FORMATS, output=path)
+        check_outputs(store.files, FORMATS, output=path)
         places = self.coordinates.set_axis(np.flatnonzero(self.cells["reason"].isna()))
         places = places.reindex(range(len(self.cells))).set_axis(self.cells.index)
         if path.suffix.lower() == ".h5ad":

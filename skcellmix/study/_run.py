@@ -1,6 +1,7 @@
 """From a study's files to named cells, in one call."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from os import PathLike
 from pathlib import Path
@@ -142,7 +143,7 @@ def cluster_cells(
         sums = pd.DataFrame(fine.sums.sums, fine.clusters, genes)
         subclusters = add_columns(subclusters, name_sums(sums, signature, pairs))
     cells = describe_cells(checks, samples, found.codes, clusters, subclusters)
-    sides = [side for side in (reference, gene_map) if isinstance(side, str | PathLike)]
+    sides = [Path(s).expanduser() for s in (reference, gene_map) if isinstance(s, str | PathLike)]
     names = [f"DMC{i + 1}" for i in range(found.coordinates.shape[1])]
     return CellStudy(
         cells=cells,
@@ -157,8 +158,7 @@ def cluster_cells(
         n_learned=int(learned.sum()),
         covariates=list(design),
         keep_all=keep_all,
-        _store=store,
-        _side_files=[Path(side).expanduser().resolve() for side in sides],
+        _store=replace(store, files=(*store.files, *map(Path.resolve, sides))),
     )
 
 

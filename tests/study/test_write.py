@@ -57,6 +57,15 @@ def test_a_bare_matrix_is_written(data):
     assert found.obs["cluster"].count() == 155
 
 
+def test_an_anndata_with_gaps_in_its_text_is_written_and_left_as_it_was(data):
+    data.obs["note"] = np.array([None, *184 * ["seen"]])
+    before = data.obs.copy()
+    cm.cluster_cells(data).write("out.h5ad")
+    assert anndata.read_h5ad("out.h5ad").obs["note"].count() == 184
+    assert_frame_equal(data.obs, before)
+    assert list(data.obsm) == ["X_pca"]
+
+
 def test_a_file_with_genes_in_rows_is_written_the_right_way_round(data, write_h5ad):
     cm.cluster_cells(write_h5ad(data.T), cells_in_rows=False).write("out.h5ad")
     assert anndata.read_h5ad("out.h5ad").shape == data.shape

@@ -37,79 +37,78 @@ METRICS = ("auto", *ANGULAR, *_LENGTHS, *_OTHERS)
 class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMixin, BaseEstimator):
     """Diffusion coordinates: the slowest patterns of a random walk between similar cells.
 
-        By default the walk steps only between near neighbours, so the map follows curved data and
-        orders developing cells. `epsilon` chooses the published kernel instead, or the flat limit,
-        which is linear. Time and memory are linear in the number of cells.
+    By default the walk steps only between near neighbours, so the map follows curved data and
+    orders developing cells. `epsilon` chooses the published kernel instead, or the flat limit,
+    which is linear. Time and memory are linear in the number of cells.
 
-        Parameters
-        ----------
-        n_components : int or "auto", default="auto"
-            Coordinates to keep. "auto" applies `eigenvalue_cutoff`, and keeps at least 2.
-        max_components : int, default=30
-            Eigenvalues to compute, and no more than half the number of cells.
-        eigenvalue_cutoff : float, default=0.0
-            Keep coordinates up to the last whose eigenvalue exceeds this share of the sum.
-            Mayer et al. use 0.02, which drops the coordinates of rare types.
-        metric : str or callable, default="auto"
-            "auto" is "euclidean" for the local kernel, and otherwise "correlation", which is
-            1 − Pearson's. Also "cosine", "manhattan" and others of SciPy. Only the first two allow
-            missing values: the published kernel uses the genes that two cells share, and the
-            others fill a gap with a mean.
-        epsilon : "local", "auto", "wide" or float, default="local"
-            The kernel. "local" gives each cell its own width, and first reduces over 50 columns to
-            their principal components, shrunk by their noise. A number is ε in exp(−d²/ε), as in
-            R's diffusionMap; "auto" takes twice the squared median distance to the ⌈n/100⌉-th
-            nearest cell. "wide" is the flat limit 1 + r for a correlation or cosine r, which is
-            close to the principal components of cells scaled to unit length.
-        n_neighbors : int, default=15
-            Cells to which the local kernel steps. A third of them lie within its width.
-        scale : bool or "cells", default=False
-            For eigenvector ψ and eigenvalue λ, False gives ψ·λ/(1 − λ), which sums over walks of
-            all lengths. True gives each coordinate mean 0 and SD 1. "cells" takes ψ·√λ and gives
-            each cell length 1, so that a shallow cell lies with the deep ones of its type.
-        n_landmarks : int, "auto" or None, default="auto"
-            Cells that stand for all, chosen so that small distant groups have some. None is exact,
-            which for the published kernel needs an n × n array. "auto" is exact up to 10,000 cells,
-            and beyond takes 10,000 for the local kernel and 2,000 for the published one. The flat
-            limit needs none up to 4,000 genes.
-        random_state : int, RandomState or None, default=None
-            Seeds the choice of landmarks. Without them the map is deterministic.
+    Parameters
+    ----------
+    n_components : int or "auto", default="auto"
+        Coordinates to keep. "auto" applies `eigenvalue_cutoff`, and keeps at least 2.
+    max_components : int, default=30
+        Eigenvalues to compute, and no more than half the number of cells.
+    eigenvalue_cutoff : float, default=0.0
+        Keep coordinates up to the last whose eigenvalue exceeds this share of the sum.
+        Mayer et al. use 0.02, which drops the coordinates of rare types.
+    metric : str or callable, default="auto"
+        "auto" is "euclidean" for the local kernel, and otherwise "correlation", which is
+        1 − Pearson's. Also "cosine", "manhattan" and others of SciPy. Only the first two allow
+        missing values: the published kernel uses the genes that two cells share, and the
+        others fill a gap with a mean.
+    epsilon : "local", "auto", "wide" or float, default="local"
+        The kernel. "local" gives each cell its own width, and first reduces over 50 columns to
+        their principal components, shrunk by their noise. A number is ε in exp(−d²/ε), as in
+        R's diffusionMap; "auto" takes twice the squared median distance to the ⌈n/100⌉-th
+        nearest cell. "wide" is the flat limit 1 + r for a correlation or cosine r, which is
+        close to the principal components of cells scaled to unit length.
+    n_neighbors : int, default=15
+        Cells to which the local kernel steps. A third of them lie within its width.
+    scale : bool or "cells", default=False
+        For eigenvector ψ and eigenvalue λ, False gives ψ·λ/(1 − λ), which sums over walks of
+        all lengths. True gives each coordinate mean 0 and SD 1. "cells" takes ψ·√λ and gives
+        each cell length 1, so that a shallow cell lies with the deep ones of its type.
+    n_landmarks : int, "auto" or None, default="auto"
+        Cells that stand for all, chosen so that small distant groups have some. None is exact,
+        which for the published kernel needs an n × n array. "auto" is exact up to 10,000 cells,
+        and beyond takes 10,000 for the local kernel and 2,000 for the published one. The flat
+        limit needs none up to 4,000 genes.
+    random_state : int, RandomState or None, default=None
+        Seeds the choice of landmarks. Without them the map is deterministic.
 
-        Attributes
-        ----------
-        embedding_ : ndarray of shape (n_cells, n_components)
-            The training cells' coordinates.
-        eigenvalues_ : ndarray
-            All that were computed, without the trivial one.
-        epsilon_ : float
-            The kernel width: infinite for the flat limit, and the median σ² of the local kernel.
-        n_components_ : int
-            Number of coordinates.
-        landmarks_ : ndarray or None
-            Positions of the landmarks.
+    Attributes
+    ----------
+    embedding_ : ndarray of shape (n_cells, n_components)
+        The training cells' coordinates.
+    eigenvalues_ : ndarray
+        All that were computed, without the trivial one.
+    epsilon_ : float
+        The kernel width: infinite for the flat limit, and the median σ² of the local kernel.
+    n_components_ : int
+        Number of coordinates.
+    landmarks_ : ndarray or None
+        Positions of the landmarks.
 
-        See Also
-        --------
-        make_clustering_pipeline : Takes the flat limit, which is better for telling types apart.
-        sklearn.manifold.SpectralEmbedding : A relative that cannot place new cells.
+    See Also
+    --------
+    make_clustering_pipeline : Takes the flat limit, which is better for telling types apart.
+    sklearn.manifold.SpectralEmbedding : A relative that cannot place new cells.
 
-        References
-        ----------
-        Mayer et al. (2018). Developmental diversification of cortical inhibitory interneurons.
-        Nature 555:457. doi:10.1038/nature25999
+    References
+    ----------
+    Mayer et al. (2018). Developmental diversification of cortical inhibitory interneurons.
+    Nature 555:457. doi:10.1038/nature25999
 
-        Examples
-        --------
-        >>> import numpy as np
-    import pandas as pd
-        >>> from sklearn.datasets import make_swiss_roll
-        >>> from skcellmix import DiffusionMapEmbedding
-        >>> X, position = make_swiss_roll(1000, random_state=0)
-        >>> model = DiffusionMapEmbedding(n_components=2).fit(X)
-        >>> model.transform(X[:10]).shape
-        (10, 2)
-        >>> print(np.corrcoef(model.pseudotime(position < 5), position)[0, 1] > 0.95)
-        True
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import make_swiss_roll
+    >>> from skcellmix import DiffusionMapEmbedding
+    >>> X, position = make_swiss_roll(1000, random_state=0)
+    >>> model = DiffusionMapEmbedding(n_components=2).fit(X)
+    >>> model.transform(X[:10]).shape
+    (10, 2)
+    >>> print(np.corrcoef(model.pseudotime(position < 5), position)[0, 1] > 0.95)
+    True
     """
 
     _names_first = True
