@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from sklearn.manifold import TSNE
+from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from .._core._alignment import align_labels
@@ -16,8 +18,8 @@ from .._core._errors import InputError, listing
 from .._core._parameters import check_flags, check_number, find_name, import_extra
 from .._core._tables import TableLike, as_table, dense, row_names
 from ..singlecell._input import cluster_codes, raw_counts
+from ..singlecell._sampling import sample_widely
 from ..singlecell.annotation._markers import Profiles, rank_markers, sum_scaled
-from ..singlecell.embedding._picture import flatten
 from . import _style
 
 if TYPE_CHECKING:
@@ -27,6 +29,9 @@ if TYPE_CHECKING:
 
 # Beyond this many clusters, colours repeat.
 MAX_COLORS = 40
+# Cells in the t-SNE, of which a small distant group gets the second number.
+TSNE_CELLS, TSNE_LEAST = 1500, 7
+N_NEIGHBORS = 5
 
 
 def plot_spectrum(embedding: DiffusionMapEmbedding, ax: Axes | None = None) -> Axes:
@@ -189,21 +194,12 @@ def plot_markers(
     table, matrix = raw_counts(counts, genes)
     codes, clusters = cluster_codes(labels, table)
     profiles = Profiles(clusters, table.columns, sum_scaled(matrix, codes, len(clusters)))
-    return draw_markers(profiles, markers, ax, names)
-
-
-def draw_markers(
-    profiles: Profiles,
-    markers: int | Sequence[Hashable] = 3,
-    ax: Axes | None = None,
-    names: Mapping[Hashable, str] | None = None,
-) -> Axes:
-    """Do as `plot_markers`, from the clusters' sums."""
     if isinstance(markers, int | np.integer):
         check_number("markers", markers, 1)
         markers = list(rank_markers(profiles, markers)["gene"])
         if not markers:
-            raise InputError("No cluster has a marker. Name the genes to show.", "markers")
+            text = "No cluster has a marker. Name the genes to show with `markers=GENES`."
+            raise InputError(text, "markers")
     columns, groups = profiles.columns(markers), profiles.sums
     shown = columns.index
     mean, rates = groups.mean[:, columns], groups.detected[:, columns] / groups.sizes[:, None]
@@ -273,6 +269,25 @@ def plot_marker_detection(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def flatten(points: NDArray) -> NDArray:
+    """Return two coordinates for every cell: a t-SNE of some, with the others set among them."""
+    if points.shape[1] <= 2:
+        return np.pad(points, [(0, 0), (0, 2 - points.shape[1])])
+    rows = sample_widely(points, TSNE_CELLS, TSNE_LEAST, np.random.RandomState(0))
+    model = TSNE(perplexity=min(30, (len(rows) - 1) / 3), max_iter=500, angle=0.8, random_state=0)
+    places = model.fit(points[rows]).embedding_
+    if len(rows) == len(points):
+        return places
+    distances, nearest = (
+        NearestNeighbors(n_neighbors=N_NEIGHBORS).fit(points[rows]).kneighbors(points)
+    )
+    around = places[nearest]
+    # Neighbours that the picture has put elsewhere would pull a cell into the void between.
+    apart = np.linalg.norm(around - np.median(around, axis=1, keepdims=True), axis=2)
+    weights = (apart <= 2 * np.median(apart, axis=1, keepdims=True)) / (distances**2 + 1e-30)
+    return np.einsum("ij,ijk->ik", weights / weights.sum(axis=1, keepdims=True), around)
+
+
 def _titles(clusters: pd.Index, names: Mapping[Hashable, str] | None) -> list[Hashable]:
     return [cluster if names is None else names.get(cluster, cluster) for cluster in clusters]
 
@@ -297,7 +312,11 @@ def _draw_numbers(
     ax: Axes | None, points: NDArray, size: float, values: pd.Series, title: Hashable
 ) -> Axes:
     if values.dtype.kind not in "biuf":
-        raise InputError(f"A colour bar needs numbers; got {listing(values[:3])}.", "continuous")
+        raise InputError(
+            f"A colour bar needs numbers; got {listing(values[:3])}. For a legend, use "
+            "`continuous=False`.",
+            "continuous",
+        )
     ax, numbers = _style.axes(ax, 6, 4.5), values.to_numpy(dtype=float)
     (x, y), known = points.T, np.isfinite(numbers)
     # High values go on top, where the many cells without a gene cannot hide them.

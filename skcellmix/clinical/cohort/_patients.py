@@ -310,7 +310,11 @@ def _ask_about_restarts(
             continue
         is_block = np.count_nonzero(np.diff(sites)) == sites.max() and not _VISIT.search(words)
         others = np.c_[as_numbers(features.drop(columns=site.name, errors="ignore")), codes]
-        is_unlike = is_block and n_again >= MANY_PATIENTS and not _alike(key[rows], others[rows], sites[rows])
+        is_unlike = (
+            is_block
+            and n_again >= MANY_PATIENTS
+            and not _alike(key[rows], others[rows], sites[rows])
+        )
         if re.search(rf"\b(?:{SITE})\b", words) or is_unlike:
             both = (
                 f"If they are different patients, give `id_column={f'{site.name},{ids.name}'!r}`."

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin
@@ -12,15 +14,15 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from ..._core._alignment import align_labels
 from ..._core._errors import DataLossWarning, InputError, RemarkWarning, listing, warn
 from ..._core._estimators import TableTransformerMixin, validate
 from ..._core._parameters import Seed, check_choice, check_flags, check_number
 from ..._core._tables import Matrix, Table, TableLike, as_table, dense
-from .._input import choose_rows, in_fitted_order
+from .._input import in_fitted_order
 from .._sampling import dense_blocks, fingerprints, first_twin, sample_widely
-from ._dense import GlobalMap, fit_exact
 from ._distances import ANGULAR, Metric, varies
-from ._factored import fit_flat, fit_landmarks
+from ._global import GlobalMap, fit_exact, fit_flat, fit_landmarks
 from ._local import LocalMap, fit_local, fit_space, time_from
 
 # Beyond the first number of cells, a dense kernel takes the second number as landmarks.
@@ -235,17 +237,18 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
         if not isinstance(self._map, LocalMap):
             raise InputError(
                 "Pseudotime needs the local kernel, which follows a curved path. Fit "
-                "DiffusionMapEmbedding() with no arguments to the same residuals.",
+                "DiffusionMapEmbedding() to the same residuals, which has `epsilon='local'`.",
                 "epsilon",
             )
         names, inland, islands = self._course
-        times = time_from(choose_rows(root, names, "root"), inland, islands)
+        times = time_from(_root_cells(root, names), inland, islands)
         if (lost := np.isnan(times)).any():
             warn(
                 DataLossWarning(
                     f"The root cannot reach {lost.sum():,} of the {len(lost):,} cells "
                     f"({listing(names[lost], 3)}), so their pseudotime is NaN. If they are of "
-                    "its lineage, stages are missing; more neighbours may bridge the gap.",
+                    "its lineage, stages are missing; more neighbours may bridge the gap, as with "
+                    f"`n_neighbors={2 * self.n_neighbors}`.",
                     "n_neighbors",
                 )
             )
@@ -285,7 +288,7 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
             ensure_min_features=2 if reset and correlation else 1,
         )
         if self.metric not in ("auto", "correlation"):
-            table.check_finite(cells, "cell", "gene", "Impute it, or use metric='correlation'.")
+            table.check_finite(cells, "cell", "gene", "Impute it, or use `metric='correlation'`.")
         values = cells.data if isinstance(cells, sparse.csr_array) else cells
         if np.isinf([np.nanmin(values, initial=0), np.nanmax(values, initial=0)]).any():
             infinite = np.where(np.isinf(dense(cells)), np.inf, 0)
@@ -378,6 +381,32 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
         return tags
 
 
+def _root_cells(chosen: ArrayLike | Hashable, names: pd.Index) -> NDArray:
+    """Return a mask of the cells that a mask or a list of their `names` chooses."""
+    given = np.atleast_1d(np.asarray(chosen, dtype=object))
+    if pd.api.types.infer_dtype(given) == "boolean":
+        cells = as_table(pd.DataFrame(index=names))
+        cells = replace(cells, has_row_names=not isinstance(names, pd.RangeIndex))
+        mask = align_labels(chosen, cells, "root").astype(bool)
+    elif len(given) == len(names) > 2 and not pd.Index(given).is_unique:
+        raise InputError(
+            "The cells are given neither as True or False nor by name. Give a mask, as in "
+            "labels == 3.",
+            "root",
+        )
+    elif (unknown := ~pd.Index(given).isin(names)).any():
+        raise InputError(
+            f"There is no cell {listing(given[unknown])}. Give names such as {listing(names[:1])}, "
+            "or a mask, as in labels == 3.",
+            "root",
+        )
+    else:
+        mask = names.isin(given)
+    if not mask.any():
+        raise InputError("No cell is chosen. Choose at least one.", "root")
+    return mask
+
+
 def _check_memory(n_cells: int, dtype: np.dtype) -> None:
     """Refuse a kernel that exceeds the machine, or what this process may have."""
     needed = n_cells**2 * dtype.itemsize
@@ -392,5 +421,5 @@ def _check_memory(n_cells: int, dtype: np.dtype) -> None:
     if not fits:
         raise MemoryError(
             f"The kernel of {n_cells:,} cells needs {needed / 1e9:,.1f} GB, which this "
-            "machine cannot give. Use n_landmarks='auto', or fewer landmarks."
+            "machine cannot give. Use `n_landmarks='auto'`, or fewer landmarks."
         )
