@@ -1,6 +1,7 @@
 """Imports run downwards only, and each kind of knowledge stays on its own floor."""
 
 import ast
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 
 import pytest
@@ -47,6 +48,19 @@ def test_imports_run_downwards(path):
     own = path.parts[1].removesuffix(".py")
     used = {parts[1] for parts in imports(path) if parts[0] == "skcellmix"} - {own}
     assert max((LEVEL[name] for name in used), default=-1) < LEVEL[own]
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_the_parts_of_a_job_import_each_other_without_a_cycle(job):
+    """A part is a folder or a top-level file. Any other name comes from the job's __init__."""
+    part_of = {path: path.parts[2].removesuffix(".py") for path in TREES if path.parts[1] == job}
+    needs = {part: set() for part in part_of.values()}
+    for path, own in part_of.items():
+        names = {"".join(parts[2:3]) for parts in imports(path) if parts[:2] == ["skcellmix", job]}
+        needs[own] |= {name if name in needs else "__init__" for name in names} - {own}
+    # A cycle is an error here, which names its parts.
+    order = list(TopologicalSorter(needs).static_order())
+    assert [part for part in order if "__init__" in needs[part]] == []
 
 
 @pytest.mark.parametrize("job", JOBS)

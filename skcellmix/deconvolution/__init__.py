@@ -2,10 +2,10 @@
 
 from ._deconvolve import deconvolve, estimate_fractions
 from ._transformer import CellFractionTransformer
+from .preparation._signature import Signature
 from .regressors._regressors import CibersortRegressor, LogNormalRegressor
 from .results._result import Result
 from .signature._builder import SignatureBuilder
-from .signature._format import Signature
 
 __all__ = [
     "CellFractionTransformer",

@@ -10,7 +10,7 @@ from .._core._errors import DataLossWarning, InputError, listing, warn
 from .._core._parameters import check_choice
 from .._core._tables import TableLike
 from ._transformer import CellFractionTransformer
-from .preparation._matching import read_signature
+from .preparation._signature import read_signature
 from .preparation._sources import FilePath, load_frame, read_measured
 from .regressors._regressors import METHODS, CibersortRegressor, default_regressor
 from .results._result import Result, check_table_options

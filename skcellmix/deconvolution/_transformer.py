@@ -15,10 +15,9 @@ from .._core._estimators import TableTransformerMixin, check_columns, check_inpu
 from .._core._parameters import check_choice, check_flags, check_number
 from .._core._tables import Table, TableLike, as_table, dense
 from .preparation._genes import GeneMap, check_table
-from .preparation._matching import read_signature
-from .preparation._preparation import Findings, Preparation
+from .preparation._preparation import Findings, Preparation, ask_about_reads
+from .preparation._signature import read_signature
 from .preparation._sources import FilePath, Lengths, load, load_frame, read_measured, read_pairs
-from .preparation._units import ask_about_reads
 from .regressors._lognormal import learn_platform
 from .regressors._regressors import LogNormalRegressor, default_regressor
 from .results._lineages import Lineages, calibrate, group_members

@@ -11,7 +11,7 @@ from .._core._tables import TableLike, as_table
 from ..deconvolution import Signature, estimate_fractions
 from ..deconvolution._rows import correlate_rows
 from ..deconvolution.preparation._genes import GeneMap
-from ..deconvolution.preparation._matching import read_signature
+from ..deconvolution.preparation._signature import read_signature
 from ..deconvolution.preparation._sources import FilePath, load_frame
 from ..deconvolution.regressors._lognormal import level, offset
 from ..deconvolution.signature._markers import Profiles, pick_markers

@@ -8,7 +8,7 @@ import pandas as pd
 from ..._core._errors import InputError, RemarkWarning, listing, warn
 from ..._core._tables import TableLike
 from ..preparation._genes import GeneMap
-from ..preparation._matching import match_profiles
+from ..preparation._preparation import match_profiles
 from ..preparation._sources import FilePath, load, load_frame, read_measured, read_pairs
 from ..results._lineages import Lineages, check_shares, name_groups
 from ..results._result import UNKNOWN, estimate_columns

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from ..._core._errors import InputError
 from ..._core._parameters import Seed, check_number
 from ..._core._tables import TableLike
-from .. import Result, estimate_fractions
+from .._deconvolve import estimate_fractions
 from .._rows import scatter
-from ..preparation._matching import match_profiles
+from ..preparation._preparation import match_profiles
 from ..preparation._sources import FilePath, load
-from ..results._result import UNKNOWN
+from ..results._result import UNKNOWN, Result
 from ._design import Design, make_design
 from ._expression import check_fractions, compare_genes
 from ._regression import LEAST_FRACTION, infer, regress

@@ -10,10 +10,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..._core._errors import DataLossWarning, InputError, holding_warnings, listing, warn
-from ..signature._format import ANCHOR
 
 GeneMap: TypeAlias = Mapping[str, str] | pd.Series | None
 
+# Begins the name of a built signature's anchor genes.
+ANCHOR = "anchor:"
 _ENSEMBL = r"ENS[A-Z]*G\d+"
 _VERSIONED = re.compile(rf"^({_ENSEMBL})\.\d+$")
 _MONTHS = "jan|feb|mar|apr|sep|sept|oct|nov|dec"

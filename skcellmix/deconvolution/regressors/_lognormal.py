@@ -22,8 +22,7 @@ from numpy.typing import NDArray
 
 from ..._core._blocks import row_blocks
 from ..._core._tasks import progress
-from .._rows import correlate_rows, scatter
-from ._fit import Fit, concatenate
+from .._rows import Fit, concatenate, correlate_rows, scatter
 
 BATCH_VALUES = 250_000
 # c, as a share of the median marker's mean over the types.

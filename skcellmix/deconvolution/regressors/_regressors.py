@@ -1,19 +1,199 @@
-"""The CIBERSORT regressor and the log-normal one."""
+"""The CIBERSORT regressor and the log-normal one, and the input and results that they share."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import Tags
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_random_state, get_tags
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..._core._errors import InputError
+from ..._core._alignment import align_labels
+from ..._core._blocks import row_blocks
+from ..._core._errors import DataLossWarning, InputError, RemarkWarning, listing, warn
 from ..._core._parameters import Seed, check_number
-from ..signature._format import Signature
-from ._base import Method, MixtureRegressor
+from ..._core._tables import TableLike, as_table
+from ..._core._tasks import run_tasks
+from .._rows import Fit, concatenate, p_values, standardize_rows, to_fractions
+from ..preparation import _genes
+from ..preparation._signature import Signature
 from ._cibersort import fit_cibersort
-from ._fit import Fit
 from ._lognormal import fit_lognormal
+
+# Takes genes × types, samples × genes, whether a rough fit will do, and weights of the genes.
+Method: TypeAlias = Callable[..., Fit]
+
+
+class MixtureRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
+    """A regression of bulk samples on a signature, in which rows are genes."""
+
+    n_permutations: int
+    tol: float
+    max_iter: int
+    random_state: Seed
+    n_jobs: int | None
+
+    def fit(self, X: TableLike, y: TableLike) -> Self:
+        """Estimate the fractions of every sample.
+
+        Parameters
+        ----------
+        X : table of shape (n_genes, n_cell_types)
+            The signature.
+        y : table of shape (n_genes,) or (n_genes, n_samples)
+            The mixtures. If `X` and `y` both name their genes, they align by name.
+
+        Returns
+        -------
+        self
+        """
+        check_number("n_permutations", self.n_permutations, 0, 1e6, integer=True)
+        check_number("tol", self.tol, 0, above=True)
+        check_number("max_iter", self.max_iter, 1, integer=True)
+        signature, mixtures, samples, method = self._check(X, y, reset=True)
+        _check_signature(signature, getattr(self, "feature_names_in_", None))
+
+        fit = self._run(method, signature, len(mixtures), mixtures.__getitem__, rough=False)
+        _warn_of_failures(fit, samples)
+        self.null_correlations_ = self._null_correlations(signature, mixtures)
+        self._keep(fit)
+
+        spread = mixtures.std(axis=1, ddof=1)
+        self.coef_ = fit.weights * (spread / signature.std(ddof=1))[:, None]
+        self.intercept_ = (
+            mixtures.mean(axis=1)
+            + spread * fit.intercept
+            - signature.mean() * self.coef_.sum(axis=1)
+        )
+        if len(y.shape if hasattr(y, "shape") else np.asarray(y).shape) == 1:
+            self.coef_, self.intercept_ = self.coef_[0], float(self.intercept_[0])
+        return self
+
+    def predict(self, X: TableLike) -> NDArray:
+        """Return the fitted expression of genes.
+
+        Parameters
+        ----------
+        X : table of shape (n_genes, n_cell_types)
+            Rows of a signature.
+
+        Returns
+        -------
+        ndarray of shape (n_genes,) or (n_genes, n_samples)
+        """
+        check_is_fitted(self)
+        signature = validate_data(self, _named(X), dtype=np.float64, reset=False)
+        return signature @ self.coef_.T + self.intercept_
+
+    def score(self, X: TableLike, y: TableLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the R² of `predict`.
+
+        Parameters
+        ----------
+        X, y
+            As in `fit`.
+        sample_weight : array-like of shape (n_genes,), optional
+            The weight of each row of `X`.
+
+        Returns
+        -------
+        float
+        """
+        X = _named(X)
+        if sample_weight is not None:
+            table = as_table(X)
+            sample_weight = align_labels(sample_weight, table, "The weight")
+            if table.has_row_names:
+                sample_weight = _aligned(pd.DataFrame(sample_weight, table.rows), y)[0].iloc[:, 0]
+        X, y = _aligned(X, y)
+        return super().score(X, np.asarray(y), sample_weight)
+
+    def resample(self, X: TableLike, y: TableLike, n_resamples: int = 200) -> Iterator[NDArray]:
+        """Refit each sample with random weights on the genes, for intervals.
+
+        Parameters
+        ----------
+        X, y
+            As in `fit`.
+        n_resamples : int, default=200
+            Number of refits.
+
+        Returns
+        -------
+        iterator of ndarray of shape (n_resamples, n_cell_types)
+            The `weights_` of the refits, for one sample after another.
+        """
+        check_is_fitted(self)
+        check_number("n_resamples", n_resamples, 1, 10_000, integer=True)
+        signature, mixtures, _, method = self._check(X, y, reset=False)
+        # All samples get the same weights, so none depends on its batch.
+        weights = self._generator().exponential(size=(n_resamples, len(signature)))
+        tasks = ((signature, np.broadcast_to(y, weights.shape), True, weights) for y in mixtures)
+        fits = run_tasks(method, tasks, len(mixtures), label="Intervals", n_jobs=self.n_jobs)
+        return (fit.weights for fit in fits)
+
+    @abstractmethod
+    def _method(self, genes: pd.Index | None = None) -> Method:
+        """Return the numerics for these genes, with checked settings."""
+
+    def _keep(self, fit: Fit) -> None:
+        self.weights_, self.fractions_ = fit.weights, to_fractions(fit.weights)
+        self.rmse_, self.correlation_ = fit.rmse, fit.correlation
+        self.p_value_ = p_values(fit.correlation, self.null_correlations_)
+        self.n_iter_ = int(fit.n_iter.max())
+
+    def _check(
+        self, X: TableLike, y: TableLike, reset: bool
+    ) -> tuple[NDArray, NDArray, pd.Index, Method]:
+        """Return the markers, the mixtures as samples × genes, their names, and the numerics."""
+        X, y = _aligned(Signature.from_table(_named(X)).markers if _name_genes(X, y) else X, y)
+        given = as_table(y)
+        # scikit-learn refuses repeated names, which samples may have.
+        y, samples = given.matrix() if given.has_column_names else y, given.columns
+        signature, target = validate_data(
+            self, X, y, reset=reset, dtype=np.float64, multi_output=True, ensure_min_samples=2
+        )
+        mixtures = np.atleast_2d(np.asarray(target, dtype=np.float64).T)
+        if get_tags(self).input_tags.positive_only:
+            genes, types = as_table(X).rows, as_table(X).columns
+            _genes.refuse_negative(pd.DataFrame(signature, genes, types), "signature")
+            if (negative := mixtures.min(axis=1) < 0).any():
+                text = (
+                    f"Sample {listing(samples[negative])} has negative values, which are taken "
+                    "as 0. Z-scored or batch-corrected data gives wrong fractions."
+                )
+                warn(DataLossWarning(text))
+                mixtures = mixtures.clip(0)
+        return signature, mixtures, samples, self._method(as_table(X).rows)
+
+    def _null_correlations(self, signature: NDArray, mixtures: NDArray) -> NDArray:
+        """Return the sorted correlations of samples drawn from the pooled values."""
+        if not self.n_permutations or not (varies := np.ptp(mixtures, axis=1) > 0).any():
+            return np.empty(0)
+        pool, rng = mixtures[varies].ravel(), self._generator()
+
+        def draw(block: slice) -> NDArray:
+            rows = range(block.start, block.stop)
+            return np.array([rng.choice(pool, len(signature), replace=False) for _ in rows])
+
+        # Random values have no platform. A draw with no positive weight ranks last.
+        fit = self._run(self._method(), signature, self.n_permutations, draw, rough=True)
+        return np.sort(np.nan_to_num(fit.correlation, nan=-1.0))
+
+    def _run(self, method: Method, signature: NDArray, n: int, take: Callable, rough: bool) -> Fit:
+        """Fit `n` samples, which `take` gives by slices, in tasks of some 50,000 values."""
+        blocks = row_blocks(n, 24 * (2000 // len(signature) + 1))
+        tasks = ((signature, take(block), rough) for block in blocks)
+        label = "Permutations" if rough else "Samples"
+        return concatenate(run_tasks(method, tasks, len(blocks), label=label, n_jobs=self.n_jobs))
+
+    def _generator(self) -> np.random.Generator:
+        return np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
 
 
 class CibersortRegressor(MixtureRegressor):
@@ -192,3 +372,58 @@ METHODS = {"cibersort": CibersortRegressor, "lognormal": LogNormalRegressor}
 def default_regressor(signature: Signature) -> MixtureRegressor:
     """Return the log fit for a built signature, and for any other the method it was made for."""
     return LogNormalRegressor() if signature.built else CibersortRegressor()
+
+
+def _named(table: TableLike) -> TableLike:
+    """Return a table with names as a DataFrame, and leave any other to scikit-learn."""
+    adapted = as_table(table, names_first=True)
+    return adapted.frame() if adapted.has_column_names else table
+
+
+def _name_genes(*tables: TableLike) -> bool:
+    return all(as_table(table, names_first=True).has_row_names for table in tables)
+
+
+def _aligned(X: TableLike, y: TableLike) -> tuple[TableLike, TableLike]:
+    """Reduce the tables to their shared genes, if both name them."""
+    return _genes.align(_named(X), _named(y)) if _name_genes(X, y) else (_named(X), _named(y))
+
+
+def _check_signature(signature: NDArray, names: NDArray | None) -> None:
+    """Refuse a flat signature, and warn of cell types that it cannot separate."""
+    if np.ptp(signature) == 0:
+        raise InputError(
+            "Every value of the signature is the same, so it tells no cell types "
+            "apart. Check that the right table was given."
+        )
+    if len(signature) <= signature.shape[1]:
+        return
+    names = np.arange(signature.shape[1]) if names is None else names
+    columns = standardize_rows(signature.T)
+    correlation = columns @ columns.T / (len(signature) - 1)
+    for pair in np.argwhere(np.triu(correlation, 1) > 1 - 1e-9):
+        warn(
+            RemarkWarning(
+                f"Cell types {listing(names[pair])} have identical profiles in the "
+                "signature, so only the sum of their fractions means anything. Merge them."
+            )
+        )
+
+
+def _warn_of_failures(fit: Fit, samples: pd.Index) -> None:
+    """Name the samples that have no fractions, or that did not converge."""
+    if not fit.converged.all():
+        warn(
+            ConvergenceWarning(
+                f"The solver did not converge for sample {listing(samples[~fit.converged])}"
+                ". Raise max_iter or tol."
+            )
+        )
+    failed = np.isnan(fit.rmse)
+    if failed.any():
+        warn(
+            DataLossWarning(
+                f"Fractions are NaN for sample {listing(samples[failed])}: no cell type "
+                "has a positive weight. Check that the sample is not empty or constant."
+            )
+        )

@@ -11,12 +11,11 @@ from sklearn.base import BaseEstimator
 
 from ..._core._errors import InputError, listing
 from ..._core._parameters import check_flags, check_number
-from .._rows import to_fractions
+from .._rows import p_values, to_fractions
 from ..preparation._preparation import Findings
-from ..regressors._fit import p_values
+from ..preparation._signature import CELLS, RNA, UNSTATED, Signature
 from ..regressors._lognormal import level
 from ..regressors._regressors import METHODS
-from ..signature._format import CELLS, RNA, UNSTATED, Signature
 from ._lineages import Calibration, to_angle
 from ._verdict import NO_FIT, OK, UNEXPLAINED, Verdict
 

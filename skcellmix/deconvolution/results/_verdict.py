@@ -10,8 +10,8 @@ from scipy.stats import rankdata
 from ..._core._blocks import row_blocks
 from ..._core._errors import RemarkWarning, listing, warn
 from .._rows import correlate_rows, scatter
+from ..preparation._signature import FEWEST_ANCHORS, Signature
 from ..regressors._lognormal import BATCH_VALUES, MOST_SCATTER, distance, level, offset
-from ..signature._format import FEWEST_ANCHORS, Signature
 
 OK, UNCHECKED, DISTANT = "ok", "unchecked", "distant platform"
 UNEXPLAINED, NO_FIT = UNUSABLE = "unexplained", "no fit"

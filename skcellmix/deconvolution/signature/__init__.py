@@ -1,1 +1,1 @@
-"""Build a signature from labelled cells, and read what its table says of itself."""
+"""Build a signature from labelled cells."""

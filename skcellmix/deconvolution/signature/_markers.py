@@ -9,12 +9,11 @@ from ..._core._blocks import row_blocks, take_rows
 from ..._core._sums import add_by_group, sum_by_group
 from ..._core._tables import Matrix
 from .._rows import find_gaps
-from ._format import FEWEST_ANCHORS
+from ..preparation._signature import FEWEST_ANCHORS, LEAST_FOLD_CHANGE
 
 # Added to both sides of a fold change, in counts per million, so that a gene seen
 # in a handful of cells does not outrank a well-measured one.
 PSEUDOCOUNT = 10.0
-LEAST_FOLD_CHANGE = 1.5
 # With few types, each pair gives more, so that a type's rankings give this many in all.
 MARKERS_PER_PAIR, PICKS_PER_TYPE = 12, 100
 ANCHOR_POOL = 2000

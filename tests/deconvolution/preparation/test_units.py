@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from skcellmix import CellFractionTransformer, SignatureBuilder, deconvolve
 from skcellmix.datasets import make_mixtures
 from skcellmix.deconvolution import Signature
-from skcellmix.deconvolution.preparation._matching import match_profiles
+from skcellmix.deconvolution.preparation._preparation import match_profiles
 from skcellmix.deconvolution.preparation._scale import detect_scales
 from skcellmix.exceptions import DataLossWarning, InputError, RemarkWarning
 from skcellmix.io import read_expression

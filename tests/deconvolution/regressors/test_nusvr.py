@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.svm import NuSVR
 
-from skcellmix.deconvolution.regressors._nusvr import NuSVRSolver
+from skcellmix.deconvolution.regressors._cibersort import NuSVRSolver
 
 
 def objective(X, y, w, b, nu, C):

@@ -6,18 +6,24 @@ they do over any gene that the samples lack.
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..._core._errors import InputError
+from ..._core._errors import InputError, RemarkWarning, listing, warn
+from ..._core._tables import TableLike
+from . import _genes
+from ._genes import ANCHOR
+from ._sources import FilePath, load_frame
 
 VERSION = 2
-ANCHOR = "anchor:"
 FEWEST_ANCHORS = 20
+# A marker is at least this many times as high in its type as in another.
+LEAST_FOLD_CHANGE = 1.5
+LOW_COVERAGE = 2 / 3
 CELLS, RNA, UNSTATED = "cells", "RNA", "unstated"
 _MARK = re.compile(r"skcellmix[-._]signature[-._]v(\d+)(.*)", re.IGNORECASE)
 
@@ -74,6 +80,55 @@ class Signature:
         names = [f"{ANCHOR}{gene}" if anchor else gene for gene, anchor in rows]
         values = np.r_[self.values, np.ones((1, self.values.shape[1]))]
         return pd.DataFrame(values, pd.Index([*names, mark], name=mark), self.values.columns)
+
+
+def read_signature(source: FilePath | TableLike) -> Signature:
+    """Return a signature of floats, none negative, with one column for each type."""
+    table = _genes.check_table(load_frame(source), "signature", "cell type")
+    _genes.refuse_negative(table, "signature", " It must be linear.")
+    if table.columns.has_duplicates:
+        raise InputError(
+            "The signature repeats cell type "
+            f"{listing(table.columns[table.columns.duplicated()].unique())}"
+            ". If its columns are cells, build a signature from them first."
+        )
+    return Signature.from_table(table)
+
+
+def select(signature: Signature, keys: pd.Index, wanted: pd.Index) -> Signature:
+    """Return the signature with one row for each `wanted` key."""
+    rows = _genes.merge_repeats(np.c_[signature.values, ~signature.anchors], keys, wanted)
+    values = pd.DataFrame(rows[:, :-1], wanted, signature.values.columns)
+    return replace(signature, values=values, anchors=rows[:, -1] == 0)
+
+
+def marker_coverage(signature: Signature, shared: pd.Index, least: float) -> pd.Series:
+    """Return the share of each type's markers, the genes highest in it, that is in `shared`."""
+    markers = signature.markers
+    if signature.anchors.any():
+        # Close relatives share markers, and RNA content is no part of being one.
+        markers = markers / signature.values[signature.anchors].mean()
+        owns = markers.gt(markers.max(axis=1) / LEAST_FOLD_CHANGE, axis=0)
+    else:
+        highest = markers.to_numpy().argmax(axis=1)[:, None] == np.arange(markers.shape[1])
+        owns = pd.DataFrame(highest, markers.index, markers.columns)
+    present = owns.index.isin(shared)
+    coverage = owns[present].sum() / owns.sum()
+    shares = ", ".join(f"{t} {c:.0%}" for t, c in coverage.dropna().sort_values().items())
+    report = (
+        f"The mixtures lack {(~present).sum():,} of the signature's {len(present):,} marker "
+        f"genes, such as {listing(owns.index[~present], 3)}. Coverage by cell type: {shares}."
+    )
+    if (coverage < least).any() or not present.any():
+        raise InputError(
+            f"{report} That is too little for {listing(coverage.index[coverage <= least])}"
+            f", as the limit is {least:.0%}. Check that the two tables are not swapped. Give "
+            "unfiltered mixtures, or build the signature from genes that were measured.",
+            "min_coverage",
+        )
+    if (coverage < LOW_COVERAGE).any():
+        warn(RemarkWarning(f"{report} Types with few markers are less sure."))
+    return coverage
 
 
 def _first_format(values: NDArray) -> tuple[NDArray, str]:
