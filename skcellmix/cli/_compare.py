@@ -7,9 +7,8 @@ import pandas as pd
 
 from .._core._errors import InputError, listing
 from .._core._parameters import find_name
-from .._core._spelling import as_text
-from ..deconvolution.comparison import compare_groups
-from ..deconvolution.comparison._design import as_variable
+from .._core._spelling import as_text, split_numbers
+from ..deconvolution import compare_groups
 from ..deconvolution.comparison._regression import FOUND
 from ..io import read_expression
 from ..io._table import TableFile
@@ -22,7 +21,7 @@ from ._messages import say, show
 def run(options: Namespace) -> None:
     """Write the differences in shares, and perhaps those in genes and a report."""
     if options.genes and not options.profiles:
-        raise InputError("Genes can only be compared given the types' profiles.", "profiles")
+        raise InputError("To compare genes, give the cell types' profiles: `profiles=FILE`.")
     paths = {name: getattr(options, name) for name in ("output", "fractions", "report")}
     paths["genes"] = options.profiles and (options.genes or beside(options.output, "genes"))
     check_outputs([*fit_inputs(options), options.samples, options.profiles], **paths)
@@ -45,7 +44,7 @@ def run(options: Namespace) -> None:
     }
     write_outputs({path: outputs[name] for name, path in paths.items() if path})
 
-    show(describe(result))
+    show(describe(outputs["fractions"]))
     show(differences.drop(columns="shares").to_string(float_format="{:.3g}".format))
     show("An effect is the log2 odds ratio of the group against the baseline.")
     if genes is not None:
@@ -57,18 +56,17 @@ def run(options: Namespace) -> None:
 
 
 def _read_samples(file: TableFile, samples: pd.Index, options: Namespace) -> dict[str, Any]:
-    """Return the groups, the pairs and the covariates, by sample."""
+    """Read the groups, the pairs and the covariates, by sample."""
     sheet = file.text().set_axis(file.header, axis=1)
 
     def column(name: str, parameter: str) -> pd.Series:
         cells = sheet[[find_name(name, file.header, f"column of {file.path} called", parameter)]]
         if cells.shape[1] > 1:
             raise InputError(f"{file.path} has two columns {name!r}. Rename one.", parameter)
-        text = as_text(cells.iloc[:, 0])
-        return text.astype("category") if text.name in categorical else text
+        return as_text(cells.iloc[:, 0])
 
     categorical = [find_name(n, file.header, "column", "categorical") for n in options.categorical]
-    names = column(options.sample, "sample") if options.sample else _names(sheet, samples)
+    names = _names(sheet, samples) if options.sample is None else column(options.sample, "sample")
     sheet.index = pd.Index(names, name="sample")
     # "age,sex" is two columns, unless one is called so.
     asked = [n for c in options.covariates for n in ([c] if c in sheet else c.split(","))]
@@ -77,10 +75,16 @@ def _read_samples(file: TableFile, samples: pd.Index, options: Namespace) -> dic
     covariates = [column(name, "covariates").where(used) for name in asked]
     texts = [text.fillna("").to_frame() for text in covariates if text.name not in categorical]
     mark = file.decimal_mark(texts)
+
+    def with_numbers(text: pd.Series) -> pd.Series:
+        numbers = split_numbers(text, mark)[0]
+        return text if text.name in categorical else text.mask(numbers.notna(), numbers)
+
     return {
         "groups": groups,
         "pairs": options.pairs and column(options.pairs, "pairs"),
-        "covariates": {text.name: as_variable(text, mark) for text in covariates} or None,
+        "covariates": {text.name: with_numbers(text) for text in covariates} or None,
+        "categorical": [text.name for text in (groups, *covariates) if text.name in categorical],
     }
 
 
@@ -89,6 +93,6 @@ def _names(sheet: pd.DataFrame, samples: pd.Index) -> pd.Series:
     matches = sheet.apply(lambda cells: samples.isin(cells).sum()).to_numpy()
     best = sheet.loc[:, matches == matches.max()]
     if matches.max() and len(best.T.drop_duplicates()) > 1:
-        text = f"Columns {listing(best)} could each hold the samples' names. Say which does."
-        raise InputError(text, "sample")
+        choices = " or ".join(f"`sample={name!r}`" for name in best)
+        raise InputError(f"Columns {listing(best)} could each name the samples. Give {choices}.")
     return best.iloc[:, 0]

@@ -4,35 +4,39 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from .._core._errors import listing
-from ..deconvolution import Result, estimate_fractions
+from ..deconvolution import deconvolve
 from ..deconvolution.preparation._sources import read_measured, read_pairs
+from ..deconvolution.results._result import FLAG, IN_WORDS
 from ..deconvolution.results._verdict import OK
 from ..io import read_expression
 from ..io._write import check_outputs, write_outputs
 from ._messages import say, show
 from ._parser import reading_options
 
-_PASSED_ON = "method adapt joined quantile_normalize scale min_coverage random_state n_jobs"
+_PASSED_ON = (
+    "method adapt joined quantile_normalize scale gene_lengths min_coverage max_iter "
+    "random_state n_jobs"
+)
 
 
 def run(options: Namespace) -> None:
     """Write the result table, and print the diagnosis."""
     check_outputs(fit_inputs(options), output=options.output)
     signature, mixtures, keywords = read_fit_inputs(options)
-    own = {name: getattr(options, name) for name in ("unknown", "n_permutations", "absolute")}
-    result = estimate_fractions(signature, mixtures, **keywords, **own)
-    write_outputs({options.output: result.table(options.confidence, flags=True)})
-    show(describe(result))
+    for name in ("unknown", "n_permutations", "absolute", "confidence"):
+        keywords[name] = getattr(options, name)
+    table = deconvolve(signature, mixtures, flags=True, **keywords)
+    write_outputs({options.output: table})
+    show(describe(table))
     say(f"Wrote {mixtures.shape[1]:,} samples to {options.output}")
 
 
 def fit_inputs(options: Namespace) -> list[Path]:
     """Return the paths that a fit reads."""
-    sides = [options.gene_map, options.lineages, options.measured, _lengths(options)]
+    sides = [options.gene_map, options.lineages, options.measured, options.gene_lengths]
     return [
         path for path in (options.signature, options.mixtures, *sides) if isinstance(path, Path)
     ]
@@ -47,28 +51,27 @@ def read_fit_inputs(options: Namespace) -> tuple[pd.DataFrame, pd.DataFrame, dic
         "gene_map": options.gene_map and read_pairs(options.gene_map, options.encoding),
         "lineages": options.lineages and read_pairs(options.lineages, options.encoding),
         "measured": options.measured and read_measured(options.measured, options.encoding),
-        "gene_lengths": _lengths(options),
         **{name: getattr(options, name) for name in _PASSED_ON.split()},
     }
     signature = read_expression(options.signature, **reading | {"header": header})
     return signature, read_expression(options.mixtures, **reading), keywords
 
 
-def describe(result: Result) -> str:
-    """Say what was found out about the inputs, and what the checks found."""
-    found, flags = result.findings, result.flags
+def describe(table: pd.DataFrame) -> str:
+    """Put a result's diagnosis and its flags in words."""
+    found, flags = Namespace(**table.attrs["diagnosis"]), table[FLAG]
     scales = ", ".join(f"{name} ({n:,} samples)" for name, n in found.scale.items())
-    fold = np.exp(pd.Series(result.verdict.scatter).dropna().median())
     return "\n".join(
         [
-            f"Method: {result.method}" + ", with gene factors from these samples" * result.adapted,
-            f"Fractions are {result.shares_in_words}",
+            f"Method: {found.method}" + ", with gene factors from these samples" * found.adapted,
+            f"Fractions are {IN_WORDS[found.shares]}",
             f"Scale: {scales}" + ", divided by gene length" * found.gene_lengths,
             f"Gene ids: {found.id_type}, {found.shared_genes:,} shared",
             "Marker coverage:",
             *(f"  {share:4.0%}  {name}" for name, share in found.coverage.items()),
-            f"Checked: how far the markers lie from the fit (typically {fold:.1f}-fold), their "
-            "order, and each type's own. That cannot show a type that is off in every sample.",
+            f"Checked: how far the markers lie from the fit (typically {found.scatter:.1f}-fold), "
+            "their order, and each type's own. That cannot show a type that is off in every "
+            "sample.",
             f"Samples that pass: {(flags == OK).sum():,} of {len(flags):,}",
             *(
                 f"  {flag}: {listing(flags.index[flags == flag], 50)}"
@@ -76,8 +79,3 @@ def describe(result: Result) -> str:
             ),
         ]
     )
-
-
-def _lengths(options: Namespace) -> Path | bool | None:
-    word = options.gene_lengths
-    return {"file": True, "none": False}.get(word, word and Path(word))

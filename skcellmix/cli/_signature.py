@@ -24,7 +24,7 @@ def run(options: Namespace) -> None:
     inputs = filter(None, [options.counts, options.labels, options.y])
     check_outputs(list(inputs), output=options.output, profiles=options.profiles)
     if options.y and (options.labels or options.label):
-        raise InputError("Give either a class file or labels, not both.", "y")
+        raise InputError("Give either a class file or labels, not both. Leave out `y=FILE`.")
     counts = read_counts(options.counts, **counts_options(options), **reading_options(options))
     labels = _labels(counts, options)
     content = {None: "auto", "cells": "totals", "rna": None}[options.rna_content]
@@ -67,8 +67,8 @@ def _labels(counts: Counts, options: Namespace) -> pd.Series | pd.DataFrame:
     if labels.is_unique and len(labels) > 50:
         raise InputError(
             f"{options.counts} names its cells ({listing(labels, 3)}) but not their types. Give "
-            "a table of cells and their types, or repeat the cell types as the headers.",
-            "labels",
+            "a table of cells and their types with `labels=FILE`, or repeat the cell types as "
+            "the headers."
         )
     return labels
 
@@ -99,5 +99,5 @@ def _from_file(counts: Counts, options: Namespace) -> pd.Series:
 
 def _column(table: pd.DataFrame, name: str | None) -> pd.Series:
     if name is None and CLUSTER not in table:
-        raise InputError(f"Name the column of cell types, from {listing(table, 20)}.", "label")
+        raise InputError(f"Give the cell types with `label=COLUMN`, one of {listing(table, 20)}.")
     return table[find_name(name or CLUSTER, table.columns, "column", "label")]

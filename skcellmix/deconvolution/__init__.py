@@ -2,6 +2,7 @@
 
 from ._deconvolve import deconvolve, estimate_fractions
 from ._transformer import CellFractionTransformer
+from .comparison import Comparison, compare_expression, compare_fractions, compare_groups
 from .preparation._signature import Signature
 from .regressors._regressors import CibersortRegressor, LogNormalRegressor
 from .results._result import Result
@@ -10,10 +11,14 @@ from .signature._builder import SignatureBuilder
 __all__ = [
     "CellFractionTransformer",
     "CibersortRegressor",
+    "Comparison",
     "LogNormalRegressor",
     "Result",
     "Signature",
     "SignatureBuilder",
+    "compare_expression",
+    "compare_fractions",
+    "compare_groups",
     "deconvolve",
     "estimate_fractions",
 ]

@@ -1,5 +1,6 @@
 """Deconvolution in one call, from files or DataFrames."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,15 @@ import pandas as pd
 from sklearn.base import BaseEstimator, clone
 
 from .._core._errors import DataLossWarning, InputError, listing, warn
-from .._core._parameters import check_choice
+from .._core._parameters import Seed, check_choice
 from .._core._tables import TableLike
 from ._transformer import CellFractionTransformer
-from .preparation._signature import read_signature
-from .preparation._sources import FilePath, load_frame, read_measured
+from .preparation._genes import GeneMap
+from .preparation._preparation import Samples
+from .preparation._signature import Signature, read_signature
+from .preparation._sources import FilePath, Lengths, load_frame, read_measured
 from .regressors._regressors import METHODS, CibersortRegressor, default_regressor
+from .results._lineages import Lineages
 from .results._result import Result, check_table_options
 
 
@@ -24,7 +28,25 @@ def deconvolve(
     confidence: float | None = None,
     n_resamples: int = 200,
     flags: bool = False,
-    **options: Any,
+    adapt: bool = True,
+    lineages: FilePath | Lineages = None,
+    measured: FilePath | TableLike = None,
+    unknown: bool = False,
+    gene_lengths: Lengths = None,
+    scale: str = "auto",
+    gene_map: GeneMap = None,
+    min_coverage: float = 0.2,
+    joined: bool | None = None,
+    quantile_normalize: bool = False,
+    absolute: str | None = None,
+    regressor: BaseEstimator | None = None,
+    nu: float | Sequence[float] | None = None,
+    C: float | None = None,
+    n_permutations: int | None = None,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    random_state: Seed = None,
+    n_jobs: int | None = None,
 ) -> pd.DataFrame:
     """Estimate the cell-type fractions of bulk samples.
 
@@ -44,11 +66,13 @@ def deconvolve(
     flags : bool, default=False
         Add three columns of text, ``Flag``, ``Method`` and ``Shares``, as in the command's
         file. Without them the table holds only numbers, as CIBERSORT's does.
-    **options
-        Any parameter of :class:`CellFractionTransformer`: `adapt`, `lineages`, `measured`,
-        `unknown`, `gene_lengths`, `scale`, `gene_map`, `min_coverage`, `joined`,
-        `quantile_normalize`, `absolute`, or a ready `regressor`. And the regressor's
-        `n_permutations`, `random_state` and `n_jobs`, with `nu` and `C` for CIBERSORT.
+    adapt, lineages, measured, unknown, gene_lengths, scale, gene_map, min_coverage, joined
+        As in :class:`CellFractionTransformer`.
+    quantile_normalize, absolute, regressor
+        Likewise. A ready `regressor` brings its own method and settings.
+    nu, C, n_permutations, tol, max_iter, random_state, n_jobs
+        As in :class:`CibersortRegressor`, which alone has `nu` and `C`. None leaves the
+        method's own default.
 
     Returns
     -------
@@ -57,8 +81,9 @@ def deconvolve(
         absolute score and each type's ``_low`` and ``_high``, if they were asked for.
         ``attrs["diagnosis"]`` gives the ``method``, whether it ``adapted``, whether the
         ``shares`` are of cells or of RNA, the ``scale``, whether ``gene_lengths`` were used,
-        the ``id_type``, ``shared_genes`` and marker ``coverage``; the ``flags`` of all
-        doubtful samples; and those that are ``unexplained`` or have ``no_fit``.
+        the ``id_type``, ``shared_genes`` and marker ``coverage``; how many fold the markers
+        typically ``scatter`` around the fit; the ``flags`` of all doubtful samples; and those
+        that are ``unexplained`` or have ``no_fit``.
 
     See Also
     --------
@@ -78,9 +103,10 @@ def deconvolve(
     >>> deconvolve(data.signature, data.mixtures).columns.tolist()
     ['type 0', 'type 1', 'P-value', 'Correlation', 'RMSE']
     """
-    check_table_options(confidence, n_resamples, flags)
-    result = estimate_fractions(signature, mixtures, method=method, **options)
-    return result.table(confidence, n_resamples, flags)
+    options = dict(locals())
+    layout = [options.pop(name) for name in ("confidence", "n_resamples", "flags")]
+    check_table_options(*layout)
+    return estimate_fractions(**options).table(*layout)
 
 
 def estimate_fractions(
@@ -93,28 +119,35 @@ def estimate_fractions(
     **options: Any,
 ) -> Result:
     """Do as :func:`deconvolve`, and return the result that its table is made from."""
-    check_choice("method", method, ["auto", *METHODS])
-    signature, mixtures = load_frame(signature), load_frame(mixtures)
-    usual = CibersortRegressor().get_params()
-    given = {k: options.pop(k) for k in usual.keys() & options.keys()}
-    settings = {k: v for k, v in sorted(given.items()) if not np.array_equal(v, usual[k])}
-    own = [name for name in settings if name not in ("random_state", "n_jobs")]
-    if regressor is None:
-        known = method != "auto"
-        regressor = METHODS[method]() if known else default_regressor(read_signature(signature))
-        if strangers := [name for name in own if not hasattr(regressor, name)]:
-            text = f"Only CIBERSORT has {listing(strangers)}. Choose that method, or leave it out."
-            raise InputError(text, "method")
-    elif own or method != "auto":
-        text = "A ready regressor brings its own settings. Set this one on it, or leave it out."
-        raise InputError(text, next(iter(own), "method"))
-    if settings := {k: v for k, v in settings.items() if hasattr(regressor, k)}:
-        regressor = clone(regressor).set_params(**settings)
+    signature, samples = read_signature(signature), Samples.read(mixtures)
+    settings = {name: options.pop(name, None) for name in CibersortRegressor().get_params()}
+    stated = {name: value for name, value in settings.items() if value is not None}
+    regressor = _choose_regressor(signature, method, regressor, stated)
     if measured is not None:
         measured = load_frame(measured, read_measured)
-        _check_measured_samples(measured.index, mixtures.columns)
+        _check_measured_samples(measured.index, samples.given.columns)
     transformer = CellFractionTransformer(signature, regressor, measured=measured, **options)
-    return transformer.fit(mixtures.T).result_
+    return transformer._fit(signature, samples).result_
+
+
+def _choose_regressor(
+    signature: Signature, method: str, ready: BaseEstimator | None, stated: dict[str, Any]
+) -> BaseEstimator:
+    """Return a regressor with the `stated` settings. A `ready` one takes only a seed and jobs."""
+    check_choice("method", method, ["auto", *METHODS])
+    if ready is None:
+        regressor = default_regressor(signature) if method == "auto" else METHODS[method]()
+        if strangers := [name for name in stated if not hasattr(regressor, name)]:
+            text = f"Only CIBERSORT has {listing(strangers)}."
+            raise InputError(f"{text} Give `method='cibersort'`, or leave it out.", "method")
+        return regressor.set_params(**stated)
+    shared = {name: stated.pop(name) for name in stated.keys() & {"random_state", "n_jobs"}}
+    for name, value in (stated if method == "auto" else {"method": method}).items():
+        if not np.array_equal(value, getattr(ready, name, ())):
+            text = f"A ready regressor brings its own settings. Leave out `{name}={value!r}`"
+            raise InputError(f"{text}, and give a regressor that has it.", name)
+    shared = {name: value for name, value in shared.items() if hasattr(ready, name)}
+    return clone(ready).set_params(**shared) if shared else ready
 
 
 def _check_measured_samples(measured: pd.Index, samples: pd.Index) -> None:

@@ -14,12 +14,12 @@ from .._core._errors import InputError
 from .._core._estimators import TableTransformerMixin, check_columns, check_input_features, validate
 from .._core._parameters import check_choice, check_flags, check_number
 from .._core._tables import Table, TableLike, as_table, dense
-from .preparation._genes import GeneMap, check_table
-from .preparation._preparation import Findings, Preparation, ask_about_reads
-from .preparation._signature import read_signature
+from .preparation._genes import GeneMap
+from .preparation._preparation import Preparation, Samples, ask_about_reads
+from .preparation._signature import Signature, read_signature
 from .preparation._sources import FilePath, Lengths, load, load_frame, read_measured, read_pairs
 from .regressors._lognormal import learn_platform
-from .regressors._regressors import LogNormalRegressor, default_regressor
+from .regressors._regressors import LogNormalRegressor, default_regressor, regressor_input
 from .results._lineages import Lineages, calibrate, group_members
 from .results._result import Result, check_names
 from .results._verdict import Verdict
@@ -52,7 +52,7 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
     scale : {"auto", "linear", "log2", "log1p", "log10"}, default="auto"
         Scale of the samples. "auto" compares each with the signature, and warns
         when it undoes a logarithm.
-    gene_map : dict, Series or None, default=None
+    gene_map : path, dict, Series or None, default=None
         Renames genes in both tables before matching, such as Ensembl id to symbol.
     min_coverage : float, default=0.2
         Share of each cell type's markers that the samples must have.
@@ -155,10 +155,27 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         -------
         self
         """
-        self._check_parameters()
         table = as_table(X, names_first=True)
         in_file = getattr(X, "attrs", {}) if table.has_column_names else None
-        samples, findings = self._match(self._check(table, reset=True), in_file)
+        return self._fit(*self._match(self._turn(table, reset=True), in_file))
+
+    def _match(
+        self, mixtures: pd.DataFrame, in_file: dict | None
+    ) -> tuple[Signature, Samples, bool]:
+        """Return both tables, and whether their genes match by name or else by position."""
+        signature = as_table(load(self.signature), names_first=True)
+        by_name = in_file is not None and signature.has_row_names
+        return read_signature(signature), Samples(mixtures, in_file or {}), by_name
+
+    def _fit(self, signature: Signature, given: Samples, by_name: bool = True) -> Self:
+        """Do as `fit` with tables that were read. `given` keeps what is decided about it."""
+        self._check_parameters()
+        options = {field.name: getattr(self, field.name) for field in fields(Preparation)}
+        self._preparation = learned = Preparation(**options)
+        samples, findings = learned.fit(signature, given, by_name)
+        signature, self.coverage_ = learned.signature, learned.coverage
+        self.signature_ = signature.to_table()
+        self.quantile_target_, self.median_ = learned.quantile_target, learned.median
         types, lineages = self.signature_.columns, load(self.lineages, read_pairs)
         check_names(group_members(types, lineages).columns, self.unknown)
         measured = None if self.measured is None else load_frame(self.measured, read_measured)
@@ -167,10 +184,9 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         self.null_correlations_ = getattr(self.regressor_, "null_correlations_", np.empty(0))
         fractions = pd.DataFrame(np.asarray(self.regressor_.fractions_), samples.columns, types)
         calibration = calibrate(fractions, measured, lineages)
-        signature = self._preparation.signature
         verdict = Verdict.of(signature, samples, fractions.to_numpy(), None)
-        if self._preparation.may_be_reads:
-            ask_about_reads(verdict.scatter)
+        if learned.may_be_reads:
+            ask_about_reads(verdict.scatter, given)
         verdict.warn(self.unknown)
         self.result_ = Result(
             samples,
@@ -305,29 +321,20 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
             text = f"The regressor must be an estimator; got {self.regressor!r}."
             raise InputError(text, "regressor")
         if self.unknown and self.absolute:
-            text = "Absolute scores are not shares, so they have no unknown share. Choose one."
-            raise InputError(text, "unknown")
+            raise InputError(
+                "Absolute scores are not shares, so they have no unknown share. Leave out "
+                f"`unknown=True` or `absolute={self.absolute!r}`.",
+                "unknown",
+            )
 
-    def _check(self, table: Table, reset: bool) -> pd.DataFrame:
-        """Return patients × genes as a checked table of genes × samples."""
+    def _turn(self, table: Table, reset: bool) -> pd.DataFrame:
+        """Return patients × genes as genes × samples, checked as scikit-learn does."""
         if not table.has_column_names:
             values = validate(self, table, reset=reset, dtype=np.float64)
             return pd.DataFrame(values.T, None if reset else self._preparation.genes, table.rows)
         if reset or not self._preparation.naming:
             check_columns(self, table, reset=reset)
-        mixtures = pd.DataFrame(dense(table.matrix()).T, table.columns, table.rows, copy=False)
-        return check_table(mixtures, "mixtures", "sample")
-
-    def _match(self, mixtures: pd.DataFrame, in_file: dict | None) -> tuple[pd.DataFrame, Findings]:
-        """Learn how to prepare samples, and prepare these."""
-        signature = as_table(load(self.signature), names_first=True)
-        in_file = in_file if signature.has_row_names else None
-        options = {field.name: getattr(self, field.name) for field in fields(Preparation)}
-        self._preparation = learned = Preparation(**options)
-        prepared = learned.fit(read_signature(signature), mixtures, in_file)
-        self.signature_, self.coverage_ = learned.signature.to_table(), learned.coverage
-        self.quantile_target_, self.median_ = learned.quantile_target, learned.median
-        return prepared
+        return pd.DataFrame(dense(table.matrix()).T, table.columns, table.rows, copy=False)
 
     def _adapted_regressor(self, samples: pd.DataFrame) -> BaseEstimator:
         signature, given = self._preparation.signature, self.regressor
@@ -342,8 +349,8 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
     def _refit(self, X: TableLike) -> Result:
         """Solve other samples, with all that was learned left as it is."""
         check_is_fitted(self)
-        mixtures = self._check(as_table(X, names_first=True), reset=False)
-        samples, findings = self._preparation.apply(mixtures)
+        mixtures = self._turn(as_table(X, names_first=True), reset=False)
+        samples, findings = self._preparation.apply(Samples(mixtures, {}))
         regressor = clone(self.regressor_, safe=False)
         if len(self.null_correlations_):
             regressor.set_params(n_permutations=0)
@@ -355,8 +362,7 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         )
 
     def _solve(self, regressor: BaseEstimator, samples: pd.DataFrame) -> BaseEstimator:
-        signature = self._preparation.signature
-        regressor.fit(signature.markers, samples[~signature.anchors])
+        regressor.fit(*regressor_input(regressor, self._preparation.signature, samples))
         for needed in ["fractions_", *["weights_"] * (self.absolute == "no.sumto1")]:
             if np.shape(getattr(regressor, needed, ())) != (samples.shape[1], len(self.coverage_)):
                 text = f"The regressor's fit must set {needed}, as samples × cell types."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,7 +20,13 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def plot_shares(fractions: TableLike, ax: Axes | None = None, *, groups: TableLike) -> Axes:
+def plot_shares(
+    fractions: TableLike,
+    ax: Axes | None = None,
+    *,
+    groups: TableLike,
+    categorical: Sequence[Hashable] = (),
+) -> Axes:
     """Show each cell type's share by group: a dot for each sample, and a bar at the mean.
 
     Parameters
@@ -30,6 +37,8 @@ def plot_shares(fractions: TableLike, ax: Axes | None = None, *, groups: TableLi
         Where to draw.
     groups : Series or array-like of shape (n_samples,)
         Each sample's group.
+    categorical : list of names, default=()
+        As in :func:`~skcellmix.compare_groups`.
 
     Returns
     -------
@@ -46,7 +55,7 @@ def plot_shares(fractions: TableLike, ax: Axes | None = None, *, groups: TableLi
     >>> ax = plot_shares(fractions, groups=["healthy", "ill"] * 5)
     """
     table = estimate_columns(as_table(fractions, names_first=True).frame())
-    design = make_design(table, groups)
+    design = make_design(table, groups, categorical=categorical)
     names, places = design.groups.cat.categories, np.arange(table.shape[1])
     ax = _style.axes(ax, 6 + _style.room([*table, *names]), shares_height(len(places), len(names)))
     step, handles = 0.8 / len(names), []

@@ -13,7 +13,7 @@ from .._core._parameters import import_extra
 from .._core._tables import TableLike, as_table
 from ..deconvolution import Signature
 from ..deconvolution._rows import correlate_rows
-from ..deconvolution.results._result import UNKNOWN, estimate_columns, sample_flags, table_shares
+from ..deconvolution.results._result import FLAG, SHARES, UNKNOWN, estimate_columns
 from ..deconvolution.results._verdict import OK
 from . import _style
 
@@ -57,7 +57,8 @@ def plot_fractions(
     if groups is not None:
         codes, names = pd.factorize(pd.Index(align_labels(groups, given, "The group")), sort=True)
     result = given.frame().iloc[np.argsort(codes, kind="stable")]
-    table, flagged = estimate_columns(result), (sample_flags(result) != OK).to_numpy()
+    table, doubtful = estimate_columns(result), result.attrs.get("diagnosis", {}).get("flags", {})
+    flagged = (result[FLAG] != OK).to_numpy() if FLAG in result else result.index.isin(doubtful)
     n_samples, n_types = table.shape
     named = n_samples <= MOST_NAMED
     width = np.clip(0.2 * n_samples, 4, 11) + 1.5 + _style.room(table.columns)
@@ -196,7 +197,9 @@ def plot_signature(signature: TableLike, ax: Axes | None = None) -> Axes:
 
 def _of_what(result: pd.DataFrame) -> str:
     words = {"cells": " of cells", "RNA": " of RNA", "as measured": ", calibrated"}
-    return words.get(table_shares(result), "")
+    if SHARES in result and result[SHARES].nunique() == 1:
+        return words.get(result[SHARES].iloc[0], "")
+    return words.get(result.attrs.get("diagnosis", {}).get("shares"), "")
 
 
 def _agreement(name: str, estimated: pd.Series, truth: pd.Series) -> str:

@@ -3,6 +3,7 @@
 from ..deconvolution.comparison import Comparison
 from ..deconvolution.comparison._expression import CANNOT_TELL
 from ..deconvolution.comparison._regression import FOUND
+from ..deconvolution.results._result import IN_WORDS
 from ..deconvolution.results._verdict import UNUSABLE
 from ..plotting._comparison import plot_gene_changes, plot_shares, shares_height
 from ._render import picture, render
@@ -44,6 +45,7 @@ def make_comparison_report(comparison: Comparison) -> str:
         "comparison.html",
         {"p": lambda p: "<0.001" if p < 0.001 else f"{p:.3f}" if p < 0.1 else f"{p:.2f}"},
         result=result,
+        shares_in_words=IN_WORDS[result.shares],
         design=design,
         sizes=sizes,
         level=f"{100 * confidence:g}%",

@@ -12,7 +12,7 @@ from ..deconvolution import Signature, estimate_fractions
 from ..deconvolution._rows import correlate_rows
 from ..deconvolution.preparation._genes import GeneMap
 from ..deconvolution.preparation._signature import read_signature
-from ..deconvolution.preparation._sources import FilePath, load_frame
+from ..deconvolution.preparation._sources import FilePath
 from ..deconvolution.regressors._lognormal import level, offset
 from ..deconvolution.signature._markers import Profiles, pick_markers
 from ..singlecell._input import cluster_codes, raw_counts
@@ -93,9 +93,9 @@ def name_sums(
     sums: pd.DataFrame, signature: FilePath | TableLike, gene_map: GeneMap = None
 ) -> pd.DataFrame:
     """Do as `name_clusters`, given the summed counts as clusters × genes."""
-    given = read_signature(signature := load_frame(signature))
-    if len(signature) > MOST_MARKERS and not given.built:
-        signature = _markers(given.values)
+    signature = read_signature(signature)
+    if len(signature.values) > MOST_MARKERS and not signature.built:
+        signature = _markers(signature.values)
     # The warnings are about fractions. Here a poor fit is an answer: "unknown".
     with holding_warnings():
         result = estimate_fractions(

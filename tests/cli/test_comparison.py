@@ -71,12 +71,12 @@ def test_groups_that_are_numbers_sort_as_numbers(sheet):
     [
         ({}, "--adjust agee", "Did you mean 'age'? (Option: --adjust)"),
         ({}, "--adjust age,diagnosis", "Covariate 'diagnosis' tells the samples' groups"),
-        ({}, "--genes genes.tsv", "(Option: --profiles)"),
+        ({}, "--genes genes.tsv", "`--profiles FILE`"),
         ({}, "--fractions samples.tsv", "is one of the inputs"),
         ({}, "--sample subject", "no groups for sample 'S0'"),
         ({"diagnosis": ["a"] * 11 + ["b"]}, "", "Group 'b' has one sample"),
-        ({"batch": ["1", "2", "2b"] * 4}, "--adjust batch", "(Option: --categorical)"),
-        ({"old": [f"S{11 - i}" for i in range(12)]}, "", "(Option: --sample)"),
+        ({"batch": ["1", "2", "2b"] * 4}, "--adjust batch", "`--categorical batch`"),
+        ({"old": [f"S{11 - i}" for i in range(12)]}, "", "`--sample old`"),
     ],
 )
 def test_a_fault_gets_one_line_and_no_file(sheet, capsys, change, options, message):

@@ -42,7 +42,7 @@ def test_a_remedy_names_the_option_and_not_the_keyword(cohort, capsys):
         ("deconvolve sig.tsv mix.tsv -o ./mix.tsv", "one of the inputs"),
         ("deconvolve absent.tsv mix.tsv -o no/out.tsv", "folder no does not exist"),
         ("deconvolve absent.tsv mix.tsv -o out.xlsx", "must end in .tsv"),
-        ("signature cells.h5ad -o out.tsv", "'type', 'batch'. (Option: --label)"),
+        ("signature cells.h5ad -o out.tsv", "`--label COLUMN`, one of 'type', 'batch'."),
         ("cluster cells.h5ad -o out.tsv --markers GEN1", "Did you mean 'GENE1'"),
         ("evaluate mix.tsv --target died -o out.tsv --id gene", "no column 'died'"),
     ],

@@ -1,12 +1,23 @@
 """Which method runs."""
 
+import inspect
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.exceptions import ConvergenceWarning
 
-from skcellmix import CellFractionTransformer, CibersortRegressor, LogNormalRegressor, deconvolve
+from skcellmix import (
+    CellFractionTransformer,
+    CibersortRegressor,
+    LogNormalRegressor,
+    compare_fractions,
+    compare_groups,
+    deconvolve,
+)
 from skcellmix.deconvolution import Signature
+from skcellmix.deconvolution.regressors import _regressors
 from skcellmix.exceptions import InputError
 
 
@@ -36,7 +47,7 @@ def test_the_mark_chooses_the_method_and_nothing_else(built, pooled):
         )
 
 
-@pytest.mark.parametrize("option", [{"nu": 0.5}, {"C": 1.001}])
+@pytest.mark.parametrize("option", [{"nu": 0.5}, {"C": 1.001}, {"C": 1.0}])
 def test_a_setting_of_cibersort_is_not_ignored_and_chooses_no_method(built, pooled, option):
     for name in ("auto", "lognormal"):
         with pytest.raises(InputError, match="Only CIBERSORT"):
@@ -49,6 +60,46 @@ def test_settings_beside_a_ready_regressor_are_an_error(built, pooled, option):
     with pytest.raises(InputError, match="brings its own") as error:
         deconvolve(built, pooled.mixtures, regressor=CibersortRegressor(), **option)
     assert error.value.parameter in option
+
+
+def test_a_setting_that_equals_another_methods_default_is_used(built, pooled, monkeypatch):
+    used, solve = [], _regressors.fit_lognormal
+
+    def spy(*tables, **settings):
+        used.append((settings["max_iter"], settings["tol"]))
+        return solve(*tables, **settings)
+
+    monkeypatch.setattr(_regressors, "fit_lognormal", spy)
+    deconvolve(built, pooled.mixtures)
+    deconvolve(built, pooled.mixtures, method="lognormal", max_iter=100)
+    compare_groups(built, pooled.mixtures, [0, 1] * 6, tol=1e-9, n_resamples=20)
+    assert list(dict.fromkeys(used)) == [(300, 1e-8), (100, 1e-8), (300, 1e-9)]
+
+
+def test_a_stated_default_is_not_overruled_by_a_ready_regressor(built, pooled):
+    options = {"mixtures": pooled.mixtures, "n_permutations": 0}
+    with pytest.raises(InputError, match="Leave out `n_permutations=0`"):
+        deconvolve(built, regressor=LogNormalRegressor(n_permutations=9), **options)
+    assert deconvolve(built, regressor=LogNormalRegressor(), **options)["P-value"].isna().all()
+
+
+def test_too_few_steps_give_scikit_learns_warning(bulk):
+    with pytest.warns(ConvergenceWarning, match="`max_iter=1000`"):
+        deconvolve(bulk.signature, bulk.mixtures, max_iter=5)
+
+
+@pytest.mark.parametrize("option", ["lineage", "n_permutation"])
+@pytest.mark.parametrize("function", [deconvolve, compare_fractions, compare_groups])
+def test_a_misspelt_option_is_the_functions_own_error(bulk, function, option):
+    groups = [] if function is deconvolve else [[0, 1] * 3]
+    with pytest.raises(TypeError, match=rf"^{function.__name__}\(\) got .*'{option}'"):
+        function(bulk.signature, bulk.mixtures, *groups, **{option: None})
+
+
+def test_deconvolve_has_every_parameter_of_its_parts():
+    defaults = {name: p.default for name, p in inspect.signature(deconvolve).parameters.items()}
+    assert CellFractionTransformer(defaults["signature"]).get_params().items() <= defaults.items()
+    assert {defaults[name] for name in CibersortRegressor().get_params()} == {None}
 
 
 def test_a_seed_reaches_a_ready_regressor(built, pooled):

@@ -24,6 +24,8 @@ def add_fit_options(add: Add) -> None:
     )
     add(
         "--gene-lengths",
+        type=lambda word: {"file": True, "none": False}.get(word, Path(word)),
+        words={True: "--gene-lengths file", False: "--gene-lengths none"},
         metavar="FILE",
         help="for read counts, a table: gene, length. 'file' takes the mixtures' own column, "
         "and 'none' leaves the values as they are",
@@ -43,6 +45,7 @@ def add_fit_options(add: Add) -> None:
         metavar="SHARE",
         help="of each type's markers (default: 0.2)",
     )
+    add("--max-iter", type=between(int, 1, 10**6), metavar="N", help="limits the solver's steps")
     _add_joined(add)
 
 
@@ -109,6 +112,7 @@ def _signature(add: Add) -> None:
         "--shares",
         dest="rna_content",
         choices=["cells", "rna"],
+        words={"totals": "--shares cells", None: "--shares rna"},
         help="what fractions are of (default: cells, for UMI counts); in Python, "
         "rna_content='totals' or None",
     )

@@ -1,6 +1,6 @@
 """Give each sample its group, covariates and pair, and check that the groups can be compared."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +45,7 @@ def make_design(
     covariates: TableLike = None,
     pairs: TableLike = None,
     baseline: Hashable = None,
+    categorical: Sequence[Hashable] = (),
 ) -> Design:
     """Check what the user knows of the samples. One without a group or fractions is left out."""
     samples = fractions.index
@@ -55,7 +56,11 @@ def make_design(
             text = f"Sample {listing(samples[lacks])} has no {what}, and is left out."
             warn(DataLossWarning(text))
     rows = np.flatnonzero(~np.any(list(lacking.values()), axis=0))
-    labels = _check_groups(labels.iloc[rows], baseline)
+    given = pd.DataFrame(index=samples)
+    given = given if covariates is None else by_sample(covariates, samples, "covariates")
+    asked = [categorical] if isinstance(categorical, str) else categorical
+    stated = [find_name(name, [labels.name, *given], "column", "categorical") for name in asked]
+    labels = _check_groups(_as_categories(labels.iloc[rows], "Groups", stated), baseline)
 
     table, terms = pd.DataFrame(index=labels.index), []
     if pairs is not None:
@@ -64,11 +69,10 @@ def make_design(
         if (alone := ~pairs.duplicated(keep=False)).any() and not alone.all():
             text = f"Sample {listing(pairs.index[alone])} has no partner, so it tells nothing."
             warn(DataLossWarning(text, "pairs"))
-    if covariates is not None:
-        for name, column in by_sample(covariates, samples, "covariates").iloc[rows].items():
-            what = f"Covariate {listing([name])}"
-            table[name] = _complete(as_variable(column), what, "covariates")
-            terms.append((table[name], "covariates", f"{what} {_CONFOUNDED}"))
+    for name, column in given.iloc[rows].items():
+        what = f"Covariate {listing([name])}"
+        table[name] = _complete(_as_variable(column, stated), what, "covariates")
+        terms.append((table[name], "covariates", f"{what} {_CONFOUNDED}"))
 
     design = Design(rows, labels, table, pairs, basis(np.ones((len(rows), 1))))
     indicators = design.indicators
@@ -102,10 +106,18 @@ def by_sample(given: TableLike, samples: pd.Index, parameter: str) -> pd.DataFra
         is_column = all(map(pd.api.types.is_scalar, given.values()))
         given = pd.Series(given) if is_column else pd.DataFrame(given)
     table = as_table(given).frame()
-    if table.index.name is None and table.index.equals(pd.RangeIndex(len(table))):
-        rows = as_table(pd.DataFrame(index=samples))
-        return align_columns(given, rows, f"The list of {parameter}", complete=False)
-    theirs, ours = (names.astype(str).str.strip() for names in (table.index, samples))
+    names = samples
+    if table.index.name is not None or not table.index.equals(pd.RangeIndex(len(table))):
+        given, names = _check_names(table, samples, parameter)
+    rows = as_table(pd.DataFrame(index=names))
+    return align_columns(given, rows, f"The list of {parameter}", complete=False).set_axis(samples)
+
+
+def _check_names(
+    table: pd.DataFrame, samples: pd.Index, parameter: str
+) -> tuple[pd.DataFrame, pd.Index]:
+    """Return the samples' rows and names, spelt alike. Named rows are never taken by position."""
+    theirs, ours = (n.astype(str).str.strip().rename("sample") for n in (table.index, samples))
     spare = table.index[~theirs.isin(ours)]
     if not ours.isin(theirs).all():
         instead = f", but there are for {listing(spare, 3)}" if len(spare) else ""
@@ -120,42 +132,45 @@ def by_sample(given: TableLike, samples: pd.Index, parameter: str) -> pd.DataFra
     if len(spare) and parameter == "groups":
         text = f"Sample {listing(spare)} has a group but is not in the mixtures, and is left out."
         warn(DataLossWarning(text, parameter))
-    return table.set_axis(theirs).loc[ours].set_axis(samples)
+    return table.set_axis(theirs)[theirs.isin(ours)], ours
 
 
-def as_variable(column: pd.Series, mark: str = ".") -> pd.Series:
+def _as_variable(column: pd.Series, stated: list[Hashable]) -> pd.Series:
     """Return a covariate as numbers or as categories, and ask where it has both."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column
+    if column.name in stated:
+        return as_text(column).astype("category")
     if column.dtype.kind == "M":
         return (column - column.min()).dt.days.astype(float)
     if pd.api.types.is_numeric_dtype(column):
         return column.astype(float).replace([-np.inf, np.inf], np.nan)
     text = as_text(column)
-    numbers, words = split_numbers(text, mark)
+    numbers, words = split_numbers(text)
     if len(words) and numbers.count():
         raise InputError(
             f"Covariate {listing([column.name])} has numbers, but is {listing(words[:1])} for "
             f"sample {listing(words.index[:1])}. If it is a measurement, put a number there. "
-            "If its values are categories, make the column categorical.",
+            f"If its values are categories, give `categorical={[*stated, column.name]}`.",
             "categorical",
         )
     what = f"In covariate {listing([column.name])},"
-    return _as_categories(text, what) if len(words) else numbers
+    return _as_categories(text, what, stated) if len(words) else numbers
 
 
 def _one_column(given: TableLike, samples: pd.Index, parameter: str) -> pd.Series:
     table = by_sample(given, samples, parameter)
     if table.shape[1] != 1:
         raise InputError(f"The {parameter} must be one column; got {table.shape[1]}.", parameter)
-    column = table.iloc[:, 0]
+    name = table.columns[0]
+    column = table.iloc[:, 0].rename(name if isinstance(name, str) else parameter)
     is_text = column.dtype.kind == "O" and not isinstance(column.dtype, pd.CategoricalDtype)
     return as_text(column) if is_text else column
 
 
-def _check_groups(labels: pd.Series, baseline: Hashable) -> pd.Series:
-    """Return the labels as categories, with the baseline first."""
-    groups = _as_categories(labels, "Groups").cat.remove_unused_categories()
+def _check_groups(groups: pd.Series, baseline: Hashable) -> pd.Series:
+    """Return the categories that occur, with the baseline first."""
+    groups = groups.cat.remove_unused_categories()
     names, sizes = groups.cat.categories, groups.value_counts(sort=False)
     if len(names) < 2:
         raise InputError(f"Two groups are needed; got {listing(names) or 'none'}.", "groups")
@@ -170,16 +185,16 @@ def _check_groups(labels: pd.Series, baseline: Hashable) -> pd.Series:
     return groups.cat.reorder_categories([first, *names.drop([first])])
 
 
-def _as_categories(column: pd.Series, what: str) -> pd.Series:
+def _as_categories(column: pd.Series, what: str, stated: list[Hashable]) -> pd.Series:
     """Return stated categories as they are, and others sorted, with "2" before "10"."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return column
+    if isinstance(column.dtype, pd.CategoricalDtype) or column.name in stated:
+        return column.astype("category")
     names = column.astype("category").cat.categories
     spelt = names.astype(str)
     if len(alike := names[spelt.str.casefold().duplicated(keep=False)]):
         raise InputError(
             f"{what} {listing(alike)} differ only in letter case. If they are the same, spell "
-            "them alike. If not, make the column categorical.",
+            f"them alike. If not, give `categorical={[*stated, column.name]}`.",
             "categorical",
         )
     order = np.argsort(to_numbers(spelt.tolist()), kind="stable")

@@ -1,6 +1,6 @@
 """Which genes differ between groups beyond their composition, and in which cell type."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,7 @@ import pandas as pd
 from ..._core._errors import InputError, RemarkWarning, listing, warn
 from ..._core._tables import TableLike
 from ..preparation._genes import GeneMap
-from ..preparation._preparation import match_profiles
+from ..preparation._preparation import Samples, match_profiles
 from ..preparation._sources import FilePath, load, load_frame, read_measured, read_pairs
 from ..results._lineages import Lineages, check_shares, name_groups
 from ..results._result import UNKNOWN, estimate_columns
@@ -27,6 +27,7 @@ def compare_expression(
     *,
     pairs: TableLike = None,
     baseline: Hashable = None,
+    categorical: Sequence[Hashable] = (),
     lineages: FilePath | Lineages = None,
     scale: str = "auto",
     gene_map: GeneMap = None,
@@ -48,7 +49,7 @@ def compare_expression(
     fractions : path or DataFrame of shape (n_samples, n_cell_types)
         The table of :func:`deconvolve`, or measured fractions or percentages. An array's
         columns are taken in the order of the profiles'.
-    groups, covariates, pairs, baseline
+    groups, covariates, pairs, baseline, categorical
         As in :func:`compare_fractions`.
     lineages, scale, gene_map, joined
         As in :func:`deconvolve`. With `lineages`, changes are traced to lineages.
@@ -79,19 +80,20 @@ def compare_expression(
     >>> genes.loc[genes["q_value"] < 0.001, "cell_type"].to_dict()
     {'GENE0': 'type 0'}
     """
-    profiles, samples = match_profiles(profiles, mixtures, scale, gene_map, joined)
-    fractions = by_sample(load_frame(fractions, read_measured), samples.columns, "fractions")
+    samples = Samples.read(mixtures)
+    profiles = match_profiles(profiles, samples, gene_map, joined, scale)
+    fractions = by_sample(load_frame(fractions, read_measured), samples.given.columns, "fractions")
     if fractions.columns.equals(pd.RangeIndex(profiles.shape[1])):
         fractions.columns = profiles.columns
     fractions = check_fractions(fractions)
-    fractions.loc[~samples.to_numpy().any(axis=0)] = np.nan
-    design = make_design(fractions, groups, covariates, pairs, baseline)
+    fractions.loc[~samples.values.any(axis=0, where=~samples.gaps[:, None])] = np.nan
+    design = make_design(fractions, groups, covariates, pairs, baseline, categorical)
     return compare_genes(profiles, samples, fractions, design, lineages)
 
 
 def compare_genes(
     profiles: pd.DataFrame,
-    samples: pd.DataFrame,
+    samples: Samples,
     fractions: pd.DataFrame,
     design: Design,
     lineages: FilePath | Lineages,
@@ -101,10 +103,10 @@ def compare_genes(
     profiles, fractions = _match_types(
         profiles, fractions.iloc[design.rows], load(lineages, read_pairs)
     )
-    values, members = samples.to_numpy(), pd.get_dummies(design.groups).to_numpy(np.float32)
+    values, members = samples.values, pd.get_dummies(design.groups).to_numpy(np.float32)
     values = values[:, design.rows] if len(design.rows) < values.shape[1] else values
     detected = (2 * (values > 0) @ members >= members.sum(axis=0)).any(axis=1)
-    tested = np.flatnonzero(detected & (np.ptp(values, axis=1) > 0))
+    tested = np.flatnonzero(detected & ~samples.gaps & (np.ptp(values, axis=1) > 0))
     if len(tested) < GENES_PER_TERM:
         raise InputError(
             f"Only {len(tested)} genes are expressed and vary. Give all genes, since the "
@@ -122,8 +124,8 @@ def compare_genes(
         chance = sources.max(axis=1)
         types = names[np.where(chance > 0.5, sources.argmax(axis=1), -1)]
         table = pd.DataFrame(tests | {"cell_type": types, "probability": chance}, tested)
-        table = table.reindex(range(len(samples))).fillna({"cell_type": CANNOT_TELL})
-        tables.append(table.set_axis(samples.index.rename("gene")))
+        table = table.reindex(range(len(values))).fillna({"cell_type": CANNOT_TELL})
+        tables.append(table.set_axis(samples.given.index.rename("gene")))
     return design.stack(tables)
 
 
@@ -156,8 +158,8 @@ def _match_types(
     if len(bare) and len(unused):
         raise InputError(
             f"There are fractions but no profile for {listing(bare)}, and profiles but no "
-            f"fractions for {listing(unused)}. Name the types alike, or map them to lineages. "
-            "If they are other types, drop those profiles.",
+            f"fractions for {listing(unused)}. Name the types alike, or map them with "
+            "`lineages=FILE`. If they are other types, drop those profiles.",
             "lineages",
         )
     if len(bare) or len(unused):

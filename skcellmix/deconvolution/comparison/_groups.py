@@ -1,6 +1,7 @@
 """Which cell types differ in their share between groups, and the whole comparison in one call."""
 
-from collections.abc import Hashable
+import inspect
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +11,10 @@ from numpy.typing import NDArray
 from ..._core._errors import InputError
 from ..._core._parameters import Seed, check_number
 from ..._core._tables import TableLike
-from .._deconvolve import estimate_fractions
+from .._deconvolve import deconvolve, estimate_fractions
 from .._rows import scatter
-from ..preparation._preparation import match_profiles
-from ..preparation._sources import FilePath, load
+from ..preparation._preparation import Samples, match_profiles
+from ..preparation._sources import FilePath
 from ..results._result import UNKNOWN, Result
 from ._design import Design, make_design
 from ._expression import check_fractions, compare_genes
@@ -26,7 +27,16 @@ GENES_PER_WITNESS = 3
 
 
 class Comparison(NamedTuple):
-    """What :func:`compare_groups` found."""
+    """What :func:`compare_groups` found, which the report reads.
+
+    Examples
+    --------
+    >>> from skcellmix.datasets import make_mixtures
+    >>> data = make_mixtures(n_samples=8, n_types=3, random_state=0)
+    >>> found = compare_groups(data.signature, data.mixtures, ["a", "b"] * 4)
+    >>> found.differences.index.tolist(), found.result.method
+    (['type 0', 'type 1', 'type 2'], 'cibersort')
+    """
 
     differences: pd.DataFrame
     """The table of :func:`compare_fractions`."""
@@ -45,6 +55,13 @@ def compare_fractions(
     mixtures: FilePath | TableLike,
     groups: TableLike,
     covariates: TableLike = None,
+    *,
+    pairs: TableLike = None,
+    baseline: Hashable = None,
+    categorical: Sequence[Hashable] = (),
+    confidence: float = 0.95,
+    n_resamples: int = 200,
+    random_state: Seed = 0,
     **options: Any,
 ) -> pd.DataFrame:
     """Find the cell types whose share differs between groups of bulk samples.
@@ -62,9 +79,10 @@ def compare_fractions(
         Each sample's group, by name if it has names. A sample without one is left out.
     covariates : DataFrame, Series or array of shape (n_samples, n_covariates), optional
         What to adjust for. Text and categorical columns are categories.
+    pairs, baseline, categorical, confidence, n_resamples, random_state
+        As in :func:`compare_groups`.
     **options
-        `pairs`, `baseline`, `confidence`, `n_resamples` and `random_state`, as in
-        :func:`compare_groups`, and the options of :func:`deconvolve`, such as `lineages`.
+        The options of :func:`deconvolve` that prepare and fit the samples, such as `lineages`.
 
     Returns
     -------
@@ -89,7 +107,9 @@ def compare_fractions(
     >>> table.index[(table["q_value"] < 0.05) & (table["effect"] > 0)].tolist()
     ['type 0']
     """
-    return compare_groups(signature, mixtures, groups, covariates, **options).differences
+    given = dict(locals())
+    _check_options("compare_fractions", given.pop("options"))
+    return compare_groups(**given, **options).differences
 
 
 def compare_groups(
@@ -101,6 +121,7 @@ def compare_groups(
     profiles: FilePath | TableLike = None,
     pairs: TableLike = None,
     baseline: Hashable = None,
+    categorical: Sequence[Hashable] = (),
     confidence: float = 0.95,
     n_resamples: int = 200,
     random_state: Seed = 0,
@@ -119,6 +140,9 @@ def compare_groups(
     baseline : label, optional
         The group that the others are compared with. By default it is the first category of
         categorical `groups`, and otherwise the first in sorted order.
+    categorical : list of names, default=()
+        The groups' or covariates' columns whose values are categories just as they are written,
+        such as a batch's number.
     confidence : float, default=0.95
         Level of the intervals.
     n_resamples : int, default=200
@@ -126,7 +150,7 @@ def compare_groups(
     random_state : int, RandomState or None, default=0
         Seeds those weights. It is fixed, so that a study's p-values repeat.
     **options
-        Of :func:`deconvolve`.
+        As in :func:`compare_fractions`.
 
     Returns
     -------
@@ -146,25 +170,34 @@ def compare_groups(
     >>> len(found.differences), len(found.genes)
     (3, 300)
     """
+    _check_options("compare_groups", options)
     check_number("confidence", confidence, 0, 0.999, above=True)
     check_number("n_resamples", n_resamples, 20, 10_000, integer=True)
-    if options.get("absolute"):
-        raise InputError("Shares are compared, not absolute scores. Leave that out.", "absolute")
-    mixtures = load(mixtures)
-    result = estimate_fractions(signature, mixtures, random_state=random_state, **options)
-    design = make_design(result.fractions, groups, covariates, pairs, baseline)
+    samples = Samples.read(mixtures)
+    result = estimate_fractions(signature, samples, random_state=random_state, **options)
+    design = make_design(result.fractions, groups, covariates, pairs, baseline, categorical)
     differences, genes = _compare_shares(result, design, confidence, n_resamples), None
     if profiles is not None:
-        reading = {name: options[name] for name in options.keys() & {"scale", "gene_map", "joined"}}
-        tables = match_profiles(profiles, mixtures, **reading)
+        profiles = match_profiles(profiles, samples, options.get("gene_map"), options.get("joined"))
         # By type, since a lineage's profile depends on what it is made of.
         shares = np.asarray(result.regressor.fractions_) * result.calibration.factors
         shares *= (result.totals / shares.sum(axis=1))[:, None]
         fractions = pd.DataFrame(shares, result.flags.index, result.calibration.members.index)
         if result.unknown:
             fractions = check_fractions(fractions.assign(**{UNKNOWN: result.verdict.unknown}))
-        genes = compare_genes(*tables, fractions, design, options.get("lineages"), confidence)
+        genes = compare_genes(
+            profiles, samples, fractions, design, options.get("lineages"), confidence
+        )
     return Comparison(differences, genes, result, design, confidence)
+
+
+def _check_options(function: str, options: dict[str, Any]) -> None:
+    for name in options:
+        if name == "flags" or name not in inspect.signature(deconvolve).parameters:
+            raise TypeError(f"{function}() got an unexpected keyword argument {name!r}")
+    if absolute := options.get("absolute"):
+        text = f"Shares are compared, not absolute scores. Leave out `absolute={absolute!r}`."
+        raise InputError(text, "absolute")
 
 
 def _compare_shares(

@@ -10,8 +10,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..._core._errors import DataLossWarning, InputError, holding_warnings, listing, warn
+from ._sources import FilePath, load, read_pairs
 
-GeneMap: TypeAlias = Mapping[str, str] | pd.Series | None
+GeneMap: TypeAlias = FilePath | Mapping[str, str] | pd.Series | None
 
 # Begins the name of a built signature's anchor genes.
 ANCHOR = "anchor:"
@@ -91,11 +92,13 @@ def match(
     mixtures: pd.DataFrame,
     gene_map: GeneMap,
     in_file: Mapping[str, Mapping],
+    remedy: str = ", or give a table of each id and its other kind: `gene_map=FILE`",
 ) -> tuple[Naming, pd.Index, pd.Index]:
     """Return a naming, the keys of the samples' rows, and the keys that both have, sorted.
 
     The second column of names in the samples' file is used if it matches better.
     """
+    gene_map = load(gene_map, read_pairs)
     naming = Naming(_keys(signature.index, gene_map, "signature"), gene_map, {})
     known = naming.known.dropna().unique()
     if aliases := in_file.get("gene_aliases"):
@@ -104,7 +107,7 @@ def match(
             naming = max(namings, key=lambda n: known.isin(n.keys(mixtures.index)).sum())
     keys = naming.keys(mixtures.index)
     shared = known[known.isin(keys)].sort_values()
-    _check_overlap(signature, mixtures, len(shared))
+    _check_overlap(signature, mixtures, len(shared), remedy)
     return naming, keys, shared
 
 
@@ -122,7 +125,7 @@ def merge_repeats(values: NDArray, keys: pd.Index, wanted: pd.Index) -> NDArray:
     return np.maximum.reduceat(values[rows], np.unique(places[rows], return_index=True)[1])
 
 
-def _check_overlap(signature: pd.DataFrame, mixtures: pd.DataFrame, n: int) -> None:
+def _check_overlap(signature: pd.DataFrame, mixtures: pd.DataFrame, n: int, remedy: str) -> None:
     """Explain why two tables have only `n` genes in common, if that is too few."""
     if n >= min(len(signature), len(mixtures), max(signature.shape[1], 2)):
         return
@@ -136,20 +139,9 @@ def _check_overlap(signature: pd.DataFrame, mixtures: pd.DataFrame, n: int) -> N
         f"The signature and the mixtures share {n} genes. The signature has "
         f"{id_type(signature.index)} ({listing(signature.index, 3)}) and the mixtures "
         f"have {id_type(mixtures.index)} ({listing(mixtures.index, 3)}). Use one kind "
-        "of id in both, or give a map from one kind to the other.",
-        "gene_map",
+        f"of id in both{remedy}.",
+        "gene_map" if remedy else None,
     )
-
-
-def align(signature: pd.DataFrame, mixtures: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Reduce two labelled tables to their shared genes, in one order."""
-    signature = check_table(signature, "signature", "cell type")
-    mixtures = check_table(mixtures, "mixtures", "sample")
-    naming, keys, shared = match(signature, mixtures, None, {})
-    ours = merge_repeats(signature.to_numpy(), naming.known, shared)
-    theirs = merge_repeats(mixtures.to_numpy(), keys, shared)
-    X = pd.DataFrame(ours, shared, signature.columns)
-    return X, pd.DataFrame(theirs, shared, mixtures.columns)
 
 
 def _upper(names: pd.Index) -> pd.Index:
@@ -166,7 +158,8 @@ def _keys(genes: pd.Index, gene_map: GeneMap, role: str) -> pd.Index:
     keys = _tidy(genes)
     if gene_map is not None:
         if not isinstance(gene_map, Mapping | pd.Series):
-            raise InputError(f"The map must be a dict or a Series; got {gene_map!r}.", "gene_map")
+            text = f"The map must be a path, a dict or a Series; got {gene_map!r}."
+            raise InputError(text, "gene_map")
         pairs = pd.Series(gene_map).dropna()
         renamed = dict(zip(_tidy(pairs.index), _tidy(pd.Index(pairs)), strict=True))
         keys = [renamed.get(key, key) for key in keys]

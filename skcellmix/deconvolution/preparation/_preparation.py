@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -39,6 +40,101 @@ class Findings(NamedTuple):
     coverage: dict[str, float]
 
 
+class Samples:
+    """Bulk samples with genes in rows, and what has been decided about them.
+
+    The methods take a reference's rows that the samples have, and the key of each of their own.
+    """
+
+    def __init__(self, given: pd.DataFrame, in_file: Mapping[str, Mapping]) -> None:
+        self.given = _genes.check_table(given, "mixtures", "sample")
+        self.in_file = in_file
+        """What their file said of the genes."""
+        self.values = self.given.to_numpy()
+        self.scales = np.empty(0, dtype=object)
+        """Each sample's. It is empty until the `values` have been made linear."""
+        self.gaps = np.zeros(len(given), dtype=bool)
+        """Flags the genes that some samples were never measured for."""
+
+    @classmethod
+    def read(cls, source: FilePath | TableLike) -> Self:
+        """Take a path or any table. Samples are returned as they are."""
+        if isinstance(source, cls):
+            return source
+        source = load(source)
+        return cls(load_frame(source), getattr(source, "attrs", {}))
+
+    def undo_logarithms(
+        self, reference: pd.DataFrame, keys: pd.Index, scale: str, keep_one: bool = False
+    ) -> None:
+        """Refuse a logged reference. The first one decides the samples' scale."""
+        check_choice("scale", scale, ["auto", "linear", *_scale.LOG_OF_BASE])
+        given, design, names = self.given.to_numpy(), reference.to_numpy(), self.given.columns
+        shared = _genes.merge_repeats(given, keys, reference.index)
+        if _scale.looks_logged(design, shared):
+            raise InputError(
+                f"The signature looks log-scaled (its maximum is {design.max():.3g}), but it "
+                "must be linear. Undo the logarithm: for log2, raise 2 to each value. If it is "
+                "linear after all, multiply it by 100, which changes no fraction."
+            )
+        if self.scales.size:
+            return
+        if scale in ("auto", "linear", "log1p"):
+            hint = " If these are logarithms, give their base: `scale='log2'` or `scale='log10'`."
+            _genes.refuse_negative(self.given, "mixtures", hint, "scale")
+        if scale not in ("auto", "linear") and given.max() > _scale.LOG_RANGE[1]:
+            raise InputError(
+                f"The scale is given as {scale!r}, but sample "
+                f"{listing([names[given.max(axis=0).argmax()]])} reaches {given.max():g}, which "
+                "is no logarithm of expression. Give `scale='linear'`.",
+                "scale",
+            )
+        stated = np.full(len(names), scale, dtype=object)
+        scales = _scale.detect_scales(design, shared.T, given.T) if scale == "auto" else stated
+        if pd.isna(scales).any():
+            raise InputError(
+                f"Sample {listing(names[pd.isna(scales)])} looks log-scaled, but its base is "
+                "unclear. Give `scale='log2'` for base 2, `scale='log1p'` for natural "
+                "logarithms, or `scale='log10'` for base 10.",
+                "scale",
+            )
+        logs = sorted(set(scales) - {"linear"})
+        self.values, self.scales = given.copy() if logs else given, scales
+        for found in logs:
+            logged = given[:, scales == found]
+            # A lowest value of 0 shows that 1 was added.
+            added = found == "log1p" or (logged.min(axis=0) == 0) & (not keep_one)
+            self.values[:, scales == found] = np.exp(logged * _scale.LOG_OF_BASE[found]) - added
+            if scale == "auto":
+                confirm = f" If all samples are so, `scale={found!r}` confirms it."
+                text = (
+                    f"Sample {listing(names[scales == found], 3)} looks {found}-scaled, and that "
+                    "was undone. If it is linear, give `scale='linear'`."
+                )
+                warn(RemarkWarning(text + confirm * (len(set(scales)) == 1), "scale"))
+
+    def padded(self, reference: pd.DataFrame, keys: pd.Index) -> NDArray:
+        """Flag the rows whose zeros look as if they were never measured."""
+        shared, n = _genes.merge_repeats(self.values, keys, reference.index), self.values.shape[1]
+        floor = (reference / reference.sum()).min(axis=1).to_numpy()
+        # One odd sample does not take genes from the others.
+        return find_gaps(self.values.T, shared.T, floor, 1 / 40, max(min(2, n), n / 10))
+
+    def find_joined(self, reference: pd.DataFrame, keys: pd.Index, joined: bool | None) -> None:
+        """Add to the `gaps`. Profiles can show a join that a signature has too few genes for."""
+        if joined:
+            self.gaps |= self.padded(reference, keys) | ~self.values.any(axis=1)
+        elif joined is None and (new := self.padded(reference, keys) & ~self.gaps).any():
+            self.gaps |= new
+            text = (
+                f"Gene {listing(keys[new], 3)} is 0 in all samples, or in a whole group of them, "
+                "though every cell type has some of these. That comes of joining tables with "
+                "different genes, so they are left out: `joined=True` confirms it. If the zeros "
+                "were measured, give `joined=False`."
+            )
+            warn(DataLossWarning(text, "joined"))
+
+
 @dataclass
 class Preparation:
     """Options of :class:`CellFractionTransformer`, and what it learns before any fit."""
@@ -52,26 +148,24 @@ class Preparation:
     absolute: str | None
 
     def fit(
-        self, signature: Signature, mixtures: pd.DataFrame, in_file: Mapping[str, Mapping] | None
+        self, signature: Signature, samples: Samples, by_name: bool
     ) -> tuple[pd.DataFrame, Findings]:
-        """Learn from genes × samples, and return them as `apply` would.
-
-        `in_file` is what their file said of the genes. None matches genes by position.
-        """
-        self.genes, self.needs_median = mixtures.index, self.absolute == "sig.score"
+        """Learn from the samples, and return them as `apply` would."""
+        self.genes, self.needs_median = samples.given.index, self.absolute == "sig.score"
         self.naming: _genes.Naming | None = None
         self.quantile_target: NDArray | None = None
         self.median: float | None = None
-        ours, keys, shared = self._match(signature.values, mixtures, in_file)
+        ours, keys, shared = self._match(signature.values, samples, by_name)
         matched = select(signature, ours, shared)
         # CIBERSORT's sig.score leaves in the 1 that was added before the logarithm.
         self.keep_one = self.needs_median and not signature.built
-        values, scales = to_linear(matched.values, mixtures, keys, self.scale, self.keep_one)
+        samples.undo_logarithms(matched.values, keys, self.scale, self.keep_one)
+        samples.find_joined(matched.values, keys, self.joined)
+        self.keys = keys.where(~samples.gaps, None)
 
-        gaps = joined_genes(matched.values, values, keys, self.joined)
-        self.keys = keys.where(~gaps, None)
-        file_lengths = (in_file or {}).get("gene_lengths", {})
-        self.lengths = choose_lengths(self.gene_lengths, file_lengths, matched, values)
+        values, file_lengths = samples.values, samples.in_file.get("gene_lengths", {})
+        own = file_lengths if by_name else {}
+        self.lengths = choose_lengths(self.gene_lengths, own, matched, values)
         if self.naming and self.lengths is not None:
             naming = self.naming._replace(known=keys)
             self.lengths = lengths_by_key(self.lengths, naming, shared)
@@ -83,45 +177,46 @@ class Preparation:
         whole = select(signature, ours, ours.dropna().unique())
         self.coverage = marker_coverage(whole, shared, self.min_coverage)
         self.signature = select(signature, ours, shared)
-        return self._normalize(values, self.keys, mixtures, scales, learn=True)
+        return self._normalize(samples, self.keys, learn=True)
 
-    def apply(self, mixtures: pd.DataFrame) -> tuple[pd.DataFrame, Findings]:
-        """Reduce genes × samples to linear, normalised values of the shared genes."""
+    def apply(self, samples: Samples) -> tuple[pd.DataFrame, Findings]:
+        """Reduce other samples to linear, normalised values of the shared genes."""
         keys = self.keys
-        if self.naming and not mixtures.index.equals(self.genes):
+        if self.naming and not samples.given.index.equals(self.genes):
             needed = self._needed(learn=False)
-            keys = _genes.respell(self.naming.keys(mixtures.index), needed)
+            keys = _genes.respell(self.naming.keys(samples.given.index), needed)
             if len(missing := needed[~needed.isin(keys)]):
                 raise InputError(
                     f"Gene {listing(missing)} was there in fit and is missing now. Give the "
                     "same genes, with patients in rows, or fit on the genes that both have."
                 )
         signature = self.signature.values
-        values, scales = to_linear(signature, mixtures, keys, self.scale, self.keep_one)
-        if self.joined is None and (gaps := padded_genes(signature, values, keys)).any():
+        samples.undo_logarithms(signature, keys, self.scale, self.keep_one)
+        if self.joined is None and (gaps := samples.padded(signature, keys)).any():
             raise InputError(
                 f"Gene {listing(keys[gaps].dropna(), 3)} is 0 in these samples, though every cell "
                 "type has some of these. If they were not measured, fit on the genes that all "
-                "samples have. If they were, say that nothing was joined.",
+                "samples have. If they were, fit with `joined=False`.",
                 "joined",
             )
-        return self._normalize(values, keys, mixtures, scales, learn=False)
+        return self._normalize(samples, keys, learn=False)
 
     def _match(
-        self, signature: pd.DataFrame, mixtures: pd.DataFrame, in_file: Mapping[str, Mapping] | None
+        self, signature: pd.DataFrame, samples: Samples, by_name: bool
     ) -> tuple[pd.Index, pd.Index, pd.Index]:
         """Return the keys of the signature's rows, those of the samples', and the shared ones."""
-        if in_file is None:
-            lengthless = self.gene_lengths is None or self.gene_lengths is False
-            if len(signature) == len(mixtures) > 1 and lengthless:
-                return (pd.RangeIndex(len(mixtures)),) * 3
-            raise InputError(
-                f"X has {len(mixtures)} feature(s) and the signature {len(signature)} "
-                "genes. Give both as DataFrames, so that genes and their lengths are matched "
-                "by name; in a Pipeline, call set_output(transform='pandas')."
-            )
-        self.naming, keys, shared = _genes.match(signature, mixtures, self.gene_map, in_file)
-        return self.naming.known, keys, shared
+        mixtures, in_file = samples.given, samples.in_file
+        if by_name:
+            self.naming, keys, shared = _genes.match(signature, mixtures, self.gene_map, in_file)
+            return self.naming.known, keys, shared
+        lengthless = self.gene_lengths is None or self.gene_lengths is False
+        if len(signature) == len(mixtures) > 1 and lengthless:
+            return (pd.RangeIndex(len(mixtures)),) * 3
+        raise InputError(
+            f"X has {len(mixtures)} feature(s) and the signature {len(signature)} "
+            "genes. Give both as DataFrames, so that genes and their lengths are matched "
+            "by name; in a Pipeline, call set_output(transform='pandas')."
+        )
 
     def _needed(self, learn: bool) -> pd.Index:
         """Return the keys that the result depends on: the signature's, or all."""
@@ -130,10 +225,10 @@ class Preparation:
         return self.keys.dropna().unique() if whole else self.signature.values.index
 
     def _normalize(
-        self, values: NDArray, keys: pd.Index, mixtures: pd.DataFrame, scales: NDArray, learn: bool
+        self, samples: Samples, keys: pd.Index, learn: bool
     ) -> tuple[pd.DataFrame, Findings]:
         needed, shared = self._needed(learn), self.signature.values.index
-        rows = _genes.merge_repeats(values, keys, needed).T
+        rows = _genes.merge_repeats(samples.values, keys, needed).T
         if self.lengths is not None:
             rows = rows / self.lengths[needed].to_numpy()
             totals = rows.sum(axis=1, keepdims=True)
@@ -147,13 +242,14 @@ class Preparation:
         if learn and self.needs_median:
             self.median = max(float(np.median(rows[cohort])), 1.0)
         findings = Findings(
-            dict(Counter(map(str, scales))),
+            dict(Counter(map(str, samples.scales))),
             self.lengths is not None,
-            _genes.id_type(mixtures.index),
+            _genes.id_type(samples.given.index),
             len(shared),
             self.coverage.dropna().to_dict(),
         )
-        return pd.DataFrame(rows.T[needed.get_indexer(shared)], shared, mixtures.columns), findings
+        prepared = pd.DataFrame(rows.T[needed.get_indexer(shared)], shared, samples.given.columns)
+        return prepared, findings
 
 
 def quantile_normalize(samples: NDArray, target: NDArray) -> NDArray:
@@ -163,80 +259,25 @@ def quantile_normalize(samples: NDArray, target: NDArray) -> NDArray:
 
 
 def match_profiles(
-    profiles: FilePath | TableLike,
-    mixtures: FilePath | TableLike,
+    source: FilePath | TableLike,
+    samples: Samples,
+    gene_map: _genes.GeneMap,
+    joined: bool | None,
     scale: str = "auto",
-    gene_map: _genes.GeneMap = None,
-    joined: bool | None = None,
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return a profile for each row of `mixtures`, NaN if there is none, and the linear samples.
-
-    A gene that some samples were never measured for is 0 in all.
-    """
-    reference, source = read_signature(profiles), load(mixtures)
-    mixtures = _genes.check_table(load_frame(source), "mixtures", "sample")
-    in_file = getattr(source, "attrs", {})
-    naming, keys, shared = _genes.match(reference.values, mixtures, gene_map, in_file)
-    matched = select(reference, naming.known, shared).values
+) -> pd.DataFrame:
+    """Return a profile for each row of the `samples`, NaN if there is none, and prepare them."""
+    profiles = read_signature(source)
+    # After a signature, the samples' names have had their warnings.
+    with holding_warnings() if samples.scales.size else nullcontext():
+        naming, keys, shared = _genes.match(
+            profiles.values, samples.given, gene_map, samples.in_file
+        )
+    matched = select(profiles, naming.known, shared).values
     # A thousand genes show the scale and a join as well as all do.
     some = matched[:: len(shared) // 1000 + 1]
-    values, _ = to_linear(some, mixtures, keys, scale)
-    if (gaps := joined_genes(some, values, keys, joined)).any():
-        values = values * ~gaps[:, None]
-    linear = pd.DataFrame(values, mixtures.index, mixtures.columns, copy=False)
-    return matched.reindex(keys).set_axis(mixtures.index), linear
-
-
-def to_linear(
-    signature: pd.DataFrame,
-    mixtures: pd.DataFrame,
-    keys: pd.Index,
-    scale: str,
-    keep_one: bool = False,
-) -> tuple[NDArray, NDArray]:
-    """Return genes × samples with any logarithm undone, and each sample's scale."""
-    check_choice("scale", scale, ["auto", "linear", *_scale.LOG_OF_BASE])
-    values, design = mixtures.to_numpy(), signature.to_numpy()
-    shared = _genes.merge_repeats(values, keys, signature.index)
-    if _scale.looks_logged(design, shared):
-        raise InputError(
-            f"The signature looks log-scaled (its maximum is {design.max():.3g}), but it "
-            "must be linear. Undo the logarithm: for log2, raise 2 to each value. If it is "
-            "linear after all, multiply it by 100, which changes no fraction."
-        )
-    if scale in ("auto", "linear", "log1p"):
-        hint = " If these are logarithms of values under 1, state the scale."
-        _genes.refuse_negative(mixtures, "mixtures", hint, "scale")
-    if scale not in ("auto", "linear") and values.max() > _scale.LOG_RANGE[1]:
-        raise InputError(
-            f"The scale is given as {scale!r}, but sample "
-            f"{listing([mixtures.columns[values.max(axis=0).argmax()]])} reaches "
-            f"{values.max():g}, which is no logarithm of expression. Use 'linear'.",
-            "scale",
-        )
-    stated = np.full(values.shape[1], scale, dtype=object)
-    scales = _scale.detect_scales(design, shared.T, values.T) if scale == "auto" else stated
-    if pd.isna(scales).any():
-        raise InputError(
-            f"Sample {listing(mixtures.columns[pd.isna(scales)])} looks log-scaled, "
-            "but its base is unclear. State the scale: 'log2', 'log1p' or 'log10'.",
-            "scale",
-        )
-    logs = sorted(set(scales) - {"linear"})
-    values = values.copy() if logs else values
-    for found in logs:
-        logged = values[:, scales == found]
-        # A lowest value of 0 shows that 1 was added.
-        added = found == "log1p" or (logged.min(axis=0) == 0) & (not keep_one)
-        values[:, scales == found] = np.exp(logged * _scale.LOG_OF_BASE[found]) - added
-        if scale == "auto":
-            text = (
-                f"Sample {listing(mixtures.columns[scales == found], 3)} looks "
-                f"{found}-scaled, and that was undone. State the scale ('linear', 'log2', "
-                "'log1p' or 'log10') to confirm or correct this."
-            )
-            warn(RemarkWarning(text, "scale"))
-    return values, scales
+    samples.undo_logarithms(some, keys, scale)
+    samples.find_joined(some, keys, joined)
+    return matched.reindex(keys).set_axis(samples.given.index)
 
 
 def choose_lengths(
@@ -253,7 +294,8 @@ def choose_lengths(
     if np.allclose(values.sum(axis=0), 1e6, rtol=1e-3) and not _scale.are_counts(values):
         text = (
             "The samples add up to a million and are divided by gene length. That is right "
-            "for counts per million, and wrong for TPM, which is divided already."
+            "for counts per million, and wrong for TPM, which is divided already. For TPM, give "
+            "`gene_lengths=False`."
         )
         warn(RemarkWarning(text, "gene_lengths"))
     return load_lengths(in_file if given is None or given is True else given)
@@ -266,44 +308,18 @@ def may_be_reads(signature: Signature, values: NDArray) -> bool:
     return signature.built or not _scale.are_counts(signature.values.to_numpy())
 
 
-def ask_about_reads(scatter: NDArray) -> None:
+def ask_about_reads(scatter: NDArray, samples: Samples) -> None:
     """Stop at such counts, unless they lie too close to their fit to carry gene length."""
     if (scatter > LENGTHLESS_SCATTER).any():
+        own = ", or `gene_lengths=True` for their own file's" * ("gene_lengths" in samples.in_file)
         raise InputError(
             "The samples look like counts. In read counts long genes count more than they do "
             "in TPM or in single cells' UMIs, which can move a fraction by ten percentage "
-            "points: give the gene lengths, or TPM. If the samples are UMI or 3' counts or "
-            "FPKM, or the signature is in read counts too, turn the lengths off.",
+            f"points. For read counts, give the genes' lengths: `gene_lengths=FILE`{own}. If the "
+            "samples are UMI or 3' counts or FPKM, or the signature is in read counts too, give "
+            "`gene_lengths=False`.",
             "gene_lengths",
         )
-
-
-def padded_genes(signature: pd.DataFrame, values: NDArray, keys: pd.Index) -> NDArray:
-    """Flag the rows of genes × samples whose zeros look as if they were never measured."""
-    shared, n_samples = _genes.merge_repeats(values, keys, signature.index), values.shape[1]
-    floor = (signature / signature.sum()).min(axis=1).to_numpy()
-    # One odd sample does not take genes from the others.
-    return find_gaps(values.T, shared.T, floor, 1 / 40, max(min(2, n_samples), n_samples / 10))
-
-
-def joined_genes(
-    signature: pd.DataFrame, values: NDArray, keys: pd.Index, joined: bool | None
-) -> NDArray:
-    """Flag the rows to leave out, by what the user says of a join."""
-    if joined is not None and not joined:
-        return np.zeros(len(values), dtype=bool)
-    gaps = padded_genes(signature, values, keys)
-    if joined:
-        return gaps | ~values.any(axis=1)
-    if gaps.any():
-        text = (
-            f"Gene {listing(keys[gaps], 3)} is 0 in all samples, or in a whole group of them, "
-            "though every cell type has some of these. That comes of joining tables with "
-            "different genes, so they are left out. If the zeros were measured, say that "
-            "nothing was joined."
-        )
-        warn(DataLossWarning(text, "joined"))
-    return gaps
 
 
 def lengths_by_key(lengths: pd.Series, naming: _genes.Naming, needed: pd.Index) -> pd.Series:

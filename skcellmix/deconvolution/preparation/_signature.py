@@ -84,6 +84,8 @@ class Signature:
 
 def read_signature(source: FilePath | TableLike) -> Signature:
     """Return a signature of floats, none negative, with one column for each type."""
+    if isinstance(source, Signature):
+        return source
     table = _genes.check_table(load_frame(source), "signature", "cell type")
     _genes.refuse_negative(table, "signature", " It must be linear.")
     if table.columns.has_duplicates:
@@ -120,10 +122,12 @@ def marker_coverage(signature: Signature, shared: pd.Index, least: float) -> pd.
         f"genes, such as {listing(owns.index[~present], 3)}. Coverage by cell type: {shares}."
     )
     if (coverage < least).any() or not present.any():
+        lower = f" To go on with so few, give `min_coverage={100 * coverage.min() // 1 / 100}`."
         raise InputError(
             f"{report} That is too little for {listing(coverage.index[coverage <= least])}"
             f", as the limit is {least:.0%}. Check that the two tables are not swapped. Give "
-            "unfiltered mixtures, or build the signature from genes that were measured.",
+            "unfiltered mixtures, or build the signature from genes that were measured."
+            + (lower if present.any() else ""),
             "min_coverage",
         )
     if (coverage < LOW_COVERAGE).any():

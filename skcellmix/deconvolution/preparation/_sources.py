@@ -42,8 +42,8 @@ def load_lengths(given: Lengths | TableLike) -> pd.Series:
         source = table.frame().iloc[:, 0]
     if not len(source):
         raise InputError(
-            "There are no gene lengths. Give a dict, a Series or a file of genes and their "
-            "lengths, or samples from a file that has a column of them.",
+            "There are no gene lengths. Give a table of genes and their lengths with "
+            "`gene_lengths=FILE`, or leave the values as they are with `gene_lengths=False`.",
             "gene_lengths",
         )
     stated = pd.Series(source).dropna()

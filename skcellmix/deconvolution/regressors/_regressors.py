@@ -29,6 +29,10 @@ from ._lognormal import fit_lognormal
 Method: TypeAlias = Callable[..., Fit]
 
 
+class SolverWarning(RemarkWarning, ConvergenceWarning):
+    """scikit-learn's warning, with a remedy that the command line can spell."""
+
+
 class MixtureRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
     """A regression of bulk samples on a signature, in which rows are genes."""
 
@@ -59,7 +63,7 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
         _check_signature(signature, getattr(self, "feature_names_in_", None))
 
         fit = self._run(method, signature, len(mixtures), mixtures.__getitem__, rough=False)
-        _warn_of_failures(fit, samples)
+        _warn_of_failures(fit, samples, self.max_iter)
         self.null_correlations_ = self._null_correlations(signature, mixtures)
         self._keep(fit)
 
@@ -150,8 +154,14 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
     def _check(
         self, X: TableLike, y: TableLike, reset: bool
     ) -> tuple[NDArray, NDArray, pd.Index, Method]:
-        """Return the markers, the mixtures as samples × genes, their names, and the numerics."""
-        X, y = _aligned(Signature.from_table(_named(X)).markers if _name_genes(X, y) else X, y)
+        """Return the markers, the mixtures as samples × genes, their names, and the numerics.
+
+        A `Signature` comes from `regressor_input`, with its samples matched row for row.
+        """
+        if isinstance(X, Signature):
+            X, y = X.markers, y[~X.anchors]
+        else:
+            X, y = _aligned(Signature.from_table(_named(X)).markers if _name_genes(X, y) else X, y)
         given = as_table(y)
         # scikit-learn refuses repeated names, which samples may have.
         y, samples = given.matrix() if given.has_column_names else y, given.columns
@@ -374,6 +384,14 @@ def default_regressor(signature: Signature) -> MixtureRegressor:
     return LogNormalRegressor() if signature.built else CibersortRegressor()
 
 
+def regressor_input(
+    regressor: BaseEstimator, signature: Signature, samples: pd.DataFrame
+) -> tuple[TableLike, pd.DataFrame]:
+    """Return `X` and `y` for prepared samples. Ours are spared from matching them again."""
+    is_ours = type(regressor) in METHODS.values()
+    return (signature, samples) if is_ours else (signature.markers, samples[~signature.anchors])
+
+
 def _named(table: TableLike) -> TableLike:
     """Return a table with names as a DataFrame, and leave any other to scikit-learn."""
     adapted = as_table(table, names_first=True)
@@ -386,7 +404,14 @@ def _name_genes(*tables: TableLike) -> bool:
 
 def _aligned(X: TableLike, y: TableLike) -> tuple[TableLike, TableLike]:
     """Reduce the tables to their shared genes, if both name them."""
-    return _genes.align(_named(X), _named(y)) if _name_genes(X, y) else (_named(X), _named(y))
+    if not _name_genes(X, y):
+        return _named(X), _named(y)
+    X = _genes.check_table(_named(X), "signature", "cell type")
+    y = _genes.check_table(_named(y), "mixtures", "sample")
+    naming, keys, shared = _genes.match(X, y, None, {}, remedy="")
+    ours = _genes.merge_repeats(X.to_numpy(), naming.known, shared)
+    theirs = _genes.merge_repeats(y.to_numpy(), keys, shared)
+    return pd.DataFrame(ours, shared, X.columns), pd.DataFrame(theirs, shared, y.columns)
 
 
 def _check_signature(signature: NDArray, names: NDArray | None) -> None:
@@ -410,15 +435,11 @@ def _check_signature(signature: NDArray, names: NDArray | None) -> None:
         )
 
 
-def _warn_of_failures(fit: Fit, samples: pd.Index) -> None:
+def _warn_of_failures(fit: Fit, samples: pd.Index, max_iter: int) -> None:
     """Name the samples that have no fractions, or that did not converge."""
     if not fit.converged.all():
-        warn(
-            ConvergenceWarning(
-                f"The solver did not converge for sample {listing(samples[~fit.converged])}"
-                ". Raise max_iter or tol."
-            )
-        )
+        text = f"The solver did not converge for sample {listing(samples[~fit.converged])}."
+        warn(SolverWarning(f"{text} Allow more steps: `max_iter={max(10 * max_iter, 1000)}`."))
     failed = np.isnan(fit.rmse)
     if failed.any():
         warn(

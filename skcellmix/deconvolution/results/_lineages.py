@@ -174,7 +174,7 @@ def _resolve(
         raise InputError(
             "Calibration needs two or more measured cell types or lineages of the result "
             f"({listing(groups.unique())}), but the columns are {listing(measured.columns)}. "
-            "Give samples in rows, and use the same names or map them to lineages.",
+            "Give samples in rows, and use the same names or map them with `lineages=FILE`.",
             "measured",
         )
     if len(strangers):

@@ -15,7 +15,7 @@ from .._rows import p_values, to_fractions
 from ..preparation._preparation import Findings
 from ..preparation._signature import CELLS, RNA, UNSTATED, Signature
 from ..regressors._lognormal import level
-from ..regressors._regressors import METHODS
+from ..regressors._regressors import METHODS, regressor_input
 from ._lineages import Calibration, to_angle
 from ._verdict import NO_FIT, OK, UNEXPLAINED, Verdict
 
@@ -36,12 +36,26 @@ SHIFT = 0.115**2
 
 @dataclass(frozen=True)
 class Result:
-    """Prepared samples, the regressor that was fitted to them, and the verdict on it."""
+    """A deconvolution: the prepared samples, their fit, and what the checks found.
+
+    It is :class:`CellFractionTransformer`'s ``result_``, and a :class:`Comparison`'s ``result``.
+
+    Examples
+    --------
+    >>> from skcellmix import CellFractionTransformer
+    >>> from skcellmix.datasets import make_mixtures
+    >>> data = make_mixtures(n_samples=2, random_state=0)
+    >>> result = CellFractionTransformer(data.signature).fit(data.mixtures.T).result_
+    >>> result.method, result.fractions.shape, result.flags.tolist()
+    ('cibersort', (2, 6), ['ok', 'ok'])
+    """
 
     samples: pd.DataFrame
-    """The signature's genes × samples."""
+    """The signature's genes × samples, on a linear scale."""
     findings: Findings
+    """The ``scale``, ``gene_lengths``, ``id_type``, ``shared_genes`` and ``coverage``."""
     regressor: BaseEstimator
+    """The regressor, fitted to these samples."""
     verdict: Verdict
     signature: Signature
     calibration: Calibration
@@ -89,11 +103,6 @@ class Result:
         return MEASURED if self.calibration.covered.mean() > 0.5 else self.signature.shares
 
     @property
-    def shares_in_words(self) -> str:
-        """The same, as a phrase."""
-        return IN_WORDS[self.shares]
-
-    @property
     def flags(self) -> pd.Series:
         """Each sample's flag."""
         return self.verdict.flags
@@ -101,7 +110,17 @@ class Result:
     def table(
         self, confidence: float | None = None, n_resamples: int = 200, flags: bool = False
     ) -> pd.DataFrame:
-        """Return the table of :func:`deconvolve`."""
+        """Return the table of :func:`deconvolve`.
+
+        Parameters
+        ----------
+        confidence, n_resamples, flags
+            As in :func:`deconvolve`.
+
+        Returns
+        -------
+        DataFrame
+        """
         check_table_options(confidence, n_resamples, flags)
         names = self.samples.columns
         correlation, rmse = (
@@ -123,6 +142,7 @@ class Result:
             "shares": self.shares,
             "adapted": self.adapted,
             **self.findings._asdict(),
+            "scatter": float(np.exp(pd.Series(self.verdict.scatter).dropna().median())),
             "flags": self.flags[self.flags != OK].to_dict(),
             "unexplained": names[self.flags == UNEXPLAINED].tolist(),
             "no_fit": names[self.flags == NO_FIT].tolist(),
@@ -132,19 +152,29 @@ class Result:
         return table
 
     def resample(self, n_resamples: int, combinations: NDArray | None = None) -> Iterator[NDArray]:
-        """Yield each sample's refits × columns, with random gene weights that all samples share.
+        """Refit each sample, with random gene weights that all samples share.
 
-        Given `combinations`, samples × k, their k weighted means are refitted instead.
+        Parameters
+        ----------
+        n_resamples : int
+            Number of refits.
+        combinations : ndarray of shape (n_samples, k), optional
+            Weights of the samples. Their k weighted means are refitted instead.
+
+        Returns
+        -------
+        iterator of ndarray of shape (n_resamples, n_cell_types)
         """
         if not hasattr(self.regressor, "resample"):
             text = "This needs a regressor with a resample method, as the built-in ones have."
             raise InputError(text, "regressor")
-        samples, totals = self.samples[~self.signature.anchors], self.totals
+        samples, totals = self.samples, self.totals
         if combinations is not None:
-            levels = level(samples.to_numpy().T + 1e-300)
+            levels = level(samples[~self.signature.anchors].to_numpy().T + 1e-300)
             samples = pd.DataFrame(samples.to_numpy() / levels.T @ combinations, samples.index)
             totals = np.nan_to_num(totals) @ combinations / combinations.sum(axis=0)
-        refits = self.regressor.resample(self.signature.markers, samples, n_resamples)
+        X, y = regressor_input(self.regressor, self.signature, samples)
+        refits = self.regressor.resample(X, y, n_resamples)
         for weights, total in zip(refits, totals, strict=True):
             yield self.calibration.apply(to_fractions(weights)) * total
 
@@ -190,18 +220,3 @@ def estimate_columns(table: pd.DataFrame) -> pd.DataFrame:
     ends = [[f"{name}_{side}" for side in _SIDES] for name in names]
     intervals = [end for pair in ends if set(pair) <= set(names) for end in pair]
     return table.loc[:, ~(names.isin([*_OTHERS, *intervals]) | names.str.startswith(_SCORE))]
-
-
-def sample_flags(table: pd.DataFrame) -> pd.Series:
-    """Return each sample's flag, from a result's column or its diagnosis."""
-    if FLAG in table:
-        return table[FLAG]
-    flags = table.attrs.get("diagnosis", {}).get("flags", {})
-    return pd.Series([flags.get(sample, OK) for sample in table.index], table.index)
-
-
-def table_shares(table: pd.DataFrame) -> str:
-    """Return what a result's fractions are shares of, from its column or its diagnosis."""
-    if SHARES in table and table[SHARES].nunique() == 1:
-        return table[SHARES].iloc[0]
-    return table.attrs.get("diagnosis", {}).get("shares", UNSTATED)

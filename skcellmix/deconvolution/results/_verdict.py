@@ -113,7 +113,8 @@ class Verdict(NamedTuple):
                 text = (
                     f"Sample {samples} seems to be from a distant platform: its markers follow "
                     f"the signature, but scatter {fold} around the fit. Its fractions can be used, "
-                    "though a whole type may be off. Ask for intervals, or measure a few samples."
+                    "though a whole type may be off. Intervals allow for that, and the known "
+                    "fractions of a few samples correct it: `measured=FILE`."
                 )
             else:
                 named = listing(dict.fromkeys(" | ".join(types[rows]).split(" | ")))

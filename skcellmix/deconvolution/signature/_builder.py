@@ -238,8 +238,8 @@ class SignatureBuilder(BaseEstimator):
             if self.joined is None:
                 raise InputError(
                     f"{text}, though many of these are common in the rest. If tables with "
-                    "different genes were joined, say so, and these genes are left out. If the "
-                    "zeros were measured, say that nothing was joined.",
+                    "different genes were joined, give `joined=True`, which leaves these genes "
+                    "out. If the zeros were measured, give `joined=False`.",
                     "joined",
                 )
             warn(DataLossWarning(f"{text}, and is left out."))
@@ -264,7 +264,8 @@ class SignatureBuilder(BaseEstimator):
             kind = "are scaled to one total" if scaled else "look like bulk or full-length samples"
             text = (
                 f"The rows {kind}, so their totals do not measure RNA content, and fractions will "
-                "be shares of RNA. Ask for those to confirm it, or give each type's RNA content."
+                "be shares of RNA: `rna_content=None` confirms it. If the totals do measure it, "
+                "`rna_content='totals'` gives shares of cells."
             )
             warn(RemarkWarning(text, "rna_content"))
         return np.ones(len(types)), RNA

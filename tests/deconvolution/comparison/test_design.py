@@ -127,3 +127,22 @@ def test_a_date_is_adjusted_for_as_a_number():
     dated, aged = pd.to_datetime(SHEET["age"], unit="D"), SHEET["age"]
     first, second = (make_design(FRACTIONS, GROUPS, c).adjusted for c in (dated, aged))
     assert first @ first.T == pytest.approx(second @ second.T)
+
+
+def test_numbers_that_are_stated_to_be_categories():
+    batch = pd.Series([1, 1, 2, 2, 3, 3, 1, 1], name="batch")
+    assert make_design(FRACTIONS, GROUPS, batch, categorical=["batch"]).adjusted.shape == (8, 3)
+    with pytest.raises(InputError, match="Did you mean 'batch'"):
+        make_design(FRACTIONS, GROUPS, batch, categorical=["bacth"])
+
+
+def test_rows_for_other_samples_may_share_a_name():
+    ages = pd.concat([SHEET["age"][::-1], pd.Series([1, 2], ["", ""], name="age")])
+    assert make_design(FRACTIONS, GROUPS, ages).covariates["age"].tolist() == SHEET["age"].tolist()
+
+
+def test_unnamed_groups_are_not_mistaken_for_an_arrays_first_column():
+    groups, ages = ["AA", "Aa"] * 4, SHEET[["age"]].to_numpy()
+    with pytest.raises(InputError, match=r"`categorical=\['groups'\]`"):
+        make_design(FRACTIONS, groups, ages)
+    assert make_design(FRACTIONS, groups, ages, categorical=["groups"]).adjusted.shape == (8, 2)

@@ -1,11 +1,15 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
-from skcellmix import compare_fractions, compare_groups
+from skcellmix import compare_expression, compare_fractions, compare_groups
 from skcellmix.deconvolution.comparison._regression import basis, infer, regress
-from skcellmix.exceptions import DataLossWarning, InputError
+from skcellmix.deconvolution.preparation import _genes, _scale
+from skcellmix.deconvolution.preparation._signature import Signature
+from skcellmix.exceptions import DataLossWarning, InputError, SkcellmixWarning
 
 from .studies import USUAL, plain_shares, simulate
 
@@ -135,3 +139,42 @@ def test_more_rna_of_other_cells_is_no_change_in_genes(builder, means):
     ]
     ignored, adjusted = ((genes["q_value"] < 0.05).sum() for genes in found)
     assert adjusted < ignored / 10
+
+
+@pytest.mark.parametrize("method", ["lognormal", "cibersort"])
+def test_each_table_is_prepared_once(builder, means, method, monkeypatch):
+    spies = []
+    for owner, name in [(Signature, "from_table"), (_genes, "match"), (_scale, "detect_scales")]:
+        spies.append(Mock(wraps=getattr(owner, name)))
+        monkeypatch.setattr(owner, name, spies[-1])
+    mixtures, _, groups = simulate(means, n=5)
+    options = {"method": method, "n_resamples": 20}
+    compare_fractions(builder.signature_, mixtures, groups, **options)
+    assert [spy.call_count for spy in spies] == [1, 1, 1]
+    # The profiles add one parse and one match to those of the signature.
+    compare_groups(builder.signature_, mixtures, groups, profiles=builder.profiles_, **options)
+    assert [spy.call_count for spy in spies] == [1 + 2, 1 + 2, 1 + 1]
+
+
+def test_what_is_found_of_the_samples_is_said_once(builder, means):
+    mixtures, _, groups = simulate(means, n=5)
+    mixtures.iloc[::6] = 0
+    logged = np.log2(mixtures + 1).rename({mixtures.index[1]: "2-Sep"})
+    with pytest.warns(SkcellmixWarning) as caught:
+        genes = compare_groups(builder.signature_, logged, groups, profiles=builder.profiles_).genes
+    for words in ("like dates", "log2-scaled", "joining tables"):
+        assert sum(words in str(warning.message) for warning in caught) == 1
+    assert genes["p_value"][::6].isna().all()
+
+
+def test_profiles_show_a_join_that_spares_the_signature(builder, means):
+    mixtures, fractions, groups = simulate(means, n=5)
+    used = [*builder.signature_.index, *builder.anchors_]
+    lost = mixtures.index.difference(used)[::3]
+    mixtures.loc[lost, groups == "ill"] = 0
+    with pytest.warns(DataLossWarning, match="joining tables"):
+        found = compare_groups(builder.signature_, mixtures, groups, profiles=builder.profiles_)
+    with pytest.warns(DataLossWarning, match="joining tables"):
+        alone = compare_expression(builder.profiles_, mixtures, fractions, groups)
+    assert found.genes.loc[lost, "p_value"].isna().all()
+    assert found.genes["p_value"].count() == alone["p_value"].count()

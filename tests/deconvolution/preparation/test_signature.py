@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
-from skcellmix import CibersortRegressor, SignatureBuilder, deconvolve
+from skcellmix import CibersortRegressor, SignatureBuilder, compare_groups, deconvolve
+from skcellmix.cli import main
 from skcellmix.deconvolution import Signature
 from skcellmix.exceptions import InputError
 from tests.data import STORED
@@ -52,13 +53,31 @@ def test_a_later_format_is_refused(built, pooled):
 
 
 @pytest.mark.parametrize(
-    ("folder", "options"), [(".", {}), ("v2", {"adapt": False}), ("v3", {"unknown": True})]
+    ("folder", "options"),
+    [(".", {}), ("v2", {"adapt": False}), ("v3", {}), ("v3_unknown", {"unknown": True})],
 )
 def test_stored_signatures_give_their_stored_results(folder, options):
     files = STORED / folder
     stored = pd.read_csv(files / "results.tsv", sep="\t", index_col=0)
     table = deconvolve(files / "signature.tsv", files / "mixtures.tsv", flags=True, **options)
     assert_frame_equal(table[stored.columns], stored, atol=1e-6, rtol=0, check_dtype=False)
+
+
+def test_stored_profiles_compare_genes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    signature, profiles = (STORED / "v3" / f"{name}.tsv" for name in ("signature", "profiles"))
+    mixtures = pd.read_csv(STORED / "v3/mixtures.tsv", sep="\t", index_col=0)
+    groups = pd.Series([*"ababab"], mixtures.columns, name="group")
+    planted = pd.read_csv(profiles, sep="\t", index_col=0).min(axis=1).idxmax()
+    mixtures.loc[planted, groups == "b"] *= 8
+    genes = compare_groups(signature, mixtures, groups, profiles=profiles).genes
+    assert genes["p_value"].idxmin() == planted
+    assert 1 < genes.loc[planted, "effect_low"] < 3 < genes.loc[planted, "effect_high"]
+    mixtures.to_csv("bulk.csv")
+    groups.rename_axis("sample").to_csv("sheet.csv")
+    files = [str(signature), "bulk.csv", "sheet.csv", "--profiles", str(profiles)]
+    assert main(["compare", *files, "--group", "group", "-o", "out.csv"]) == 0
+    assert_allclose(pd.read_csv("out_genes.csv")["effect"], genes["effect"], atol=1e-8)
 
 
 def test_the_first_formats_anchors_and_shares_are_read_from_its_numbers():

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from skcellmix import CellFractionTransformer, SignatureBuilder, deconvolve
 from skcellmix.datasets import make_mixtures
 from skcellmix.deconvolution import Signature
-from skcellmix.deconvolution.preparation._preparation import match_profiles
+from skcellmix.deconvolution.preparation._preparation import Samples, match_profiles
 from skcellmix.deconvolution.preparation._scale import detect_scales
 from skcellmix.exceptions import DataLossWarning, InputError, RemarkWarning
 from skcellmix.io import read_expression
@@ -135,10 +135,11 @@ def test_measured_zeros_stay(built, pooled, cells):
 
 def test_profiles_are_matched_to_every_row_of_the_samples(bulk):
     samples = np.log2(bulk.mixtures[::-1].rename(str.lower) + 1)
-    profiles, linear = match_profiles(bulk.signature[:150], samples, scale="log2")
+    prepared = Samples.read(samples)
+    profiles = match_profiles(bulk.signature[:150], prepared, None, None, "log2")
     assert profiles.index.equals(samples.index)
     assert_allclose(profiles, bulk.signature[:150].reindex(bulk.signature.index[::-1]))
-    assert_allclose(linear, bulk.mixtures[::-1] + 1)
+    assert_allclose(prepared.values, bulk.mixtures[::-1] + 1)
 
 
 def test_bad_lengths_are_named(built, pooled, counts, lengths):
