@@ -10,8 +10,8 @@ from scipy.stats import rankdata
 from ..._core._blocks import row_blocks
 from ..._core._errors import RemarkWarning, listing, warn
 from .._rows import correlate_rows, scatter
+from ..preparation._signature import FEWEST_ANCHORS, Signature
 from ..regressors._lognormal import BATCH_VALUES, MOST_SCATTER, distance, level, offset
-from ..signature._format import FEWEST_ANCHORS, Signature
 
 OK, UNCHECKED, DISTANT = "ok", "unchecked", "distant platform"
 UNEXPLAINED, NO_FIT = UNUSABLE = "unexplained", "no fit"
@@ -113,7 +113,8 @@ class Verdict(NamedTuple):
                 text = (
                     f"Sample {samples} seems to be from a distant platform: its markers follow "
                     f"the signature, but scatter {fold} around the fit. Its fractions can be used, "
-                    "though a whole type may be off. Ask for intervals, or measure a few samples."
+                    "though a whole type may be off. Intervals allow for that, and the known "
+                    "fractions of a few samples correct it: `measured=FILE`."
                 )
             else:
                 named = listing(dict.fromkeys(" | ".join(types[rows]).split(" | ")))
