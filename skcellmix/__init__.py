@@ -7,55 +7,25 @@ __version__ = "0.3.0"
 
 # Names load on first use, so that `skcellmix --help` and joblib's workers do not
 # wait for scikit-learn, pandas and igraph.
-_HOMES = {
-    "BayesSVC": "clinical",
-    "CellFractionTransformer": "deconvolution",
-    "CellStudy": "study",
-    "CibersortRegressor": "deconvolution",
-    "CohortEncoder": "clinical",
-    "DiffusionMapEmbedding": "singlecell",
-    "Equation": "clinical",
-    "JaccardLouvainClusterer": "singlecell",
-    "KernelLogistic": "clinical",
-    "LogNormalRegressor": "deconvolution",
-    "NBResidualNormalizer": "singlecell",
-    "NCASelector": "clinical",
-    "RidgeLogistic": "clinical",
-    "RiskEquation": "clinical",
-    "SignatureBuilder": "deconvolution",
-    "SubsetComparison": "clinical",
-    "VariableGeneSelector": "singlecell",
-    "check_cells": "singlecell",
-    "cluster_cells": "study",
-    "compare_expression": "deconvolution.comparison",
-    "compare_feature_subsets": "clinical",
-    "compare_fractions": "deconvolution.comparison",
-    "compare_groups": "deconvolution.comparison",
-    "compare_predictions": "clinical",
-    "cross_predict": "clinical",
-    "deconvolve": "deconvolution",
-    "estimate_odds_ratios": "clinical",
-    "evaluate_classifier": "clinical",
-    "find_contaminants": "singlecell",
-    "find_markers": "singlecell",
-    "find_subclusters": "singlecell",
-    "fit_classifier": "clinical",
-    "make_clustering_pipeline": "singlecell",
-    "make_cohort_pipeline": "clinical",
-    "name_clusters": "study",
-    "predict_risks": "clinical",
-    "score_predictions": "clinical",
-    "sensitivity_scorer": "clinical",
-    "specificity_scorer": "clinical",
-    "validate_classifier": "clinical",
+_NAMES = {
+    "deconvolution": """CellFractionTransformer CibersortRegressor Comparison LogNormalRegressor
+        Result SignatureBuilder compare_expression compare_fractions compare_groups deconvolve""",
+    "singlecell": """DiffusionMapEmbedding JaccardLouvainClusterer NBResidualNormalizer
+        VariableGeneSelector check_cells find_contaminants find_markers find_subclusters
+        make_clustering_pipeline""",
+    "study": "CellStudy cluster_cells name_clusters",
+    "clinical": """BayesSVC CohortEncoder Equation KernelLogistic NCASelector RidgeLogistic
+        RiskEquation SubsetComparison compare_feature_subsets compare_predictions cross_predict
+        estimate_odds_ratios evaluate_classifier fit_classifier make_cohort_pipeline predict_risks
+        score_predictions sensitivity_scorer specificity_scorer validate_classifier""",
 }
+_HOMES = {name: home for home, names in _NAMES.items() for name in names.split()}
 _PACKAGES = ("datasets", "exceptions", "io", "plotting", "report")
-__all__ = list(_HOMES)
+__all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
     from .clinical import *  # noqa: F403
     from .deconvolution import *  # noqa: F403
-    from .deconvolution.comparison import *  # noqa: F403
     from .singlecell import *  # noqa: F403
     from .study import *  # noqa: F403
 

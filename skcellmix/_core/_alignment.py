@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ._errors import InputError, RemarkWarning, listing, warn
+from ._errors import InputError, listing, warn
 from ._tables import Table, TableLike, as_table, row_names
 
 _BY_POSITION = "To pair them by position instead, pass .to_numpy()."
@@ -101,10 +101,8 @@ def _check_strangers(names: pd.Index, rows: pd.Index, found: NDArray, name: str)
         )
     if len(names) == len(rows):
         warn(
-            RemarkWarning(
-                f"{name} is paired with the rows by position, since their names differ "
-                f"({listing(names[:2])} against {listing(rows[:2])}). Pass .to_numpy() to confirm."
-            )
+            f"{name} is paired with the rows by position, since their names differ "
+            f"({listing(names[:2])} against {listing(rows[:2])}). Pass .to_numpy() to confirm."
         )
 
 

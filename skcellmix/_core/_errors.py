@@ -16,14 +16,16 @@ class Message(Exception):
     """Plain words, and the name of the parameter that settles the matter, if any.
 
     A remedy is written as a `SETTING` in Python, which the command line turns into its option.
+    The parameter is by default that of the first.
     """
 
     def __init__(self, text: str, parameter: str | None = None) -> None:
         super().__init__(text, parameter)
-        self.text, self.parameter = text, parameter
+        setting = SETTING.search(text)
+        self.text, self.parameter = text, parameter or (setting[1] if setting else None)
 
     def __str__(self) -> str:
-        is_said = not self.parameter or SETTING.search(self.text)
+        is_said = self.text.startswith(self.parameter or "") or SETTING.search(self.text)
         return self.text if is_said else f"{self.text} (Parameter: {self.parameter})"
 
 
@@ -73,17 +75,27 @@ def ask_all(questions: Iterable[InputError]) -> None:
         raise InputError(text, questions[0].parameter)
 
 
-def warn(warning: Warning) -> None:
-    """Issue `warning`, or keep it for `holding_warnings`."""
+def warn(text: str, parameter: str | None = None) -> None:
+    """Say that something was assumed, or deserves a look."""
+    issue(RemarkWarning(text, parameter))
+
+
+def warn_of_loss(text: str, parameter: str | None = None) -> None:
+    """Say that a part of the input was left out, or got no result."""
+    issue(DataLossWarning(text, parameter))
+
+
+def issue(warning: Warning) -> None:
+    """Give a warning, or keep it for `holding_warnings`."""
     if (held := _held.get()) is None:
-        warnings.warn(warning, stacklevel=2)
+        warnings.warn(warning, stacklevel=3)
     else:
         held.append(warning)
 
 
 @contextmanager
 def holding_warnings() -> Iterator[list[Warning]]:
-    """Collect what this thread gives to `warn`, without touching Python's filters."""
+    """Collect the warnings that this thread gives to `issue`, without touching Python's filters."""
     held: list[Warning] = []
     token = _held.set(held)
     try:

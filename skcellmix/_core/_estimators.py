@@ -10,7 +10,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from ._alignment import in_another_order
-from ._errors import InputError, RemarkWarning, warn
+from ._errors import InputError, warn
 from ._tables import Matrix, Table, TableLike, made_unique, row_names
 
 
@@ -80,7 +80,7 @@ class TableTransformerMixin(TransformerMixin):
             )
             if not is_named:
                 raise InputError(text)
-            warn(RemarkWarning(text))
+            warn(text)
         if is_named and rows is not None:
             output.index = rows
         return output

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ._errors import DataLossWarning, InputError, listing, warn
+from ._errors import InputError, listing, warn_of_loss
 from ._parameters import find_name
 from ._roles import FEW_VALUES
 from ._spelling import as_text, category_key, to_number
@@ -55,7 +55,7 @@ class Codes(dict[Hashable, list[Any]]):
             text = (
                 f"In column {listing(amid)}, a code that lies among the values counts as missing."
             )
-            warn(DataLossWarning(f"{text} If it is a real value there, give {remedy}.", "missing"))
+            warn_of_loss(f"{text} If it is a real value there, give {remedy}.", "missing")
         return table
 
     def ask_about_numbers(self, table: pd.DataFrame, source: str = "The table") -> list[InputError]:

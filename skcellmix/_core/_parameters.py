@@ -22,13 +22,6 @@ _EXTRAS = {
 }
 
 
-class _BadValueError(InputError):
-    """Its text opens with the parameter's name, which need not be said twice."""
-
-    def __str__(self) -> str:
-        return self.text
-
-
 def check_number(
     name: str,
     value: Any,
@@ -55,21 +48,21 @@ def check_number(
     if high < np.inf:
         allowed += f" and at most {high:g}"
     allowed = " or ".join([allowed, *map(repr, also)])
-    raise _BadValueError(f"{name} must be {allowed}; got {value!r}.", name)
+    raise InputError(f"{name} must be {allowed}; got {value!r}.", name)
 
 
 def check_choice(name: str, value: object, choices: Iterable[str | None]) -> None:
     """Require one of a few words."""
     choices = list(choices)
     if not (value is None or isinstance(value, str)) or value not in choices:
-        raise _BadValueError(f"{name} must be one of {listing(choices, 9)}; got {value!r}.", name)
+        raise InputError(f"{name} must be one of {listing(choices, 9)}; got {value!r}.", name)
 
 
 def check_flags(**flags: object) -> None:
     """Require True or False of each, since a word such as "no" would count as true."""
     for name, value in flags.items():
         if not isinstance(value, Integral | np.bool_) or value not in (0, 1):
-            raise _BadValueError(f"{name} must be True or False; got {value!r}.", name)
+            raise InputError(f"{name} must be True or False; got {value!r}.", name)
 
 
 def find_name(name: Any, known: Iterable[Any], kind: str, parameter: str | None = None) -> Any:

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from ._errors import DataLossWarning, InputError, RemarkWarning, listing, warn
+from ._errors import InputError, listing, warn, warn_of_loss
 from ._parameters import find_name
 
 Matrix: TypeAlias = NDArray | sparse.csr_array
@@ -156,7 +156,7 @@ def find_counts(
     found = places[find_name(name, places, f"layer in {source} named", "layer")]
     may_be_raw = layer is None and name == "X" and data.raw is not None
     if may_be_raw and is_fractional(found[0]) and not is_fractional(data.raw.X):
-        warn(RemarkWarning(f"In {source}, X is normalised, so .raw.X is read."))
+        warn(f"In {source}, X is normalised, so .raw.X is read.")
         return places["raw"]
     return found
 
@@ -198,11 +198,9 @@ def _gene_positions(var: pd.DataFrame) -> NDArray:
             "counts of gene expression."
         )
     if not is_gene.all():
-        warn(
-            DataLossWarning(
-                f"{np.sum(~is_gene):,} features of type {listing(names[~is_gene].unique())} "
-                "are left out, since only gene expression is used."
-            )
+        warn_of_loss(
+            f"{np.sum(~is_gene):,} features of type {listing(names[~is_gene].unique())} "
+            "are left out, since only gene expression is used."
         )
     return np.flatnonzero(is_gene)
 

@@ -14,7 +14,7 @@ from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
-from ._errors import holding_warnings, warn
+from ._errors import holding_warnings, issue
 
 T = TypeVar("T")
 
@@ -58,7 +58,7 @@ def run_tasks(
         warned.update(list(dict.fromkeys((type(warning), warning.args) for warning in held)))
         # Before the last result, since a caller need not ask for more.
         for (category, (text, *rest)), times in warned.items() if done == total else ():
-            warn(category(f"In {times} of {total} {label.lower()}: {text}", *rest))
+            issue(category(f"In {times} of {total} {label.lower()}: {text}", *rest))
         yield result
 
 

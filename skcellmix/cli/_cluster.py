@@ -11,20 +11,16 @@ from ..singlecell import make_clustering_pipeline
 from ..study import CellStudy, cluster_cells
 from ..study._result import FORMATS
 from ._messages import say, show
-from ._parser import reading_options
-from .options import counts_options
+from ._parser import COUNTS, READING, pick
 
-SETTINGS = ("eigenvalue_cutoff", "n_neighbors", "resolution", "max_similarity")
-OUTPUTS = ("output", "report", "marker_table", "subcluster_markers")
 PASSED_ON = "gene_map sample batch covariates markers keep_all mitochondrial random_state n_jobs"
 
 
 def run(options: Namespace) -> None:
     """Write a row for every barcode, and describe the samples and the clusters."""
-    paths, wanted = options.counts, {name: getattr(options, name) for name in OUTPUTS}
+    paths, wanted = options.counts, pick(options, "output report marker_table subcluster_markers")
     check_outputs([*paths, options.reference, options.gene_map], FORMATS, **wanted)
-    given = {name: getattr(options, name) for name in PASSED_ON.split()}
-    given |= counts_options(options) | reading_options(options)
+    given = pick(options, PASSED_ON, COUNTS, READING)
     # The published recipe has every cell in its kernel.
     if options.max_cells or options.recipe == "mayer":
         given["max_cells"] = options.max_cells
@@ -50,7 +46,8 @@ def _pipeline(options: Namespace) -> Pipeline:
         text = "At a fixed resolution no clusters are merged, so leave this option out."
         raise InputError(text, "max_similarity")
     pipeline = make_clustering_pipeline(options.recipe, options.random_state, n_jobs=options.n_jobs)
-    given = {name: value for name in SETTINGS if (value := getattr(options, name)) is not None}
+    settings = pick(options, "eigenvalue_cutoff n_neighbors resolution max_similarity")
+    given = {name: value for name, value in settings.items() if value is not None}
     for step in pipeline:
         step.set_params(**{name: given[name] for name in given.keys() & step.get_params()})
     return pipeline

@@ -16,17 +16,18 @@ from ..io._write import beside, check_outputs, write_outputs
 from ..report import make_comparison_report
 from ._deconvolve import describe, fit_inputs, read_fit_inputs
 from ._messages import say, show
+from ._parser import pick
 
 
 def run(options: Namespace) -> None:
     """Write the differences in shares, and perhaps those in genes and a report."""
     if options.genes and not options.profiles:
         raise InputError("To compare genes, give the cell types' profiles: `profiles=FILE`.")
-    paths = {name: getattr(options, name) for name in ("output", "fractions", "report")}
+    paths = pick(options, "output fractions report")
     paths["genes"] = options.profiles and (options.genes or beside(options.output, "genes"))
     check_outputs([*fit_inputs(options), options.samples, options.profiles], **paths)
     signature, mixtures, keywords = read_fit_inputs(options)
-    reading = {name: getattr(options, name) for name in ("encoding", "decimal", "sheet")}
+    reading = pick(options, "encoding decimal sheet")
     comparison = compare_groups(
         signature,
         mixtures,

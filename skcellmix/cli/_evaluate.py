@@ -17,7 +17,7 @@ from ..io._cohort import read_patients
 from ..io._write import beside, check_outputs, write_outputs
 from ..report import make_report
 from ._messages import say, show
-from ._parser import reading_options
+from ._parser import READING, pick
 
 _STATED = "pos_label id_column time horizon keep drop categorical drop_blank_outcomes"
 
@@ -25,19 +25,16 @@ _STATED = "pos_label id_column time horizon keep drop categorical drop_blank_out
 def run(options: Namespace) -> None:
     """Write the cross-validated scores, the risk factors, and perhaps a report and a model."""
     options.features = options.features or beside(options.output, "features")
-    paths = {name: getattr(options, name) for name in ("output", "features", "report", "model")}
+    paths = pick(options, "output features report model")
     check_outputs([options.cohort, options.external], **paths)
     (X, y), external = read_cohort(options), None
     subgroups = [find_name(name, X, "feature", "subgroups") for name in options.subgroups]
     if options.external:
         new = read_table(options.external, options, X.columns[~is_numeric(X)])
-        external = (
-            new,
-            new[find_name(y.name, new, f"column in {options.external} named", "external")],
-        )
-    comparison = compare_feature_subsets(
-        X, y, external=external, **_protocol(options), **statements(options)
-    )
+        where = f"column in {options.external} named"
+        external = new, new[find_name(y.name, new, where, "external")]
+    stated = statements(options) | pick(options, "random_state n_jobs")
+    comparison = compare_feature_subsets(X, y, external=external, **_protocol(options), **stated)
 
     outputs = {options.output: comparison.scores, options.features: comparison.features}
     if options.report:
@@ -52,7 +49,7 @@ def run(options: Namespace) -> None:
 def read_table(path: Path, options: Namespace, spelt: Iterable[object]) -> pd.DataFrame:
     """Read patients. Their id, and the columns in `spelt`, stay as they are written."""
     spelt = [*spelt, options.id_column, *str(options.id_column).split(",")]
-    return read_patients(path, spelt, names=options.names, **reading_options(options))
+    return read_patients(path, spelt, **pick(options, "names", READING))
 
 
 def read_cohort(options: Namespace) -> tuple[pd.DataFrame, pd.Series]:
@@ -69,9 +66,7 @@ def statements(options: Namespace) -> dict[str, Any]:
         codes.setdefault(name or "*", []).append(None if code.lower() == "none" else code)
     # A code for one column comes on top of those for all.
     missing = {name: [*codes.get("*", []) * (name != "*"), *own] for name, own in codes.items()}
-    return {name: getattr(options, name) for name in _STATED.split()} | {
-        "missing": missing or "auto"
-    }
+    return pick(options, _STATED) | {"missing": missing or "auto"}
 
 
 def with_interval(scores: pd.DataFrame, metric: str) -> pd.Series:
@@ -96,8 +91,6 @@ def _protocol(options: Namespace) -> dict[str, Any]:
         "selector": NCASelector(keep=options.keep),
         "folds": options.folds or folds,
         "n_repeats": options.n_repeats or n_repeats,
-        "random_state": options.random_state,
-        "n_jobs": options.n_jobs,
     }
 
 

@@ -7,7 +7,10 @@ from typing import Any, NoReturn
 
 from .. import __version__
 from ._messages import Flag
-from .options import Command, between, clinical, comparison, deconvolution, singlecell
+from ._options import COMMANDS, Command, between
+
+# The options of every reader, and those that only ``read_counts`` has.
+READING, COUNTS = "encoding decimal sheet sep header", "layer cells_in_rows gene_column"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -23,67 +26,47 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=__version__)
     parsers = parser.add_subparsers(dest="command", required=True)
-    for command in [
-        *deconvolution.COMMANDS,
-        *comparison.COMMANDS,
-        *singlecell.COMMANDS,
-        *clinical.COMMANDS,
-    ]:
-        summary = command.summary
-        _fill(parsers.add_parser(command.name, help=summary, description=summary), command)
+    for name, command in COMMANDS.items():
+        _fill(parsers.add_parser(name, help=command.summary, description=command.summary), command)
     return parser
 
 
-def reading_options(options: argparse.Namespace) -> dict[str, Any]:
-    """Return the keywords that every reader takes."""
-    return {
-        name: getattr(options, name) for name in ("encoding", "decimal", "sheet", "sep", "header")
-    }
+def pick(options: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """Return the options whose names these texts list, as keywords."""
+    return {name: getattr(options, name) for name in " ".join(names).split()}
 
 
 def _fill(parser: argparse.ArgumentParser, command: Command) -> None:
     flags: dict[str, Flag] = {}
-    reading = parser.add_argument_group("for tables that are ambiguous")
+    group: Any = parser
 
-    def add(*names: str, group: Any = parser, **details: Any) -> None:
+    def add(usage: str, help: str, parameter: str | None = None, **details: Any) -> None:
+        name, *value = usage.removesuffix("...").split()
+        implied: dict[str, Any] = {"dest": parameter} if parameter else {}
+        implied |= {"metavar": value[0]} if value and name.startswith("-") else {}
+        implied |= {"type": Path} if value == ["FILE"] else {}
+        implied |= {"nargs": "+", "action": "extend"} if usage.endswith("...") else {}
         words = details.pop("words", {})
-        action = group.add_argument(*names, **details)
+        action = group.add_argument(name, help=help, **implied | details)
         if action.nargs == 0:
             values = [True, False] if action.const is None else [action.const]
             words = dict(zip(values, action.option_strings, strict=True))
-        flags[action.dest] = Flag(names[-1], words)
+        flags[action.dest] = Flag(name, words)
 
-    add("-o", "--output", type=Path, required=True, help=command.output)
+    parser.add_argument("-o", "--output", type=Path, required=True, help=command.output)
     command.add_options(add)
-    add(
-        "--seed",
-        dest="random_state",
-        type=between(int, 0, 2**32 - 1),
-        default=0,
-        metavar="N",
-        help="random seed (default: 0, so that a command repeats exactly)",
-    )
-    if command.jobs:
-        add(
-            "--jobs",
-            dest="n_jobs",
-            type=_jobs,
-            default=command.jobs,
-            metavar="N",
-            help=f"workers; -1 is every core (default: {command.jobs})",
-        )
-    add("--encoding", group=reading, type=_encoding, help="such as cp1251 or shift_jis")
-    add("--decimal", group=reading, choices=".,", metavar="MARK", help="'.' or ','")
-    add("--sheet", group=reading, help="the sheet of a workbook")
-    add("--sep", group=reading, type=_separator, help="the character between columns, or 'tab'")
-    add(
-        "--header",
-        group=reading,
-        type=_header,
-        default="auto",
-        metavar="ROW",
-        help="the row of column names, counting from 0, or 'none' (default: found)",
-    )
+    seeds = between(int, 0, 2**32 - 1) | {"default": 0}
+    add("--seed N", "default: 0, so that a command repeats exactly", "random_state", **seeds)
+    if jobs := command.jobs:
+        text = f"workers; -1 is every core (default: {jobs})"
+        add("--jobs N", text, "n_jobs", type=_jobs, default=jobs)
+    group = parser.add_argument_group("for tables that are ambiguous")
+    add("--encoding NAME", "such as cp1251 or shift_jis", type=_encoding)
+    add("--decimal MARK", "'.' or ','", choices=".,")
+    add("--sheet NAME", "the sheet of a workbook")
+    add("--sep CHARACTER", "the character between columns, or 'tab'", type=_separator)
+    text = "the row of column names, counting from 0, or 'none' (default: found)"
+    add("--header ROW", text, type=_header, default="auto")
     parser.set_defaults(flags=flags)
 
 

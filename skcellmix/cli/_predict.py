@@ -5,16 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from .._core._errors import InputError, RemarkWarning, holding_warnings, warn
+from .. import clinical
+from .._core._errors import InputError, holding_warnings, warn
 from .._core._parameters import find_name
-from ..clinical import (
-    Equation,
-    evaluate_classifier,
-    fit_classifier,
-    make_cohort_pipeline,
-    predict_risks,
-    validate_classifier,
-)
 from ..clinical.cohort._schema import CATEGORY, has_column
 from ..io._write import check_outputs, write_outputs
 from ._evaluate import read_cohort, read_table, statements, with_interval
@@ -29,12 +22,12 @@ def run(options: Namespace) -> None:
     check_outputs([options.cohort, options.new_patients], output=options.output)
     known = {name: statements(options)[name] for name in ("pos_label", "id_column", "missing")}
     if options.cohort.suffix.lower() == ".json":
-        schema = (model := Equation.load(options.cohort)).schema
+        schema = (model := clinical.Equation.load(options.cohort)).schema
         if options.horizon not in (None, schema.horizon):
             text = f"{options.cohort} was not made for a horizon of {options.horizon:g}."
             raise InputError(f"{text} Leave the horizon out, or make the model again.", "horizon")
     elif options.target is None:
-        raise InputError("To learn from a cohort, name its outcome: `target=COLUMN`.", "target")
+        raise InputError("To learn from a cohort, name its outcome: `target=COLUMN`.")
     else:
         X, y = read_cohort(options)
         schema = (model := _learn(X, y, options)).schema_
@@ -42,7 +35,7 @@ def run(options: Namespace) -> None:
         known |= {"cohort": X, "id_column": options.id_column and "auto"}
     categories = [column.name for column in schema.features if column.role == CATEGORY]
     new = read_table(options.new_patients, options, [*categories, *schema.id_columns])
-    risks = predict_risks(model, new, **known)
+    risks = clinical.predict_risks(model, new, **known)
     if has_column(target := options.target or schema.outcome, new.columns):
         _validate(model, new, new[find_name(target, new, "column")], time=options.time, **known)
     write_outputs({options.output: risks if any(risks.index.names) else risks.rename_axis("row")})
@@ -54,16 +47,16 @@ def run(options: Namespace) -> None:
 
 def _learn(X: pd.DataFrame, y: pd.Series, options: Namespace) -> Any:
     """Fit the model, and say how far its risks can be trusted, which they do not show."""
-    model = make_cohort_pipeline(model=options.method or "kernel", keep=options.keep)
+    model = clinical.make_cohort_pipeline(model=options.method or "kernel", keep=options.keep)
     stated = statements(options) | {"random_state": options.random_state}
-    scores = evaluate_classifier(model, X, y, n_repeats=1, n_jobs=options.n_jobs, **stated)
+    scores = clinical.evaluate_classifier(model, X, y, n_repeats=1, n_jobs=options.n_jobs, **stated)
     say(f"Within the cohort, the cross-validated AUC is {with_interval(scores, 'auc').item()}")
     if scores["auc_low"].item() <= 0.5 or scores["brier_skill"].item() <= 0:
         text = "these risks are not clearly better than one risk for everyone. Do not rely on them."
-        warn(RemarkWarning(f"Within the cohort, {text}"))
+        warn(f"Within the cohort, {text}")
     # The cross-validation has given these warnings already.
     with holding_warnings():
-        return fit_classifier(model, X, y, **stated)
+        return clinical.fit_classifier(model, X, y, **stated)
 
 
 def _validate(model: Any, X: pd.DataFrame, y: pd.Series, **stated: Any) -> None:
@@ -72,12 +65,12 @@ def _validate(model: Any, X: pd.DataFrame, y: pd.Series, **stated: Any) -> None:
         return
     try:
         with holding_warnings():
-            scores, answers = validate_classifier(
+            scores, answers = clinical.validate_classifier(
                 model, X, y, drop_blank_outcomes=True, return_predictions=True, **stated
             )
     except InputError as error:
         text = f"The model cannot be validated on the new patients. {error.text}"
-        warn(RemarkWarning(text, error.parameter))
+        warn(text, error.parameter)
         return
     show(f"Outside validation, on {len(answers):,} rows with an outcome (95% intervals)")
     for metric in _METRICS:

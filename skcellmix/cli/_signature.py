@@ -4,7 +4,7 @@ from argparse import Namespace
 
 import pandas as pd
 
-from .._core._errors import DataLossWarning, InputError, holding_warnings, listing, warn
+from .._core._errors import InputError, holding_warnings, listing, warn_of_loss
 from .._core._parameters import find_name
 from .._core._spelling import is_missing
 from ..deconvolution import SignatureBuilder
@@ -12,8 +12,7 @@ from ..io import Counts, read_counts
 from ..io._table import read_text
 from ..io._write import check_outputs, write_outputs
 from ._messages import say, show
-from ._parser import reading_options
-from .options import counts_options
+from ._parser import COUNTS, READING, pick
 
 # The column that ``skcellmix cluster`` writes.
 CLUSTER = "cluster"
@@ -21,24 +20,19 @@ CLUSTER = "cluster"
 
 def run(options: Namespace) -> None:
     """Write a signature, and print what it was built from."""
-    inputs = filter(None, [options.counts, options.labels, options.y])
-    check_outputs(list(inputs), output=options.output, profiles=options.profiles)
+    inputs = options.counts, options.labels, options.y
+    check_outputs(inputs, **pick(options, "output profiles"))
     if options.y and (options.labels or options.label):
         raise InputError("Give either a class file or labels, not both. Leave out `y=FILE`.")
-    counts = read_counts(options.counts, **counts_options(options), **reading_options(options))
+    counts = read_counts(options.counts, **pick(options, COUNTS, READING))
     labels = _labels(counts, options)
     content = {None: "auto", "cells": "totals", "rna": None}[options.rna_content]
-    builder = SignatureBuilder(
-        options.n_markers or "auto", rna_content=content, joined=options.joined
-    )
+    n_markers = options.n_markers or "auto"
+    builder = SignatureBuilder(n_markers, rna_content=content, joined=options.joined)
     builder.fit(counts, labels)
-    summary = pd.DataFrame(
-        {
-            "cells": builder.n_cells_,
-            "markers": {name: len(genes) for name, genes in builder.markers_.items()},
-            "rna_content": builder.rna_content_,
-        }
-    )
+    sizes = {name: len(genes) for name, genes in builder.markers_.items()}
+    summary = pd.DataFrame({"cells": builder.n_cells_, "markers": sizes})
+    summary["rna_content"] = builder.rna_content_
     if options.validate:
         # The fit has given these warnings already.
         with holding_warnings():
@@ -93,7 +87,7 @@ def _from_file(counts: Counts, options: Namespace) -> pd.Series:
         )
     if not known.all():
         text = f"Cell {listing(cells[~known], 3)} of {options.labels} is not in {options.counts}."
-        warn(DataLossWarning(text))
+        warn_of_loss(text)
     return labels.reindex(counts.obs_names)
 
 

@@ -2,23 +2,9 @@
 
 from ._deconvolve import deconvolve, estimate_fractions
 from ._transformer import CellFractionTransformer
-from .comparison import Comparison, compare_expression, compare_fractions, compare_groups
+from .comparison._expression import compare_expression
+from .comparison._groups import Comparison, compare_fractions, compare_groups
 from .preparation._signature import Signature
 from .regressors._regressors import CibersortRegressor, LogNormalRegressor
 from .results._result import Result
 from .signature._builder import SignatureBuilder
-
-__all__ = [
-    "CellFractionTransformer",
-    "CibersortRegressor",
-    "Comparison",
-    "LogNormalRegressor",
-    "Result",
-    "Signature",
-    "SignatureBuilder",
-    "compare_expression",
-    "compare_fractions",
-    "compare_groups",
-    "deconvolve",
-    "estimate_fractions",
-]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
 
-from .._core._errors import DataLossWarning, InputError, listing, warn
+from .._core._errors import InputError, listing, warn_of_loss
 from .._core._parameters import Seed, check_choice
 from .._core._tables import TableLike
 from ._transformer import CellFractionTransformer
@@ -139,7 +139,7 @@ def _choose_regressor(
         regressor = default_regressor(signature) if method == "auto" else METHODS[method]()
         if strangers := [name for name in stated if not hasattr(regressor, name)]:
             text = f"Only CIBERSORT has {listing(strangers)}."
-            raise InputError(f"{text} Give `method='cibersort'`, or leave it out.", "method")
+            raise InputError(f"{text} Give `method='cibersort'`, or leave it out.")
         return regressor.set_params(**stated)
     shared = {name: stated.pop(name) for name in stated.keys() & {"random_state", "n_jobs"}}
     for name, value in (stated if method == "auto" else {"method": method}).items():
@@ -158,4 +158,4 @@ def _check_measured_samples(measured: pd.Index, samples: pd.Index) -> None:
         text += f" ({listing(samples, 3)}). Give samples in rows, under the same names."
         raise InputError(text, "measured")
     if len(strangers):
-        warn(DataLossWarning(f"{text}, and is left out.", "measured"))
+        warn_of_loss(f"{text}, and is left out.", "measured")

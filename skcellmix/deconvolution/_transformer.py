@@ -323,8 +323,7 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         if self.unknown and self.absolute:
             raise InputError(
                 "Absolute scores are not shares, so they have no unknown share. Leave out "
-                f"`unknown=True` or `absolute={self.absolute!r}`.",
-                "unknown",
+                f"`unknown=True` or `absolute={self.absolute!r}`."
             )
 
     def _turn(self, table: Table, reset: bool) -> pd.DataFrame:

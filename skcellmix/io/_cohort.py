@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._core._errors import DataLossWarning, InputError, RemarkWarning, ask_all, listing, warn
+from .._core._errors import InputError, ask_all, listing, warn, warn_of_loss
 from .._core._gaps import Codes, Missing
 from .._core._parameters import find_name
 from .._core._roles import ID, find_roles, is_named_as_id, patient_rank
@@ -93,7 +93,7 @@ def read_cohort(
             f"{file.path}: column {listing(ids)} identifies patients, so it is not a feature. To "
             f"confirm that, give `id_column={ids[0]!r}`. If no column does, give `id_column=None`."
         )
-        warn(RemarkWarning(remark, "id_column"))
+        warn(remark, "id_column")
     codes = Codes(missing, text.columns)
     cohort, questions = _parse(codes.blank(text.drop(columns=ids + dropped)), declared, file), []
     for name in cohort.columns[cohort.dtypes == np.dtype(object)]:
@@ -164,7 +164,7 @@ def _without_totals(text: pd.DataFrame, file: TableFile) -> pd.DataFrame:
     )
     if not (among_ids or among_numbers or adds_up):
         return text
-    warn(DataLossWarning(f"{file.path}, line {text.index[-1]} holds totals and is left out."))
+    warn_of_loss(f"{file.path}, line {text.index[-1]} holds totals and is left out.")
     return text.iloc[:-1]
 
 

@@ -234,8 +234,7 @@ def _orient(parts: Parts, source: object, usual: bool, cells_in_rows: bool | Non
         raise InputError(
             f"{source} seems to have {'genes' if usual else 'cells'} in rows. If its cells are "
             f"{listing(var.index[:2])} and so on, use `cells_in_rows={not usual}`. If they are "
-            f"{listing(obs.index[:2])}, use `cells_in_rows={usual}`.",
-            "cells_in_rows",
+            f"{listing(obs.index[:2])}, use `cells_in_rows={usual}`."
         )
     return parts if cells_in_rows in (None, usual) else (matrix[:].T.tocsr(), var, obs)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .._core._errors import DataLossWarning, InputError, RemarkWarning, listing, warn
+from .._core._errors import DataLossWarning, InputError, RemarkWarning, issue, listing, warn_of_loss
 from .._core._parameters import find_name
 from .._core._spelling import is_missing, is_number, to_numbers
 from ._dialect import PLAIN, find_decimal
@@ -153,7 +153,7 @@ class GeneTable:
         ]:
             if columns and layout is PLAIN:
                 names = listing(file.header[i] for i in columns)
-                warn(category(f"{self.path}: column {names} {kind}."))
+                issue(category(f"{self.path}: column {names} {kind}."))
         return {role: found[0] for role, found in roles.items() if found}, positions
 
     def _parsed(self) -> Iterator[pd.DataFrame]:
@@ -189,11 +189,9 @@ class GeneTable:
     def _report(self, asides: pd.Series) -> None:
         asides = asides[asides != self.file.layout.ending]
         if len(asides) and self.file.layout is PLAIN:
-            warn(
-                DataLossWarning(
-                    f"{self.path}, line {asides.index[0]}: {listing(asides)} holds totals, "
-                    "not a gene, and is left out."
-                )
+            warn_of_loss(
+                f"{self.path}, line {asides.index[0]}: {listing(asides)} holds totals, "
+                "not a gene, and is left out."
             )
 
     def _numbers(self, chunk: pd.DataFrame, names: list[str]) -> NDArray:

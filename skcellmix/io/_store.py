@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .._core._blocks import row_blocks, take_rows
-from .._core._errors import DataLossWarning, InputError, listing, warn
+from .._core._errors import InputError, listing, warn_of_loss
 from .._core._tables import made_unique
 from ._h5ad import Rows
 
@@ -141,16 +141,13 @@ def _shared_genes(genes: Mapping[str, pd.Index]) -> pd.Index:
                 f"Sample {name!r} ({listing(own[:3])}) has only {len(shared):,} genes in common "
                 f"with those before it, such as {first!r} ({listing(genes[first][:3])}). Give "
                 "samples of one species, and name the genes alike in all: where they have "
-                "Ensembl ids, `gene_column='id'` takes those.",
-                "gene_column",
+                "Ensembl ids, `gene_column='id'` takes those."
             )
     lost = pd.Index(np.concatenate(list(genes.values()))).difference(shared)
     if len(lost):
         shortest = min(genes, key=lambda name: len(genes[name]))
-        warn(
-            DataLossWarning(
-                f"{len(lost):,} genes ({listing(lost, 3)}) are not in every sample, and are left "
-                f"out; {len(shared):,} remain. Sample {shortest!r} has the fewest, {fewest:,}."
-            )
+        warn_of_loss(
+            f"{len(lost):,} genes ({listing(lost, 3)}) are not in every sample, and are left "
+            f"out; {len(shared):,} remain. Sample {shortest!r} has the fewest, {fewest:,}."
         )
     return shared

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, NoReturn, TextIO
 import numpy as np
 import pandas as pd
 
-from .._core._errors import DataLossWarning, InputError, listing, warn
+from .._core._errors import InputError, listing, warn_of_loss
 from .._core._parameters import check_choice, check_number
 from .._core._spelling import is_missing, is_number
 from .._core._tasks import progress
@@ -112,8 +112,7 @@ class TableFile:
             raise InputError(
                 f"{self.path} holds no table: no line has columns separated by tabs, commas, "
                 "semicolons or spaces. Check that it is the right file. If another character "
-                "separates its columns, use `sep=CHARACTER`.",
-                "sep",
+                "separates its columns, use `sep=CHARACTER`."
             )
         # The look may have ended inside a quoted cell.
         self.rows = self.rows if is_whole else self.rows[:-1] or self.rows
@@ -166,8 +165,7 @@ class TableFile:
         raise InputError(
             f"{self.path}: the first row holds values ({listing(cells, 3)}), not column names. "
             "Add a header row, or do without by `header=None`. If these are the columns' names, "
-            f"use `header={self._start}`.",
-            "header",
+            f"use `header={self._start}`."
         )
 
     def _without_units(self, body: list[Row]) -> list[Row]:
@@ -179,7 +177,7 @@ class TableFile:
         words = [top for top in tops if not is_missing(top)]
         if any(map(is_number, body[0].cells)) or not words or len(words) < len(tops) / 4:
             return body
-        warn(DataLossWarning(f"{self.path}, line {body[0].line} holds units and is left out."))
+        warn_of_loss(f"{self.path}, line {body[0].line} holds units and is left out.")
         return body[1:]
 
     def text(self) -> pd.DataFrame:
@@ -239,8 +237,7 @@ class TableFile:
             raise InputError(
                 f"{self.path}, line {doubtful[0]}: {doubtful[1]!r} could hold a decimal mark or "
                 "a thousands separator, and no other number tells. If the file's decimal mark is a "
-                "point, use `decimal='.'`. If it is a comma, use `decimal=','`.",
-                "decimal",
+                "point, use `decimal='.'`. If it is a comma, use `decimal=','`."
             )
         return self.decimal or "."
 

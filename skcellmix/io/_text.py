@@ -68,8 +68,7 @@ def open_text(path: Path, encoding: str | None, limit: int) -> Iterator[TextIO]:
             f"{path} is not text in {encoding or 'UTF-8 or UTF-16'}. Save it as CSV UTF-8 "
             "or .xlsx. Or, if Windows saved it, use `encoding='cp1252'` for a Western language, "
             "`encoding='gb18030'` for Chinese, or else `encoding=NAME`. A gzipped file must end "
-            "in .gz.",
-            "encoding",
+            "in .gz."
         ) from error
 
 

@@ -314,8 +314,7 @@ def _draw_numbers(
     if values.dtype.kind not in "biuf":
         raise InputError(
             f"A colour bar needs numbers; got {listing(values[:3])}. For a legend, use "
-            "`continuous=False`.",
-            "continuous",
+            "`continuous=False`."
         )
     ax, numbers = _style.axes(ax, 6, 4.5), values.to_numpy(dtype=float)
     (x, y), known = points.T, np.isfinite(numbers)

@@ -9,12 +9,12 @@ from sklearn.base import BaseEstimator
 from .._core._errors import InputError
 from .._core._parameters import find_name
 from .._core._roles import ID
+from ..clinical import make_cohort_pipeline
 from ..clinical.evaluation._comparison import BASELINE, EQUATION, EXTERNAL, SubsetComparison
 from ..clinical.evaluation._predictions import score_predictions
 from ..clinical.evaluation._protocol import are_counts, telling_gaps
 from ..clinical.evaluation._verdict import held_out, judge
-from ..clinical.factors import clearest
-from ..clinical.models import make_cohort_pipeline
+from ..clinical.factors._odds import clearest
 from ..plotting._risks import plot_calibration, plot_decision_curve, plot_roc, plot_survival
 from ._patients import FEWEST_PATIENTS, Patients, number, subgroups_of
 from ._render import picture, render

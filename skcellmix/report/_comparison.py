@@ -1,6 +1,6 @@
 """The page on groups of bulk samples."""
 
-from ..deconvolution.comparison import Comparison
+from ..deconvolution import Comparison
 from ..deconvolution.comparison._expression import CANNOT_TELL
 from ..deconvolution.comparison._regression import FOUND
 from ..deconvolution.results._result import IN_WORDS

@@ -8,15 +8,3 @@ from .embedding._embedding import DiffusionMapEmbedding
 from .normalisation._gene_selector import VariableGeneSelector
 from .normalisation._normalizer import NBResidualNormalizer
 from .quality._checks import check_cells
-
-__all__ = [
-    "DiffusionMapEmbedding",
-    "JaccardLouvainClusterer",
-    "NBResidualNormalizer",
-    "VariableGeneSelector",
-    "check_cells",
-    "find_contaminants",
-    "find_markers",
-    "find_subclusters",
-    "make_clustering_pipeline",
-]

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_array
 
 from .._core._alignment import align_labels
 from .._core._counts import COUNT_OPTIONS, check_counts
-from .._core._errors import DataLossWarning, InputError, listing, warn
+from .._core._errors import InputError, listing, warn_of_loss
 from .._core._tables import Matrix, Table, TableLike, as_table, made_unique
 
 
@@ -56,7 +56,7 @@ def in_fitted_order(
             "or fit again on those that they share."
         )
     if absent.any():
-        warn(DataLossWarning(f"{missing} The cells are placed without them."))
+        warn_of_loss(f"{missing} The cells are placed without them.")
     found = table.matrix()[:, positions.fillna(0).to_numpy(dtype=int)]
     if isinstance(found, sparse.csr_array):
         found.data[absent[found.indices]] = 0

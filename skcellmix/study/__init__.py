@@ -3,5 +3,3 @@
 from ._naming import name_clusters
 from ._result import CellStudy
 from ._run import cluster_cells
-
-__all__ = ["CellStudy", "cluster_cells", "name_clusters"]

@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from .._core._blocks import row_totals
-from .._core._errors import InputError, RemarkWarning, listing, warn
+from .._core._errors import InputError, listing, warn
 from .._core._estimators import TableTransformerMixin
 from .._core._parameters import Seed
 from .._core._sums import GroupSums
@@ -50,8 +50,7 @@ def check_pipeline(pipeline: Pipeline, covariates: list[str]) -> None:
     if not is_chain or not hasattr(pipeline[-1], "fit_predict"):
         raise InputError(
             "The pipeline must be a Pipeline of steps that give each cell coordinates, and then "
-            "a clusterer with fit_predict. `pipeline=None` takes the default one.",
-            "pipeline",
+            "a clusterer with fit_predict. `pipeline=None` takes the default one."
         )
     if covariates and not _takes_covariates(pipeline[:-1], "fit_transform"):
         raise InputError(
@@ -76,16 +75,14 @@ def label_cells(
     if rest.any() and not (hasattr(pipeline[:-1], "transform") and hasattr(pipeline, "predict")):
         raise InputError(
             "The pipeline lacks transform or predict for new cells, so it must learn from all "
-            f"{kept.sum():,} cells and not from {learned.sum():,}. Use `max_cells=None`.",
-            "max_cells",
+            f"{kept.sum():,} cells and not from {learned.sum():,}. Use `max_cells=None`."
         )
     try:
         levels, first = _learn(store, learned, covariates[learned], pipeline, random_state, n_jobs)
     except MemoryError as error:
         raise InputError(
             f"There is not enough memory to learn from {learned.sum():,} cells. Learn from fewer "
-            "with `max_cells=NUMBER`; the others are labelled afterwards.",
-            "max_cells",
+            "with `max_cells=NUMBER`; the others are labelled afterwards."
         ) from error
     codes = np.empty(kept.sum(), dtype=first.codes.dtype)
     coordinates = np.empty((len(codes), first.coordinates.shape[1]), first.coordinates.dtype)
@@ -120,7 +117,7 @@ def _learn(
         labels, clusters = pd.factorize(pipeline[-1].fit_predict(placed), sort=True)
     if -1 in clusters:
         text = f"The clusterer takes {np.sum(clusters[labels] == -1):,} cells for noise."
-        warn(RemarkWarning(f"{text} They are listed as cluster -1, which is no cell type."))
+        warn(f"{text} They are listed as cluster -1, which is no cell type.")
     subclusters, codes = fit_subclusters(counts, labels, covariates, random_state, n_jobs)
     totals = row_totals(counts)
     depth = np.median(totals[totals > 0])
@@ -136,8 +133,7 @@ def _label_block(block: Block, rows: NDArray, covariates: pd.DataFrame, levels: 
     if (labels < 0).any():
         raise InputError(
             f"The pipeline puts cell {listing(covariates.index[labels < 0])} in a cluster that "
-            "has none of the cells that it learned from. Use `max_cells=None`.",
-            "max_cells",
+            "has none of the cells that it learned from. Use `max_cells=None`."
         )
     codes = levels.subclusters.predict(counts, labels, covariates)
     return _with_sums(counts, codes, placed, levels)

@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from .._core._alignment import align_labels
-from .._core._errors import InputError, RemarkWarning, holding_warnings, listing, warn
+from .._core._errors import InputError, holding_warnings, listing, warn
 from .._core._sums import add_by_group
 from .._core._tables import TableLike, as_table
 from ..deconvolution import Signature, estimate_fractions
@@ -111,7 +111,7 @@ def name_sums(
         )
     if scant := [name for name, share in result.findings.coverage.items() if share < SCANT]:
         text = f"The counts lack most markers of {listing(scant)}, so the names are less sure."
-        warn(RemarkWarning(f"{text} Give all genes, not only the variable ones."))
+        warn(f"{text} Give all genes, not only the variable ones.")
     types, fractions = result.fractions.columns.to_numpy(object), result.fractions.to_numpy()
     observed = result.samples.to_numpy().T
     fitted, matches = np.isfinite(fractions[:, 0]), np.zeros(fractions.shape)

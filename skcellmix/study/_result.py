@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pandas.api.typing import SeriesGroupBy
 from sklearn.pipeline import Pipeline
 
-from .._core._errors import InputError, RemarkWarning, listing, warn
+from .._core._errors import InputError, listing, warn
 from .._core._parameters import check_choice
 from ..io._h5ad import write_h5ad
 from ..io._store import CellStore
@@ -127,7 +127,7 @@ class CellStudy:
         ]
         if clashes:
             text = f"The input's column {listing(clashes)} is kept, with '_in_file' after its name."
-            warn(RemarkWarning(text))
+            warn(text)
         return obs.rename(columns={name: f"{name}_in_file" for name in clashes}).assign(**results)
 
     def __repr__(self) -> str:

@@ -14,7 +14,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state
 
-from .._core._errors import InputError, RemarkWarning, listing, warn
+from .._core._errors import InputError, listing, warn
 from .._core._parameters import Seed, check_flags, check_number, find_name
 from .._core._tables import TableLike
 from ..deconvolution.preparation._genes import GeneMap
@@ -212,7 +212,7 @@ def _present(markers: Sequence[str], genes: pd.Index) -> list[str]:
         except InputError as error:
             if get_close_matches(marker.upper(), genes.astype(str).str.upper(), 1, 0.85):
                 raise
-            warn(RemarkWarning(f"{error.text} It is skipped, and flags no cluster.", "markers"))
+            warn(f"{error.text} It is skipped, and flags no cluster.", "markers")
     return found
 
 

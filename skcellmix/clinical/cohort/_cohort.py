@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 
 from ..._core._alignment import align_labels
-from ..._core._errors import DataLossWarning, InputError, RemarkWarning, ask_all, listing, warn
+from ..._core._errors import InputError, ask_all, listing, warn, warn_of_loss
 from ..._core._gaps import Codes, is_asked
 from ..._core._parameters import check_flags
 from ..._core._roles import ID
@@ -113,7 +113,7 @@ def prepare_cohort(
     if len(rows) < len(frame):
         text = f"The outcome is missing for row {listing(frame.index.delete(rows))}"
         if stated.drop_blank_outcomes:
-            warn(DataLossWarning(f"{text}, so those {len(frame) - len(rows):,} are left out."))
+            warn_of_loss(f"{text}, so those {len(frame) - len(rows):,} are left out.")
         else:
             remedy = "Fill it in, or give `drop_blank_outcomes=True` to leave those rows out."
             questions.append(InputError(f"{text}. {remedy}", "drop_blank_outcomes"))
@@ -149,7 +149,7 @@ def prepare_cohort(
     decisions.announce(stated)
     for remark, advice in whose.remarks:
         if advice:
-            warn(RemarkWarning(f"{remark} {advice}", "id_column"))
+            warn(f"{remark} {advice}", "id_column")
     facts = {"event": classes.tolist()[event], "horizon": follow_up and follow_up.horizon}
     outcome_name = name if isinstance(name, str) else None
     schema = replace(decisions.schema, id_columns=tuple(stated.ids), outcome=outcome_name, **facts)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..._core._errors import DataLossWarning, InputError, listing, warn
+from ..._core._errors import InputError, listing, warn_of_loss
 from ..._core._gaps import Codes, Missing, is_asked
 from ..._core._parameters import find_name
 from ..._core._roles import DATE, ID, MAX_CATEGORIES, TEXT, find_roles
@@ -96,10 +96,10 @@ class Decisions(NamedTuple):
             if names and not self.schema.features:
                 raise InputError(f"{text}, and no feature is left. Add some.")
             if names and role == DATE:
-                warn(DataLossWarning(f"{text} and is left out. A number of days can be used."))
+                warn_of_loss(f"{text} and is left out. A number of days can be used.")
             elif names:
                 advice = f"If it is a feature, give {stated.adding('keep', names)}."
-                warn(DataLossWarning(f"{text}, so it is left out. {advice}", "id_column"))
+                warn_of_loss(f"{text}, so it is left out. {advice}", "id_column")
         if not self.schema.features:
             raise InputError("The table has no features beside the outcome. Add some.")
 

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..._core._errors import InputError, RemarkWarning, ask_all, listing, warn
+from ..._core._errors import InputError, ask_all, listing, warn
 from ..._core._estimators import (
     TableTransformerMixin,
     check_columns,
@@ -68,7 +68,7 @@ class RawTableEstimator(BaseEstimator):
         decisions.announce(stated)
         if names := [n for n in doubted.select_dtypes(exclude=float) if patient_rank(doubted[n])]:
             text = f"Column {listing(names)} is used as a feature. If it identifies patients, give"
-            warn(RemarkWarning(f"{text} `id_column={names[0]!r}`.", "id_column"))
+            warn(f"{text} `id_column={names[0]!r}`.")
         return decisions
 
     def __sklearn_tags__(self) -> Tags:

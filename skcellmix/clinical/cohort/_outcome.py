@@ -118,7 +118,7 @@ def check_follow_up(
             fault = f"Only {n_early} patients had the event by {horizon:g}"
         fault += f", and {FEWEST_AT_HORIZON} are needed. Check its unit."
     if usable := usable_horizon(times, events):
-        raise InputError(f"{fault} One that these times allow is `horizon={usable:g}`.", "horizon")
+        raise InputError(f"{fault} One that these times allow is `horizon={usable:g}`.")
     text = f"No horizon has {FEWEST_AT_HORIZON} events before it and as many patients beyond it."
     raise InputError(f"{fault} {text} Add patients.", "time")
 

@@ -343,8 +343,7 @@ def _ask_about_visits(ids: pd.Series, codes: NDArray) -> Iterator[InputError]:
             yield InputError(
                 f"In {_title(ids)}, {listing(alike)} may be visits of one patient. If so, add a "
                 "column with the patient alone, and give `id_column=COLUMN`. If they are different "
-                f"patients, give {_naming(ids)}.",
-                "id_column",
+                f"patients, give {_naming(ids)}."
             )
             return
 

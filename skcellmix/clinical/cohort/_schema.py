@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..._core._errors import DataLossWarning, InputError, RemarkWarning, listing, warn
+from ..._core._errors import InputError, listing, warn, warn_of_loss
 from ..._core._gaps import Codes, is_coded
 from ..._core._parameters import find_name
 from ..._core._spelling import as_text, category_key, cell_text, split_numbers, to_numbers
@@ -168,10 +168,10 @@ class Schema:
         # Among a few patients, a column may be blank by chance.
         if blank.any() and len(frame) >= 10:
             text = f"Column {listing(names[blank])} is blank for all, so all get its typical value."
-            warn(DataLossWarning(text))
+            warn_of_loss(text)
         if len(lacking := frame.index[~self.has_enough(frame)]):
             text = f"Patient {listing(lacking)} lacks most features, which is too many for a risk."
-            warn(DataLossWarning(text))
+            warn_of_loss(text)
         _warn_of_far_values([column for column in self.features if column.role == NUMBER], frame)
         return frame
 
@@ -259,7 +259,7 @@ def _ends(pairs: list[tuple[float, ...] | None]) -> NDArray:
 def _warn_of_unseen(name: Hashable, cells: Sequence[object]) -> None:
     if cells:
         text = f"Column {name!r} has {listing(cells)}, which few or none of the cohort had, so it"
-        warn(DataLossWarning(f"{text} counts as missing. Check its spelling and its coding."))
+        warn_of_loss(f"{text} counts as missing. Check its spelling and its coding.")
 
 
 def _check_coding(column: Column, values: NDArray, strange: NDArray) -> None:
@@ -294,8 +294,7 @@ def _warn_of_far_values(columns: list[Column], frame: pd.DataFrame) -> None:
     out = distances > REACH - 0.5
     far |= (distances > FAR) | out & (out.sum(0) >= np.maximum(np.sum(distances >= 0, 0) / 5, 5))
     if names := _names(columns, far.any(axis=0)):
-        text = (
+        warn(
             f"Column {listing(names)} lies far outside its usual range for patient "
             f"{listing(frame.index[far.any(axis=1)])}. Check its units and its coding."
         )
-        warn(RemarkWarning(text))

@@ -20,11 +20,14 @@ from ..._core._tables import TableLike, as_table
 from ..cohort._cohort import Cohort, prepare_cohort
 from ..cohort._decisions import Names, Stated, Time
 from ..cohort._encoder import CohortEncoder
-from ..factors import clearest, odds_ratios
-from ..models import BayesSVC, Equation, RiskEquation, make_cohort_pipeline
+from ..factors._odds import clearest, odds_ratios
+from ..models._equation import Equation
+from ..models._recipe import make_cohort_pipeline
+from ..models._regression import RiskEquation
 from ..models._search import sigma_of
-from ..selection import NCASelector
+from ..models._svc import BayesSVC
 from ..selection._nca import by_feature
+from ..selection._selector import NCASelector
 from ._fitting import fit_clone
 from ._outside import Fitted
 from ._predictions import KEYS, score_predictions, tabulate

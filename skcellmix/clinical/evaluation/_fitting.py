@@ -13,7 +13,7 @@ from sklearn.ensemble import StackingClassifier
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import has_fit_parameter
 
-from ..._core._errors import InputError, RemarkWarning, warn
+from ..._core._errors import InputError, warn
 from ..._core._parameters import Seed
 from ..._core._tables import Table
 from ..cohort._censoring import censoring_weights
@@ -120,9 +120,8 @@ def _doubt_inner_folds(model: BaseEstimator) -> None:
         cv = part.get_params(deep=False).get("cv", "prefit")
         told = isinstance(cv, str) or has_fit_parameter(part, "groups")
         if not (told or takes(cv, "split", "groups")):
-            text = (
+            warn(
                 f"The inner folds of {type(part).__name__} may part a patient's rows. The scores "
                 "stay honest, but the model may overfit. If it can take one, give it "
                 "`cv=StratifiedGroupKFold()`."
             )
-            warn(RemarkWarning(text))

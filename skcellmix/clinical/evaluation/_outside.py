@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from ..._core._errors import InputError, RemarkWarning, ask_all, holding_warnings, listing, warn
+from ..._core._errors import InputError, ask_all, holding_warnings, issue, listing, warn
 from ..._core._gaps import Codes, Missing, is_asked
 from ..._core._roles import ID, find_roles
 from ..._core._spelling import as_text, is_number
@@ -20,7 +20,7 @@ from ..cohort._decisions import Stated, Time, known_columns
 from ..cohort._outcome import find_event, read_outcome
 from ..cohort._patients import as_numbers, index_levels, row_keys
 from ..cohort._schema import RAW, Column, Schema, as_frame, category_codes, find_columns, has_column
-from ..models import Equation
+from ..models._equation import Equation
 from ._predictions import ask, score_predictions, tabulate
 
 Model: TypeAlias = BaseEstimator | Equation | str | PathLike[str]
@@ -220,7 +220,7 @@ class Fitted(NamedTuple):
             table = table.reindex(columns=self._inputs or None).iloc[rows]
             said = ask(self.classifier, table if self.by_name else table.to_numpy(), event)
         for warning in {str(warning): warning for warning in held}.values():
-            warn(warning)
+            issue(warning)
         return features, {"row": rows, "repeat": 0 * rows, "fold": 0 * rows} | said
 
     def prepare(
@@ -241,8 +241,7 @@ class Fitted(NamedTuple):
             if not has_column(schema.time, frame.columns):
                 raise InputError(
                     f"The model's risks are those by {schema.horizon:g}, so it needs the follow-up "
-                    "times. Give `time=COLUMN`, or `time=None` if the outcome is that by then.",
-                    "time",
+                    "times. Give `time=COLUMN`, or `time=None` if the outcome is that by then."
                 )
             stated = replace(stated, time=schema.time)
         if stated.horizon is None and stated.time is not None:
@@ -304,8 +303,8 @@ def _seen_before(old: pd.DataFrame, new: pd.DataFrame) -> NDArray:
         seen, namesakes = seen | (twins >= 0) & ~differs, namesakes | (twins >= 0)
     if seen.any():
         text = f"Patient {listing(new.index[seen])} is in the cohort too, so the model has seen "
-        warn(RemarkWarning(f"{text}the outcome. Such risks flatter, and are not validated."))
+        warn(f"{text}the outcome. Such risks flatter, and are not validated.")
     if (namesakes := namesakes & ~seen).any():
         text = f"Patient {listing(new.index[namesakes])} has an id of the cohort, but other values."
-        warn(RemarkWarning(f"{text} If it is the same person, the risk flatters: remove the row."))
+        warn(f"{text} If it is the same person, the risk flatters: remove the row.")
     return seen

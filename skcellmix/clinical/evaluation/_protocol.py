@@ -12,7 +12,7 @@ from sklearn import config_context, get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
-from ..._core._errors import InputError, RemarkWarning, holding_warnings, listing, warn
+from ..._core._errors import InputError, holding_warnings, listing, warn
 from ..._core._gaps import is_asked
 from ..._core._parameters import Seed, check_number
 from ..._core._tables import Table
@@ -69,12 +69,11 @@ def run_folds(
     )
     tasks = [(function, get_config(), cohort, *split, rng.randint(2**31 - 1)) for split in splits]
     if len(names := telling_gaps(cohort).index):
-        text = (
+        warn(
             f"Whether {listing(names)} is blank goes with the outcome, so the gaps predict, and "
             "perhaps not the values. If it went unrecorded because of the outcome, give "
             f"`drop={names.tolist()!r}`."
         )
-        warn(RemarkWarning(text, "drop"))
     return run_tasks(_run_fold, tasks, len(tasks), label="Folds", n_jobs=n_jobs)
 
 

@@ -6,7 +6,7 @@ from sklearn.pipeline import Pipeline
 
 from ..._core._parameters import Seed, check_choice
 from ..cohort._encoder import CohortEncoder
-from ..selection import NCASelector
+from ..selection._selector import NCASelector
 from ._logistic import KernelLogistic, RidgeLogistic
 from ._svc import BayesSVC
 

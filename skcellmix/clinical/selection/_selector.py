@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 
 from ..._core._blocks import row_blocks
-from ..._core._errors import InputError, RemarkWarning, warn
+from ..._core._errors import InputError, issue, warn
 from ..._core._estimators import TableSelectorMixin
 from ..._core._parameters import Seed, check_number, find_name
 from ..._core._roles import FEW_VALUES
@@ -320,7 +320,7 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
             weights, self.n_iter_ = everyone.fit(self.alpha_, self.tol, self.max_iter)
             (slope,) = everyone.evaluate(weights[None])[1]
         if self.n_iter_ >= self.max_iter:
-            warn(ConvergenceWarning("The weights did not converge. Raise max_iter, tol or alpha."))
+            issue(ConvergenceWarning("The weights did not converge. Raise max_iter, tol or alpha."))
         passes = weights > self.threshold * max(1, weights.max())
         # A weight that has shrunk away is only rounding, but its slope still ranks it.
         return _Fit(weights, passes, passes, np.where(passes, 1 + weights, expit(-slope)))
@@ -343,11 +343,11 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
         self, merit: NDArray, passing: NDArray, features: NDArray, forced: list[int]
     ) -> None:
         if not passing.size:
-            text = (
+            warn(
                 "Every weight shrank below the threshold, so the features kept are only the "
-                "least poor. There may be no signal, or the penalty is too large."
+                "least poor. There may be no signal, or the penalty is too large.",
+                "alpha",
             )
-            warn(RemarkWarning(text, "alpha"))
         merit = _nca.by_feature(merit, features)
         order = np.argsort(-merit, kind="stable")
         self.ranking_ = np.argsort(order)[features] + 1

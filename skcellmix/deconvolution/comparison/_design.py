@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..._core._alignment import align_columns
-from ..._core._errors import DataLossWarning, InputError, listing, warn
+from ..._core._errors import InputError, listing, warn_of_loss
 from ..._core._parameters import find_name
 from ..._core._spelling import as_text, split_numbers, to_numbers
 from ..._core._tables import TableLike, as_table
@@ -54,7 +54,7 @@ def make_design(
     for what, lacks in lacking.items():
         if lacks.any():
             text = f"Sample {listing(samples[lacks])} has no {what}, and is left out."
-            warn(DataLossWarning(text))
+            warn_of_loss(text)
     rows = np.flatnonzero(~np.any(list(lacking.values()), axis=0))
     given = pd.DataFrame(index=samples)
     given = given if covariates is None else by_sample(covariates, samples, "covariates")
@@ -68,7 +68,7 @@ def make_design(
         terms.append((pairs.astype("category"), "pairs", _NO_PAIRS))
         if (alone := ~pairs.duplicated(keep=False)).any() and not alone.all():
             text = f"Sample {listing(pairs.index[alone])} has no partner, so it tells nothing."
-            warn(DataLossWarning(text, "pairs"))
+            warn_of_loss(text, "pairs")
     for name, column in given.iloc[rows].items():
         what = f"Covariate {listing([name])}"
         table[name] = _complete(_as_variable(column, stated), what, "covariates")
@@ -131,7 +131,7 @@ def _check_names(
         raise InputError(text, parameter)
     if len(spare) and parameter == "groups":
         text = f"Sample {listing(spare)} has a group but is not in the mixtures, and is left out."
-        warn(DataLossWarning(text, parameter))
+        warn_of_loss(text, parameter)
     return table.set_axis(theirs)[theirs.isin(ours)], ours
 
 
@@ -151,8 +151,7 @@ def _as_variable(column: pd.Series, stated: list[Hashable]) -> pd.Series:
         raise InputError(
             f"Covariate {listing([column.name])} has numbers, but is {listing(words[:1])} for "
             f"sample {listing(words.index[:1])}. If it is a measurement, put a number there. "
-            f"If its values are categories, give `categorical={[*stated, column.name]}`.",
-            "categorical",
+            f"If its values are categories, give `categorical={[*stated, column.name]}`."
         )
     what = f"In covariate {listing([column.name])},"
     return _as_categories(text, what, stated) if len(words) else numbers
@@ -194,8 +193,7 @@ def _as_categories(column: pd.Series, what: str, stated: list[Hashable]) -> pd.S
     if len(alike := names[spelt.str.casefold().duplicated(keep=False)]):
         raise InputError(
             f"{what} {listing(alike)} differ only in letter case. If they are the same, spell "
-            f"them alike. If not, give `categorical={[*stated, column.name]}`.",
-            "categorical",
+            f"them alike. If not, give `categorical={[*stated, column.name]}`."
         )
     order = np.argsort(to_numbers(spelt.tolist()), kind="stable")
     return column.astype(pd.CategoricalDtype(names[order]))

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 import pandas as pd
 
-from ..._core._errors import InputError, RemarkWarning, listing, warn
+from ..._core._errors import InputError, listing, warn
 from ..._core._tables import TableLike
 from ..preparation._genes import GeneMap
 from ..preparation._preparation import Samples, match_profiles
@@ -159,13 +159,12 @@ def _match_types(
         raise InputError(
             f"There are fractions but no profile for {listing(bare)}, and profiles but no "
             f"fractions for {listing(unused)}. Name the types alike, or map them with "
-            "`lineages=FILE`. If they are other types, drop those profiles.",
-            "lineages",
+            "`lineages=FILE`. If they are other types, drop those profiles."
         )
     if len(bare) or len(unused):
         lack = "a profile" if len(bare) else "fractions"
         text = f"Cell type {listing([*bare, *unused])} lacks {lack}, so its changes may be"
-        warn(RemarkWarning(f"{text} traced to another type."))
+        warn(f"{text} traced to another type.")
     average = profiles.mean(axis=1)
     profiles = pd.DataFrame({name: profiles.get(name, average).to_numpy() for name in fractions})
     return profiles, fractions.div(fractions.sum(axis=1), axis=0)

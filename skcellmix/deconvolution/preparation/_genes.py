@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..._core._errors import DataLossWarning, InputError, holding_warnings, listing, warn
+from ..._core._errors import InputError, holding_warnings, listing, warn_of_loss
 from ._sources import FilePath, load, read_pairs
 
 GeneMap: TypeAlias = FilePath | Mapping[str, str] | pd.Series | None
@@ -164,12 +164,11 @@ def _keys(genes: pd.Index, gene_map: GeneMap, role: str) -> pd.Index:
         renamed = dict(zip(_tidy(pairs.index), _tidy(pd.Index(pairs)), strict=True))
         keys = [renamed.get(key, key) for key in keys]
     if dates := [key for key in keys if not key.isalnum() and _DATE.fullmatch(key)]:
-        text = (
+        warn_of_loss(
             f"Gene names in the {role} table look like dates and are left out: {listing(dates)}. "
             "A spreadsheet does this to symbols such as SEPT2 and MARCH1; restore them from the "
             "original file."
         )
-        warn(DataLossWarning(text))
         return pd.Index([None if key in dates else key for key in keys], dtype=object)
     return pd.Index(keys, dtype=object)
 

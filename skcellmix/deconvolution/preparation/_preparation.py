@@ -11,14 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
-from ..._core._errors import (
-    DataLossWarning,
-    InputError,
-    RemarkWarning,
-    holding_warnings,
-    listing,
-    warn,
-)
+from ..._core._errors import InputError, holding_warnings, listing, warn, warn_of_loss
 from ..._core._parameters import check_choice
 from ..._core._tables import TableLike
 from .._rows import find_gaps
@@ -86,8 +79,7 @@ class Samples:
             raise InputError(
                 f"The scale is given as {scale!r}, but sample "
                 f"{listing([names[given.max(axis=0).argmax()]])} reaches {given.max():g}, which "
-                "is no logarithm of expression. Give `scale='linear'`.",
-                "scale",
+                "is no logarithm of expression. Give `scale='linear'`."
             )
         stated = np.full(len(names), scale, dtype=object)
         scales = _scale.detect_scales(design, shared.T, given.T) if scale == "auto" else stated
@@ -95,8 +87,7 @@ class Samples:
             raise InputError(
                 f"Sample {listing(names[pd.isna(scales)])} looks log-scaled, but its base is "
                 "unclear. Give `scale='log2'` for base 2, `scale='log1p'` for natural "
-                "logarithms, or `scale='log10'` for base 10.",
-                "scale",
+                "logarithms, or `scale='log10'` for base 10."
             )
         logs = sorted(set(scales) - {"linear"})
         self.values, self.scales = given.copy() if logs else given, scales
@@ -111,7 +102,7 @@ class Samples:
                     f"Sample {listing(names[scales == found], 3)} looks {found}-scaled, and that "
                     "was undone. If it is linear, give `scale='linear'`."
                 )
-                warn(RemarkWarning(text + confirm * (len(set(scales)) == 1), "scale"))
+                warn(text + confirm * (len(set(scales)) == 1), "scale")
 
     def padded(self, reference: pd.DataFrame, keys: pd.Index) -> NDArray:
         """Flag the rows whose zeros look as if they were never measured."""
@@ -126,13 +117,12 @@ class Samples:
             self.gaps |= self.padded(reference, keys) | ~self.values.any(axis=1)
         elif joined is None and (new := self.padded(reference, keys) & ~self.gaps).any():
             self.gaps |= new
-            text = (
+            warn_of_loss(
                 f"Gene {listing(keys[new], 3)} is 0 in all samples, or in a whole group of them, "
                 "though every cell type has some of these. That comes of joining tables with "
                 "different genes, so they are left out: `joined=True` confirms it. If the zeros "
                 "were measured, give `joined=False`."
             )
-            warn(DataLossWarning(text, "joined"))
 
 
 @dataclass
@@ -196,8 +186,7 @@ class Preparation:
             raise InputError(
                 f"Gene {listing(keys[gaps].dropna(), 3)} is 0 in these samples, though every cell "
                 "type has some of these. If they were not measured, fit on the genes that all "
-                "samples have. If they were, fit with `joined=False`.",
-                "joined",
+                "samples have. If they were, fit with `joined=False`."
             )
         return self._normalize(samples, keys, learn=False)
 
@@ -292,12 +281,11 @@ def choose_lengths(
     if given is False or (given is None and not (unasked and _scale.are_counts(values))):
         return None
     if np.allclose(values.sum(axis=0), 1e6, rtol=1e-3) and not _scale.are_counts(values):
-        text = (
+        warn(
             "The samples add up to a million and are divided by gene length. That is right "
             "for counts per million, and wrong for TPM, which is divided already. For TPM, give "
             "`gene_lengths=False`."
         )
-        warn(RemarkWarning(text, "gene_lengths"))
     return load_lengths(in_file if given is None or given is True else given)
 
 
@@ -317,8 +305,7 @@ def ask_about_reads(scatter: NDArray, samples: Samples) -> None:
             "in TPM or in single cells' UMIs, which can move a fraction by ten percentage "
             f"points. For read counts, give the genes' lengths: `gene_lengths=FILE`{own}. If the "
             "samples are UMI or 3' counts or FPKM, or the signature is in read counts too, give "
-            "`gene_lengths=False`.",
-            "gene_lengths",
+            "`gene_lengths=False`."
         )
 
 
@@ -335,5 +322,5 @@ def lengths_by_key(lengths: pd.Series, naming: _genes.Naming, needed: pd.Index) 
         )
     if len(missing):
         text = f"Gene {listing(missing, 3)} has no length and is left out."
-        warn(DataLossWarning(text, "gene_lengths"))
+        warn_of_loss(text, "gene_lengths")
     return lengths

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..._core._errors import InputError, RemarkWarning, listing, warn
+from ..._core._errors import InputError, listing, warn
 from ..._core._tables import TableLike
 from . import _genes
 from ._genes import ANCHOR
@@ -131,7 +131,7 @@ def marker_coverage(signature: Signature, shared: pd.Index, least: float) -> pd.
             "min_coverage",
         )
     if (coverage < LOW_COVERAGE).any():
-        warn(RemarkWarning(f"{report} Types with few markers are less sure."))
+        warn(f"{report} Types with few markers are less sure.")
     return coverage
 
 

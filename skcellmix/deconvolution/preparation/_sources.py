@@ -43,8 +43,7 @@ def load_lengths(given: Lengths | TableLike) -> pd.Series:
     if not len(source):
         raise InputError(
             "There are no gene lengths. Give a table of genes and their lengths with "
-            "`gene_lengths=FILE`, or leave the values as they are with `gene_lengths=False`.",
-            "gene_lengths",
+            "`gene_lengths=FILE`, or leave the values as they are with `gene_lengths=False`."
         )
     stated = pd.Series(source).dropna()
     lengths = pd.to_numeric(stated, errors="coerce")

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..._core._alignment import align_labels
 from ..._core._blocks import row_blocks
-from ..._core._errors import DataLossWarning, InputError, RemarkWarning, listing, warn
+from ..._core._errors import InputError, RemarkWarning, issue, listing, warn, warn_of_loss
 from ..._core._parameters import Seed, check_number
 from ..._core._tables import TableLike, as_table
 from ..._core._tasks import run_tasks
@@ -173,11 +173,10 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
             genes, types = as_table(X).rows, as_table(X).columns
             _genes.refuse_negative(pd.DataFrame(signature, genes, types), "signature")
             if (negative := mixtures.min(axis=1) < 0).any():
-                text = (
+                warn_of_loss(
                     f"Sample {listing(samples[negative])} has negative values, which are taken "
                     "as 0. Z-scored or batch-corrected data gives wrong fractions."
                 )
-                warn(DataLossWarning(text))
                 mixtures = mixtures.clip(0)
         return signature, mixtures, samples, self._method(as_table(X).rows)
 
@@ -428,10 +427,8 @@ def _check_signature(signature: NDArray, names: NDArray | None) -> None:
     correlation = columns @ columns.T / (len(signature) - 1)
     for pair in np.argwhere(np.triu(correlation, 1) > 1 - 1e-9):
         warn(
-            RemarkWarning(
-                f"Cell types {listing(names[pair])} have identical profiles in the "
-                "signature, so only the sum of their fractions means anything. Merge them."
-            )
+            f"Cell types {listing(names[pair])} have identical profiles in the "
+            "signature, so only the sum of their fractions means anything. Merge them."
         )
 
 
@@ -439,12 +436,10 @@ def _warn_of_failures(fit: Fit, samples: pd.Index, max_iter: int) -> None:
     """Name the samples that have no fractions, or that did not converge."""
     if not fit.converged.all():
         text = f"The solver did not converge for sample {listing(samples[~fit.converged])}."
-        warn(SolverWarning(f"{text} Allow more steps: `max_iter={max(10 * max_iter, 1000)}`."))
+        issue(SolverWarning(f"{text} Allow more steps: `max_iter={max(10 * max_iter, 1000)}`."))
     failed = np.isnan(fit.rmse)
     if failed.any():
-        warn(
-            DataLossWarning(
-                f"Fractions are NaN for sample {listing(samples[failed])}: no cell type "
-                "has a positive weight. Check that the sample is not empty or constant."
-            )
+        warn_of_loss(
+            f"Fractions are NaN for sample {listing(samples[failed])}: no cell type "
+            "has a positive weight. Check that the sample is not empty or constant."
         )

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..._core._errors import DataLossWarning, InputError, listing, warn
+from ..._core._errors import InputError, listing, warn_of_loss
 
 Lineages: TypeAlias = Mapping[Hashable, Hashable] | pd.Series | None
 
@@ -90,11 +90,11 @@ def calibrate(
     rows = measured.index.astype(str).get_indexer(fractions.index.astype(str))
     usable = (rows >= 0) & fractions.notna().all(axis=1).to_numpy()
     if not usable.any():
-        text = (
+        warn_of_loss(
             f"None of the measured samples ({listing(measured.index, 3)}) is among those "
-            f"fitted ({listing(fractions.index, 3)}), so nothing is calibrated."
+            f"fitted ({listing(fractions.index, 3)}), so nothing is calibrated.",
+            "measured",
         )
-        warn(DataLossWarning(text, "measured"))
         return plain
     estimated, truth = fractions.to_numpy()[usable] @ members, measured.to_numpy()[rows[usable]]
     # A gap leaves its column out of its row.
@@ -179,7 +179,7 @@ def _resolve(
         )
     if len(strangers):
         text = f"The measured {listing(strangers)} is no cell type or lineage, and is left out."
-        warn(DataLossWarning(text, "measured"))
+        warn_of_loss(text, "measured")
     return np.array(members, dtype=float).T, pd.concat(columns, axis=1)
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.stats import rankdata
 
 from ..._core._blocks import row_blocks
-from ..._core._errors import RemarkWarning, listing, warn
+from ..._core._errors import listing, warn
 from .._rows import correlate_rows, scatter
 from ..preparation._signature import FEWEST_ANCHORS, Signature
 from ..regressors._lognormal import BATCH_VALUES, MOST_SCATTER, distance, level, offset
@@ -96,7 +96,7 @@ class Verdict(NamedTuple):
         if unknown and self.no_unknown:
             samples = listing(self.flags.index[np.isnan(self.unknown) & (self.flags != NO_FIT)])
             text = f"The unknown share is NaN for sample {samples}: {self.no_unknown}."
-            warn(RemarkWarning(text, "unknown"))
+            warn(text, "unknown")
         kinds, _, types = self.flags.str.partition(": ").to_numpy().T
         for flag in sorted(set(kinds) - {OK, UNCHECKED, NO_FIT}):
             rows = kinds == flag
@@ -124,7 +124,7 @@ class Verdict(NamedTuple):
                     "state than the reference's, or a cell type that shares some of the markers "
                     "may be missing from it."
                 )
-            warn(RemarkWarning(text))
+            warn(text)
 
 
 def _why_no_unknown(signature: Signature) -> str:

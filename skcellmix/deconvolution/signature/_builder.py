@@ -13,14 +13,7 @@ from sklearn.utils import Tags, check_random_state
 from ..._core._alignment import align_labels
 from ..._core._blocks import row_totals
 from ..._core._counts import COUNT_OPTIONS, check_counts, is_fractional
-from ..._core._errors import (
-    DataLossWarning,
-    InputError,
-    RemarkWarning,
-    holding_warnings,
-    listing,
-    warn,
-)
+from ..._core._errors import InputError, holding_warnings, listing, warn, warn_of_loss
 from ..._core._estimators import validate
 from ..._core._parameters import Seed, check_choice, check_flags, check_number
 from ..._core._tables import Matrix, Table, TableLike, as_table
@@ -230,7 +223,7 @@ class SignatureBuilder(BaseEstimator):
         totals = row_totals(counts)
         if not totals.all():
             empty = listing(table.rows[totals == 0])
-            warn(DataLossWarning(f"Cell {empty} has no counts and is left out of the signature."))
+            warn_of_loss(f"Cell {empty} has no counts and is left out of the signature.")
         codes, types = _type_codes(y, table, totals > 0)
         if self.joined in (None, True) and (gaps := _markers.joined_genes(counts, codes)).any():
             named = listing(table.columns[gaps], 3)
@@ -239,10 +232,9 @@ class SignatureBuilder(BaseEstimator):
                 raise InputError(
                     f"{text}, though many of these are common in the rest. If tables with "
                     "different genes were joined, give `joined=True`, which leaves these genes "
-                    "out. If the zeros were measured, give `joined=False`.",
-                    "joined",
+                    "out. If the zeros were measured, give `joined=False`."
                 )
-            warn(DataLossWarning(f"{text}, and is left out."))
+            warn_of_loss(f"{text}, and is left out.")
             counts = counts[:, ~gaps]
             return counts, row_totals(counts), codes, types, table.columns[~gaps]
         return counts, totals, codes, types, table.columns
@@ -262,12 +254,11 @@ class SignatureBuilder(BaseEstimator):
             return np.bincount(codes, totals) / sizes, CELLS
         if self.rna_content == "auto":
             kind = "are scaled to one total" if scaled else "look like bulk or full-length samples"
-            text = (
+            warn(
                 f"The rows {kind}, so their totals do not measure RNA content, and fractions will "
                 "be shares of RNA: `rna_content=None` confirms it. If the totals do measure it, "
                 "`rna_content='totals'` gives shares of cells."
             )
-            warn(RemarkWarning(text, "rna_content"))
         return np.ones(len(types)), RNA
 
     def __sklearn_tags__(self) -> Tags:
@@ -287,11 +278,9 @@ def _type_codes(y: TableLike, table: Table, usable: NDArray) -> tuple[NDArray, p
         labels = pd.Series(align_labels(y, table, "The cell type", complete=False), dtype=object)
         labels = labels.map(lambda name: name.strip() or None if isinstance(name, str) else name)
         if (gaps := labels.isna().to_numpy()).any():
-            warn(
-                DataLossWarning(
-                    f"Cell {listing(table.rows[gaps], 3)} has no label and is left out of the "
-                    "signature."
-                )
+            warn_of_loss(
+                f"Cell {listing(table.rows[gaps], 3)} has no label and is left out of the "
+                "signature."
             )
     codes, types = pd.factorize(labels.where(usable), sort=True)
     types = pd.Index(types.tolist())
@@ -306,19 +295,15 @@ def _type_codes(y: TableLike, table: Table, usable: NDArray) -> tuple[NDArray, p
     sizes = np.bincount(codes[codes >= 0])
     if sizes.min() < FEWEST_CELLS <= sizes.max() / 2:
         warn(
-            RemarkWarning(
-                f"Cell type {listing(types[sizes < FEWEST_CELLS])} has under {FEWEST_CELLS} rows. "
-                "So few single cells give a noisy profile, which can halve its fraction. Check "
-                "the label's spelling, merge it with a related type, or leave it out."
-            )
+            f"Cell type {listing(types[sizes < FEWEST_CELLS])} has under {FEWEST_CELLS} rows. "
+            "So few single cells give a noisy profile, which can halve its fraction. Check "
+            "the label's spelling, merge it with a related type, or leave it out."
         )
     if sizes.max() == 1:
         warn(
-            RemarkWarning(
-                f"Each of {listing(types)} is taken for a cell type of its own, with one profile. "
-                "If some are replicates, give them one label, or give CIBERSORT's class file.",
-                "y",
-            )
+            f"Each of {listing(types)} is taken for a cell type of its own, with one profile. "
+            "If some are replicates, give them one label, or give CIBERSORT's class file.",
+            "y",
         )
     return codes, types
 
@@ -343,7 +328,7 @@ def _from_classes(classes: pd.DataFrame, table: Table) -> pd.Series:
         raise InputError(f"Class {empty} has no profile. Give it a 1, or remove its row.")
     if not inside.any(axis=0).all():
         outside = listing(table.rows[~inside.any(axis=0)])
-        warn(DataLossWarning(f"Profile {outside} is in no class, and is left out."))
+        warn_of_loss(f"Profile {outside} is in no class, and is left out.")
     return pd.Series(classes.index[inside.argmax(axis=0)], dtype=object).where(inside.any(axis=0))
 
 
@@ -358,7 +343,7 @@ def _check_markers(markers: list[NDArray], profiles: _markers.Profiles, types: p
     bare = [not (highest[genes] == code).any() for code, genes in enumerate(markers)]
     if any(bare):
         text = f"No marker is highest in cell type {listing(types[bare])}, so its fraction will be"
-        warn(RemarkWarning(f"{text} unreliable. Merge it with the type it resembles."))
+        warn(f"{text} unreliable. Merge it with the type it resembles.")
 
 
 def _error_table(truth: NDArray, estimates: NDArray, types: pd.Index) -> pd.DataFrame:

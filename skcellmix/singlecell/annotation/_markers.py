@@ -203,8 +203,7 @@ def _parents(codes: NDArray, within: NDArray, subclusters: pd.Index) -> NDArray:
         raise InputError(
             f"Subcluster {listing(subclusters[np.unique(codes[strays])])} has cells in more "
             "than one cluster. Give the finer labels first, and the clusters that hold them "
-            "as `within=CLUSTERS`.",
-            "within",
+            "as `within=CLUSTERS`."
         )
     return parents
 
@@ -217,7 +216,6 @@ def _name_markers(markers: str | Sequence[Hashable], genes: pd.Index) -> list[Ha
     if isinstance(genes, pd.RangeIndex) and isinstance(wanted[0], str):
         raise InputError(
             f"Marker {wanted[0]!r} is a name, but the counts have no gene names. Give them "
-            "with `genes=NAMES`.",
-            "genes",
+            "with `genes=NAMES`."
         )
     return list(dict.fromkeys(find_name(name, genes, "marker gene", "markers") for name in wanted))

@@ -15,7 +15,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from ..._core._alignment import align_labels
-from ..._core._errors import DataLossWarning, InputError, RemarkWarning, listing, warn
+from ..._core._errors import InputError, listing, warn, warn_of_loss
 from ..._core._estimators import TableTransformerMixin, validate
 from ..._core._parameters import Seed, check_choice, check_flags, check_number
 from ..._core._tables import Matrix, Table, TableLike, as_table, dense
@@ -237,20 +237,16 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
         if not isinstance(self._map, LocalMap):
             raise InputError(
                 "Pseudotime needs the local kernel, which follows a curved path. Fit "
-                "DiffusionMapEmbedding() to the same residuals, which has `epsilon='local'`.",
-                "epsilon",
+                "DiffusionMapEmbedding() to the same residuals, which has `epsilon='local'`."
             )
         names, inland, islands = self._course
         times = time_from(_root_cells(root, names), inland, islands)
         if (lost := np.isnan(times)).any():
-            warn(
-                DataLossWarning(
-                    f"The root cannot reach {lost.sum():,} of the {len(lost):,} cells "
-                    f"({listing(names[lost], 3)}), so their pseudotime is NaN. If they are of "
-                    "its lineage, stages are missing; more neighbours may bridge the gap, as with "
-                    f"`n_neighbors={2 * self.n_neighbors}`.",
-                    "n_neighbors",
-                )
+            warn_of_loss(
+                f"The root cannot reach {lost.sum():,} of the {len(lost):,} cells "
+                f"({listing(names[lost], 3)}), so their pseudotime is NaN. If they are of "
+                "its lineage, stages are missing; more neighbours may bridge the gap, as with "
+                f"`n_neighbors={2 * self.n_neighbors}`."
             )
         return times
 
@@ -298,10 +294,8 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
         constant = ~np.concatenate([varies(dense(cells[block])) for block in dense_blocks(cells)])
         if constant.any():
             warn(
-                RemarkWarning(
-                    f"Cell {listing(table.rows[constant])} is constant, so its correlation is "
-                    "undefined and it is placed at the centre of the map. Remove it."
-                )
+                f"Cell {listing(table.rows[constant])} is constant, so its correlation is "
+                "undefined and it is placed at the centre of the map. Remove it."
             )
         return cells, constant
 

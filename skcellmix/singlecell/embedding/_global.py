@@ -21,7 +21,7 @@ from scipy import linalg
 from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh
 
 from ..._core._blocks import row_blocks
-from ..._core._errors import InputError, RemarkWarning, warn
+from ..._core._errors import InputError, warn
 from ..._core._tables import Matrix, dense
 from ..._core._tasks import one_blas_thread, progress
 from ._distances import BLOCK_VALUES, Distances, Metric, undefined_distances, unit_rows
@@ -97,7 +97,7 @@ def leading_eigenpairs(matrix: NDArray, k: int) -> tuple[NDArray, NDArray]:
             return values[::-1].astype(float), vectors[:, ::-1].astype(float)
         except ArpackNoConvergence:
             text = "The fast eigensolver did not converge, so a slow and exact one takes over."
-            warn(RemarkWarning(f"{text} A wider kernel avoids this: `epsilon=WIDTH`.", "epsilon"))
+            warn(f"{text} A wider kernel avoids this: `epsilon=WIDTH`.")
     values, vectors = linalg.eigh(matrix.astype(float), driver="evd", overwrite_a=True)
     return values[::-1][:k], vectors[:, ::-1][:, :k]
 
@@ -152,8 +152,7 @@ def make_kernel(cells: Matrix, metric: Metric, epsilon: float | None) -> tuple[K
     if not np.any(reach > ISOLATED):
         raise InputError(
             f"With a kernel width of {epsilon:g} no cell reaches another. Raise it, or use "
-            "`epsilon='auto'`.",
-            "epsilon",
+            "`epsilon='auto'`."
         )
     return Kernel(distances, epsilon, reach > ISOLATED), square
 

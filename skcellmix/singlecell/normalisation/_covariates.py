@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..._core._alignment import align_columns
-from ..._core._errors import InputError, RemarkWarning, listing, warn
+from ..._core._errors import InputError, listing, warn
 from ..._core._tables import Table, TableLike
 from ._pools import Design
 
@@ -92,11 +92,9 @@ class Coding:
         codes = self.shares[name].index.get_indexer(values.astype(str))
         if (codes < 0).any():
             warn(
-                RemarkWarning(
-                    f"Covariate {name!r} has category {listing(values[codes < 0].unique())}, "
-                    "which was not there in fit, so it is taken as the average of those that "
-                    "were. To remove its own effect, fit again with its cells."
-                )
+                f"Covariate {name!r} has category {listing(values[codes < 0].unique())}, "
+                "which was not there in fit, so it is taken as the average of those that "
+                "were. To remove its own effect, fit again with its cells."
             )
         return codes
 

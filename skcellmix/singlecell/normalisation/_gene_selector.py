@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import check_is_fitted
 
-from ..._core._errors import RemarkWarning, warn
+from ..._core._errors import warn
 from ..._core._estimators import TableSelectorMixin, validate
 from ..._core._parameters import check_number
 from ..._core._tables import Matrix, TableLike, as_table, dense
@@ -117,11 +117,9 @@ def is_variable(spread: NDArray, z: float, parameter: str) -> NDArray:
     variable = spread - spread.mean() > z * deviation
     if not variable.any():
         warn(
-            RemarkWarning(
-                f"No gene has a z-score above {z:g}, so only the most variable is kept. "
-                f"Lower the threshold with `{parameter}=NUMBER`.",
-                parameter,
-            )
+            f"No gene has a z-score above {z:g}, so only the most variable is kept. "
+            f"Lower the threshold with `{parameter}=NUMBER`.",
+            parameter,
         )
         variable[spread.argmax()] = True
     return variable

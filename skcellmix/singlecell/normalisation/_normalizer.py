@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._core._blocks import as_sparse, row_blocks, row_totals, take_rows
 from ..._core._counts import COUNT_OPTIONS, WHERE_COUNTS_ARE, check_counts
-from ..._core._errors import InputError, RemarkWarning, listing, warn
+from ..._core._errors import InputError, issue, listing, warn
 from ..._core._estimators import TableTransformerMixin, check_input_features, validate
 from ..._core._parameters import check_flags, check_number
 from ..._core._tables import Matrix, Table, TableLike, as_table, is_fractional
@@ -207,7 +207,7 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
         self._whole = not is_fractional(counts)
         if not self._whole:
             text = "The values are not whole numbers, but the model is of raw counts."
-            warn(RemarkWarning(f"{text} {WHERE_COUNTS_ARE}"))
+            warn(f"{text} {WHERE_COUNTS_ARE}")
         totals, columns = _totals(counts, table), covariate_table(covariates, table)
         filled = totals > 0
         self.genes_ = self._detected_genes(counts, filled.sum())
@@ -238,7 +238,7 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
         )
         if not converged.all():
             names = check_input_features(self, None)[self.genes_[~converged]]
-            warn(
+            issue(
                 ConvergenceWarning(
                     f"The fit of gene {listing(names)} had not settled after {nb.MAX_STEPS} "
                     "steps, so its residuals are rough. Look for extreme covariate values."
@@ -302,10 +302,8 @@ def _totals(counts: Matrix, table: Table) -> NDArray:
     totals = row_totals(counts)
     if not totals.all():
         warn(
-            RemarkWarning(
-                f"Cell {listing(table.rows[totals == 0])} has no counts, so its residuals are "
-                "zero and say nothing. Remove it."
-            )
+            f"Cell {listing(table.rows[totals == 0])} has no counts, so its residuals are "
+            "zero and say nothing. Remove it."
         )
     return totals
 
