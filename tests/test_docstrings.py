@@ -17,7 +17,8 @@ PUBLIC |= {
     if not name.startswith("_") and method.__module__.startswith("skcellmix")
 }
 # Their fields are documented one by one.
-del PUBLIC["Counts"], PUBLIC["CellStudy"]
+for name in ("Counts", "CellStudy", "Comparison", "Result", "SubsetComparison"):
+    del PUBLIC[name]
 
 
 @pytest.mark.parametrize("name", PUBLIC)
@@ -27,7 +28,11 @@ def test_parameters_and_result_are_documented(name):
     entries = re.findall(r"^\S[^:\n]*", section[1], re.MULTILINE) if section else []
     documented = set(re.findall(r"\w+", " ".join(entries)))
     assert documented == set(inspect.signature(PUBLIC[name]).parameters) - {"self"}
-    assert ("Attributes\n" if inspect.isclass(PUBLIC[name]) else "Returns\n") in text
+    if inspect.isclass(PUBLIC[name]):
+        assert "Attributes\n" in text
+    else:
+        returns = inspect.signature(PUBLIC[name]).return_annotation is not None
+        assert ("Returns\n" in text) == returns
 
 
 @pytest.mark.parametrize("name", [name for name in PUBLIC if "." not in name])

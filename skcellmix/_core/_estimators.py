@@ -38,7 +38,7 @@ def check_input_features(estimator: BaseEstimator, input_features: ArrayLike | N
 class TableTransformerMixin(TransformerMixin):
     """A transformer that knows the row names of every kind of table.
 
-    Its ``transform``, and its ``fit_transform`` if it has its own, end in `_output`.
+    Its ``transform`` ends in `_output`, and `_names_out` turns the input's names into the output's.
     """
 
     _names_first = False
@@ -62,7 +62,25 @@ class TableTransformerMixin(TransformerMixin):
         ndarray
             As from `transform`.
         """
-        return self._output(self.fit(X, y, **params).transform(X), X, y)
+        return self._output(self._fit_transform(X, y, **params), X, y)
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray:
+        """Name the columns of the output.
+
+        Parameters
+        ----------
+        input_features : array-like of str, optional
+            The names of the input's columns, where `fit` had none.
+
+        Returns
+        -------
+        ndarray of str
+        """
+        check_is_fitted(self)
+        return np.array(self._names_out(check_input_features(self, input_features)), dtype=object)
+
+    def _fit_transform(self, X: TableLike, y: object, **params: Any) -> TableLike:
+        return self.fit(X, y, **params).transform(X)
 
     def _output(self, values: Matrix, X: TableLike, y: object = None) -> TableLike:
         """Return the result for `X`, under its row names if pandas output was asked for.

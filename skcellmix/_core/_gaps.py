@@ -52,10 +52,8 @@ class Codes(dict[Hashable, list[Any]]):
                     amid += [name] * (name not in self)
         if amid:
             remedy = self._setting({name: [] for name in amid})
-            text = (
-                f"In column {listing(amid)}, a code that lies among the values counts as missing."
-            )
-            warn_of_loss(f"{text} If it is a real value there, give {remedy}.", "missing")
+            text = f"In column {listing(amid)}, a code that lies among the values counts as a gap."
+            warn_of_loss(f"{text} If it is a real value there, give {remedy}.")
         return table
 
     def ask_about_numbers(self, table: pd.DataFrame, source: str = "The table") -> list[InputError]:

@@ -51,10 +51,10 @@ def check_number(
     raise InputError(f"{name} must be {allowed}; got {value!r}.", name)
 
 
-def check_choice(name: str, value: object, choices: Iterable[str | None]) -> None:
+def check_choice(name: str, value: object, choices: Iterable[str | bool | None]) -> None:
     """Require one of a few words."""
     choices = list(choices)
-    if not (value is None or isinstance(value, str)) or value not in choices:
+    if not (value is None or np.isscalar(value)) or value not in choices:
         raise InputError(f"{name} must be one of {listing(choices, 9)}; got {value!r}.", name)
 
 

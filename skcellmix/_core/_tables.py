@@ -1,5 +1,6 @@
-"""The one adapter from any kind of table to values with row and column names."""
+"""The one adapter from any kind of table to values with names, and the check of raw counts."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
@@ -22,6 +23,17 @@ _OTHERS = "adt|hto|atac|peaks|proteins?|(?:antibody|antigen|crispr guide|multipl
 # The columns of ``var`` in which CELLxGENE, scanpy and others keep each kind of name.
 _SYMBOLS = ("feature_name", "gene_symbols", "gene_symbol")
 _IDS = ("gene_ids", "gene_id", "feature_id", "ensembl_id")
+WHERE_COUNTS_ARE = (
+    "An AnnData's counts are sought in .layers['counts'], X and .raw.X. If it keeps them in "
+    "another layer, read it with `layer=NAME`."
+)
+# Has check_array or validate pass what our own checks refuse, since those name the cell.
+UNCHECKED = {"accept_sparse": "csr", "ensure_all_finite": False}
+
+_CELL = re.compile(r"[ACGT]{12}|(?i:^cell[ _.-]?\d)")
+# Any tissue has some of these.
+_GENE = re.compile(r"(?i)ENS[A-Z]*G\d|gene[ _.-]?\d|MT-|(?:ACTB|GAPDH|B2M|MALAT1|RP[LS]\d+A?)$")
+_CELL_HEADING = re.compile(r"(?i)cell[ _.]?(?:index|id|barcode)|barcodes?")
 
 
 @dataclass(frozen=True)
@@ -267,3 +279,47 @@ def _from_polars(X: Any, names_first: bool) -> Table:
     named = names_first and next(iter(kinds.values()), None) == "String"
     frame = frame.set_index(X.columns[0]) if named else frame
     return Table(frame, frame.index, frame.columns, named, True)
+
+
+def check_counts(counts: Matrix, table: Table) -> Matrix:
+    """Refuse values of `table` that are missing, negative or logged. Sum split entries."""
+    if not table.is_oriented and has_genes_in_rows(table.rows, table.columns):
+        raise InputError(
+            f"The table seems to have genes in rows ({listing(table.rows[:2])}) and cells in "
+            f"columns ({listing(table.columns[:2])}). If so, transpose it with .T. If its rows "
+            "are cells, pass it through read_counts with `cells_in_rows=True`."
+        )
+    table.check_finite(counts, "cell", "gene", "Counts cannot be missing; use 0.")
+    if isinstance(counts, sparse.csr_array) and not counts.has_canonical_format:
+        counts = counts.copy()
+        counts.sum_duplicates()
+    values = counts.data if isinstance(counts, sparse.csr_array) else counts
+    if values.size and values.min() < 0:
+        raise InputError(
+            "Negative values in data, first in cell "
+            f"{listing(table.rows[(counts < 0).nonzero()[0][:1]])}: it is scaled or "
+            f"corrected, but raw counts are needed. {WHERE_COUNTS_ARE}",
+            "layer",
+        )
+    if counts.shape[1] >= 20 and is_fractional(counts) and 1 < values.max() < 20:
+        raise InputError(
+            f"The values look log-normalised (fractional, at most {values.max():.3g}), "
+            f"but raw counts are needed. {WHERE_COUNTS_ARE} If these are "
+            "fractional counts, round them.",
+            "layer",
+        )
+    return counts
+
+
+def has_genes_in_rows(rows: pd.Index, columns: pd.Index) -> bool:
+    """Say whether the names show that the rows are genes and the columns cells."""
+    return _cell_likeness(rows) < _cell_likeness(columns)
+
+
+def _cell_likeness(names: pd.Index) -> int:
+    """Return 1 for names of cells, -1 for names of genes, and 0 if they do not tell."""
+    some = list(map(str, names[:: len(names) // 2000 + 1].tolist()))
+    if sum(map(bool, map(_GENE.match, some))) >= 3:
+        return -1
+    are_barcodes = sum(map(bool, map(_CELL.search, some))) > len(some) / 2
+    return int(are_barcodes or bool(_CELL_HEADING.fullmatch(str(names.name))))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
+from operator import length_hint
 from typing import Any, TypeVar
 
 from joblib import Parallel, delayed
@@ -36,19 +37,19 @@ def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterab
 def run_tasks(
     function: Callable[..., T],
     tasks: Iterable[tuple[Any, ...]],
-    total: int,
-    *,
     label: str,
     n_jobs: int | None,
+    total: int | None = None,
     prefer: str | None = None,
 ) -> Iterator[T]:
-    """Yield ``function(*task)`` for each of `total` tasks, in order.
+    """Yield ``function(*task)`` for each task, in order. A generator needs its `total`.
 
     Every task gets one BLAS thread, so its rounding does not depend on `n_jobs`.
-    What tasks give to `warn` is issued here, once, with the number of tasks that gave it.
+    What tasks warn of is issued here, once, with the number of tasks that gave it.
     Give an array that tasks share as the same object, at the top level of each
     task: joblib then sends it to its workers, or to a Dask cluster, only once.
     """
+    total = length_hint(tasks) if total is None else total
     backend = get_active_backend(prefer=prefer)[0]
     streams = backend.supports_return_generator
     parallel = Parallel(n_jobs, prefer=prefer, return_as="generator" if streams else "list")

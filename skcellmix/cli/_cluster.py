@@ -27,11 +27,8 @@ def run(options: Namespace) -> None:
     files = paths if len(paths) > 1 else paths[0]
     study = cluster_cells(files, options.reference, pipeline=_pipeline(options), **given)
 
-    markers = {
-        options.marker_table: study.markers,
-        options.subcluster_markers: study.subcluster_markers,
-    }
-    outputs = {path: table.set_index(table.columns[0]) for path, table in markers.items() if path}
+    lists = {"marker_table": study.markers, "subcluster_markers": study.subcluster_markers}
+    outputs = {wanted[n]: t.set_index(t.columns[0]) for n, t in lists.items() if wanted[n]}
     outputs[options.output] = study.write
     if options.report:
         outputs[options.report] = make_cell_report(study)

@@ -28,14 +28,9 @@ def run(options: Namespace) -> None:
     check_outputs([*fit_inputs(options), options.samples, options.profiles], **paths)
     signature, mixtures, keywords = read_fit_inputs(options)
     reading = pick(options, "encoding decimal sheet")
-    comparison = compare_groups(
-        signature,
-        mixtures,
-        profiles=options.profiles and read_expression(options.profiles, **reading),
-        baseline=options.baseline,
-        **_read_samples(TableFile(options.samples, **reading), mixtures.columns, options),
-        **keywords,
-    )
+    profiles = options.profiles and read_expression(options.profiles, **reading)
+    keywords |= _read_samples(TableFile(options.samples, **reading), mixtures.columns, options)
+    comparison = compare_groups(signature, mixtures, profiles=profiles, **keywords)
     differences, genes, result, *_ = comparison
     outputs = {
         "output": differences,
@@ -83,6 +78,7 @@ def _read_samples(file: TableFile, samples: pd.Index, options: Namespace) -> dic
 
     return {
         "groups": groups,
+        "baseline": options.baseline,
         "pairs": options.pairs and column(options.pairs, "pairs"),
         "covariates": {text.name: with_numbers(text) for text in covariates} or None,
         "categorical": [text.name for text in (groups, *covariates) if text.name in categorical],

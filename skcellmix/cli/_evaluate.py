@@ -11,8 +11,8 @@ from .._core._errors import listing
 from .._core._parameters import find_name
 from ..clinical import NCASelector, SubsetComparison, compare_feature_subsets
 from ..clinical.cohort._schema import is_numeric
+from ..clinical.evaluation._comparison import judge
 from ..clinical.evaluation._protocol import N_REPEATS
-from ..clinical.evaluation._verdict import judge
 from ..io._cohort import read_patients
 from ..io._write import beside, check_outputs, write_outputs
 from ..report import make_report

@@ -20,10 +20,8 @@ class _Parser(argparse.ArgumentParser):
 
 def build_parser() -> argparse.ArgumentParser:
     """Return the parser of all commands. Its ``flags`` map parameters to options."""
-    parser = _Parser(
-        prog="skcellmix",
-        description="Cell-type deconvolution, single-cell clustering and small cohorts.",
-    )
+    jobs = "Cell-type deconvolution, single-cell clustering and small cohorts."
+    parser = _Parser(prog="skcellmix", description=jobs)
     parser.add_argument("--version", action="version", version=__version__)
     parsers = parser.add_subparsers(dest="command", required=True)
     for name, command in COMMANDS.items():

@@ -3,8 +3,12 @@
 from .cohort._encoder import CohortEncoder
 from .evaluation._comparison import SubsetComparison, compare_feature_subsets
 from .evaluation._outside import predict_risks, validate_classifier
-from .evaluation._predictions import compare_predictions, score_predictions
-from .evaluation._scorers import sensitivity_scorer, specificity_scorer
+from .evaluation._predictions import (
+    compare_predictions,
+    score_predictions,
+    sensitivity_scorer,
+    specificity_scorer,
+)
 from .evaluation._validation import cross_predict, evaluate_classifier, fit_classifier
 from .factors._odds import estimate_odds_ratios
 from .models._equation import Equation

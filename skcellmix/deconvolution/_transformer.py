@@ -5,13 +5,13 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._core._errors import InputError
-from .._core._estimators import TableTransformerMixin, check_columns, check_input_features, validate
+from .._core._estimators import TableTransformerMixin, check_columns, validate
 from .._core._parameters import check_choice, check_flags, check_number
 from .._core._tables import Table, TableLike, as_table, dense
 from .preparation._genes import GeneMap
@@ -156,16 +156,11 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         self
         """
         table = as_table(X, names_first=True)
-        in_file = getattr(X, "attrs", {}) if table.has_column_names else None
-        return self._fit(*self._match(self._turn(table, reset=True), in_file))
-
-    def _match(
-        self, mixtures: pd.DataFrame, in_file: dict | None
-    ) -> tuple[Signature, Samples, bool]:
-        """Return both tables, and whether their genes match by name or else by position."""
+        in_file = getattr(X, "attrs", {}) if table.has_column_names else {}
+        mixtures = self._turn(table, reset=True)
         signature = as_table(load(self.signature), names_first=True)
-        by_name = in_file is not None and signature.has_row_names
-        return read_signature(signature), Samples(mixtures, in_file or {}), by_name
+        by_name = table.has_column_names and signature.has_row_names
+        return self._fit(read_signature(signature), Samples(mixtures, in_file), by_name)
 
     def _fit(self, signature: Signature, given: Samples, by_name: bool = True) -> Self:
         """Do as `fit` with tables that were read. `given` keeps what is decided about it."""
@@ -188,18 +183,9 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         if learned.may_be_reads:
             ask_about_reads(verdict.scatter, given)
         verdict.warn(self.unknown)
-        self.result_ = Result(
-            samples,
-            findings,
-            self.regressor_,
-            verdict,
-            signature,
-            calibration,
-            self.null_correlations_,
-            self.unknown,
-            self.absolute,
-            self.median_,
-        )
+        solved = samples, findings, self.regressor_, verdict
+        frozen = signature, calibration, self.null_correlations_
+        self.result_ = Result(*solved, *frozen, self.unknown, self.absolute, self.median_)
         self.calibration_, self.shares_ = pd.Series(calibration.factors, types), self.result_.shares
         return self
 
@@ -214,22 +200,15 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         Returns
         -------
         ndarray of shape (n_patients, n_cell_types)
+            The cell types or lineages, and ``Unknown`` if it was asked for.
         """
         return self._output(self._refit(X).estimates.to_numpy(copy=True), X)
 
-    def fit_transform(self, X: TableLike, y: object = None) -> NDArray:
-        """Fit to `X` and transform it, solving it once.
+    def _fit_transform(self, X: TableLike, y: object, **params: object) -> NDArray:
+        return self.fit(X, y, **params).result_.estimates.to_numpy(copy=True)
 
-        Parameters
-        ----------
-        X, y
-            As in `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_patients, n_cell_types)
-        """
-        return self._output(self.fit(X).result_.estimates.to_numpy(copy=True), X, y)
+    def _names_out(self, genes: NDArray) -> list[str]:
+        return list(map(str, self.result_.estimates.columns))
 
     def report(
         self,
@@ -276,23 +255,6 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
             As :func:`deconvolve` returns it.
         """
         return self.fit(X).result_.table(confidence, n_resamples, flags)
-
-    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray:
-        """Return the names of the output's columns.
-
-        Parameters
-        ----------
-        input_features : array-like of str, optional
-            Only checked against the genes of `fit`.
-
-        Returns
-        -------
-        ndarray of str
-            The cell types or lineages, and ``Unknown`` if it was asked for.
-        """
-        check_is_fitted(self)
-        check_input_features(self, input_features)
-        return np.asarray(list(map(str, self.result_.estimates.columns)), dtype=object)
 
     def set_params(self, **params: object) -> Self:
         """Set parameters. ``regressor__…`` reaches the default regressor too.

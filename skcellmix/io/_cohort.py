@@ -12,7 +12,7 @@ from .._core._gaps import Codes, Missing
 from .._core._parameters import find_name
 from .._core._roles import ID, find_roles, is_named_as_id, patient_rank
 from .._core._spelling import as_text, reads_two_ways, split_numbers, unify_spelling
-from ._gene_table import TOTALS
+from ._expression import TOTALS
 from ._table import TableFile
 
 
@@ -80,9 +80,7 @@ def read_cohort(
     1    B   NaN    Yes
     2    C  47.0    NaN
     """
-    file = TableFile(
-        path, encoding=encoding, decimal=decimal, sheet=sheet, sep=sep, header=header, names=names
-    )
+    file = TableFile(path, encoding, decimal, sheet, sep, header, names)
     text = _text(file)
     dropped = [find_name(name, text, "column", "drop") for name in drop]
     declared = [find_name(name, text, "column", "categorical") for name in categorical]

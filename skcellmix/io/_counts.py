@@ -1,5 +1,8 @@
 """Single-cell counts from AnnData, 10x Genomics or a table."""
 
+import csv
+import inspect
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -10,19 +13,28 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.io import mmread
 from sklearn.utils.validation import check_array
 
 from .._core._blocks import as_sparse
-from .._core._counts import COUNT_OPTIONS, has_genes_in_rows
 from .._core._errors import InputError, listing
 from .._core._parameters import check_flags, import_extra
-from .._core._tables import TableLike, as_table, find_counts, is_anndata, made_unique, name_genes
+from .._core._tables import (
+    UNCHECKED,
+    TableLike,
+    as_table,
+    find_counts,
+    has_genes_in_rows,
+    is_anndata,
+    made_unique,
+    name_genes,
+)
 from .._core._tasks import progress
-from ._cell_ranger import read_10x_folder, read_10x_h5
-from ._gene_table import GeneTable
+from ._expression import GeneTable
 from ._h5ad import Parts, Rows, open_h5ad
 from ._store import CellStore, Part, join, name_samples
 from ._table import TableFile
+from ._text import check_file, naming
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -31,6 +43,12 @@ File: TypeAlias = str | PathLike[str]
 Files: TypeAlias = File | Sequence[File] | Mapping[str, File]
 
 MAX_BYTES = 2**34
+# SciPy warns unless it is asked for a sparse array, which its older releases cannot be.
+_AS_ARRAY = {"spmatrix": False} if "spmatrix" in inspect.signature(mmread).parameters else {}
+# What R and pandas write above a list of barcodes or genes.
+_HEADING = re.compile(
+    r"(?i)\"?(?:|x|0|v1|[a-z_. ]*(?:id|name|symbol|barcode|gene|feature|cell)s?)\"?"
+)
 
 
 @dataclass(frozen=True)
@@ -169,10 +187,19 @@ def open_counts(
         raise InputError(f"{first} has no layers: only AnnData does. Leave it out.", "layer")
     if not files:
         return _open_in_memory(path, layer, cells_in_rows, gene_column)
-    samples = {
-        name: _open_file(file, layer, cells_in_rows, gene_column, text)
-        for name, file in progress(files.items(), "Samples", len(files))
-    }
+
+    def open_file(path: Path) -> CellStore:
+        if path.suffix.lower() == ".h5ad":
+            store = _store(*_orient(open_h5ad(path, layer), path, True, cells_in_rows), gene_column)
+            return store if cells_in_rows is False else replace(store, original=path.resolve())
+        if path.suffix.lower() == ".h5":
+            return _store(*read_10x_h5(path), gene_column)
+        if path.is_dir() or path.name.removesuffix(".gz").endswith("matrix.mtx"):
+            return _store(*read_10x_folder(path), gene_column)
+        parts = _read_table(TableFile(path, limit=MAX_BYTES, **text), gene_column)
+        return _store(*_orient(parts, path, False, cells_in_rows), None)
+
+    samples = {n: open_file(file) for n, file in progress(files.items(), "Samples", len(files))}
     name = next(iter(samples))
     store = replace(samples[name], name=name) if isinstance(path, str | PathLike) else join(samples)
     return replace(store, files=tuple(file.resolve() for file in files.values()))
@@ -191,31 +218,13 @@ def _sample_files(given: TableLike) -> dict[str, Path]:
     return dict(zip(given, files, strict=True)) if is_named else name_samples(files)
 
 
-def _open_file(
-    path: Path,
-    layer: str | None,
-    cells_in_rows: bool | None,
-    gene_column: str | None,
-    text: dict[str, Any],
-) -> CellStore:
-    if path.suffix.lower() == ".h5ad":
-        store = _store(*_orient(open_h5ad(path, layer), path, True, cells_in_rows), gene_column)
-        return store if cells_in_rows is False else replace(store, original=path.resolve())
-    if path.suffix.lower() == ".h5":
-        return _store(*read_10x_h5(path), gene_column)
-    if path.is_dir() or path.name.removesuffix(".gz").endswith("matrix.mtx"):
-        return _store(*read_10x_folder(path), gene_column)
-    parts = _read_table(TableFile(path, limit=MAX_BYTES, **text), gene_column)
-    return _store(*_orient(parts, path, False, cells_in_rows), None)
-
-
 def _open_in_memory(
     cells: TableLike, layer: str | None, cells_in_rows: bool | None, gene_column: str | None
 ) -> CellStore:
     values, var = find_counts(cells, layer) if is_anndata(cells) else (cells, None)
     table = as_table(values, names_first=True)
     parts = (
-        as_sparse(check_array(table.matrix(), **COUNT_OPTIONS)),
+        as_sparse(check_array(table.matrix(), **UNCHECKED)),
         getattr(cells, "obs", pd.DataFrame(index=table.rows)),
         pd.DataFrame(index=table.columns) if var is None else var,
     )
@@ -261,9 +270,8 @@ def _read_table(file: TableFile, names_column: str | None) -> Parts:
 
 def _transposed(values: NDArray) -> sparse.csr_array:
     """Compress the columns, along which pandas keeps them, faster than SciPy does."""
-    is_whole = (
-        values.dtype.kind == "i" and values.size and -(2**31) < values.min() <= values.max() < 2**31
-    )
+    is_whole = values.dtype.kind == "i" and values.size
+    is_whole = is_whole and -(2**31) < values.min() <= values.max() < 2**31
     columns = values.T.astype(np.int32 if is_whole else float, order="C")
     found = np.flatnonzero(columns != 0).astype(np.int32)
     starts = np.searchsorted(found, np.arange(len(columns) + 1, dtype=np.int32) * len(values))
@@ -282,3 +290,70 @@ def _positions(key: Any, names: pd.Index, kind: str) -> NDArray:
     if wanted.dtype.kind != "b" and len(absent := pd.Index(wanted).difference(names)):
         raise InputError(f"There is no {kind} {listing(absent)}. Check the names.")
     return places.loc[key if isinstance(key, pd.Series) else wanted].to_numpy()
+
+
+def read_10x_h5(path: Path) -> Parts:
+    """Read Cell Ranger's HDF5 file, of version 2 or later."""
+    check_file(path)
+    with naming(path, "Cell Ranger's matrix"), import_extra("h5py").File(path, "r") as file:
+        if "matrix" not in file and len(file) != 1:
+            raise InputError(
+                f"{path} holds {listing(file)}, not Cell Ranger's matrix of one genome. Give "
+                "filtered_feature_bc_matrix.h5, or end the name of AnnData in .h5ad."
+            )
+        group = file["matrix" if "matrix" in file else next(iter(file))]
+        places = ["features/id", "features/name", "features/feature_type", "genes", "gene_names"]
+        genes = pd.DataFrame([group[place].asstr()[:] for place in places if place in group]).T
+        parts = group["data"][:], group["indices"][:], group["indptr"][:]
+        matrix = sparse.csr_array(parts, shape=tuple(group["shape"][:][::-1]))
+        return _10x_parts(path, matrix, list(group["barcodes"].asstr()[:]), genes)
+
+
+def read_10x_folder(path: Path) -> Parts:
+    """Read Cell Ranger's three files, given their folder or the matrix among them."""
+    folder = path if path.is_dir() else path.parent
+    prefix = "" if path.is_dir() else path.name.split("matrix.mtx")[0]
+    file = _only_file(folder, prefix, "matrix.mtx")
+    with naming(folder, "Cell Ranger's folder"):
+        matrix = sparse.csr_array(mmread(file, **_AS_ARRAY).T)
+        cells = _read_list(_only_file(folder, prefix, "barcodes.tsv"), matrix.shape[0])
+        genes = _read_list(_only_file(folder, prefix, "features.tsv", "genes.tsv"), matrix.shape[1])
+    return _10x_parts(file, matrix, cells[0].tolist(), genes)
+
+
+def _read_list(path: Path, n_expected: int) -> pd.DataFrame:
+    rows = pd.read_csv(
+        path, sep="\t", header=None, dtype=str, na_filter=False, quoting=csv.QUOTE_NONE
+    )
+    return rows[1:] if len(rows) == n_expected + 1 and _HEADING.fullmatch(rows.iat[0, 0]) else rows
+
+
+def _10x_parts(
+    path: Path, matrix: sparse.csr_array, cells: list[str], genes: pd.DataFrame
+) -> Parts:
+    if matrix.shape != (len(cells), len(genes)):
+        raise InputError(
+            f"{path} has {matrix.shape[0]:,} cells and {matrix.shape[1]:,} genes, "
+            f"but the files beside it name {len(cells):,} and {len(genes):,}. Use the "
+            "three files of one run."
+        )
+    var = genes.rename(columns={1: "feature_name", 2: "feature_types"}).set_index(0)
+    if has_genes_in_rows(pd.Index(cells), var.index):
+        raise InputError(
+            f"{path} has genes as its barcodes ({listing(cells[:2])}). Write it again, with the "
+            "cells as its barcodes and the genes as its features."
+        )
+    return matrix, pd.DataFrame(index=cells), var
+
+
+def _only_file(folder: Path, prefix: str, *names: str) -> Path:
+    endings = tuple(prefix + name + suffix for name in names for suffix in ("", ".gz"))
+    # macOS puts a hidden twin beside each file on other systems' disks.
+    found = sorted(file for file in folder.glob("[!.]*") if file.name.endswith(endings))
+    if len({file.name.removesuffix(".gz") for file in found}) != 1:
+        raise InputError(
+            f"{folder} needs exactly one {' or '.join(names)}, and has "
+            f"{listing(file.name for file in found) or 'none'}. Give the folder with "
+            "one sample's matrix, barcodes and features, or that sample's matrix itself."
+        )
+    return found[0]

@@ -21,8 +21,7 @@ from .._core._spelling import is_missing, is_number
 from .._core._tasks import progress
 from . import _dialect
 from ._dialect import filled, is_comment, lead, length
-from ._text import check_file, open_text, quoted
-from ._workbook import sheet_as_text
+from ._text import check_file, open_text, quoted, sheet_as_text
 
 MAX_BYTES = 2**29
 # The look at the first lines ends at the most rows, or past the fewest at this many characters.
@@ -52,7 +51,6 @@ class TableFile:
     def __init__(
         self,
         path: str | PathLike[str],
-        *,
         encoding: str | None = None,
         decimal: str | None = None,
         sheet: str | None = None,
@@ -102,11 +100,8 @@ class TableFile:
                 if n_rows >= (FEWEST_ROWS if size > LOOK_CHARACTERS else MOST_ROWS):
                     break
             is_whole = not file.readline()
-        self.sep = (
-            sep
-            or _dialect.find_separator([line for line in lines if line.strip()][n_titles:])
-            or ""
-        )
+        written = [line for line in lines if line.strip()][n_titles:]
+        self.sep = sep or _dialect.find_separator(written) or ""
         self.rows = list(self._parse(lines)) if self.sep else []
         if not self.rows:
             raise InputError(
@@ -124,24 +119,17 @@ class TableFile:
         if n_skipped := self.announced.get("skip", 0):
             self._look(self.sep, n_skipped)
         cells = [row.cells for row in self.rows]
-        start = (
-            header
-            if isinstance(header, int)
-            else known[1]
-            if known
-            else _dialect.find_header(cells)
-        )
-        top, self._start = self.rows[min(start, len(cells) - 1)], start
-        self.layout = (
-            known[0] if known else _dialect.layout_from_header(top.cells[lead(top.cells) :])
-        )
+        found = known[1] if known else _dialect.find_header(cells)
+        self._start = start = header if isinstance(header, int) else found
+        top = self.rows[min(start, len(cells) - 1)]
+        titles = top.cells[lead(top.cells) :]
+        self.layout = known[0] if known else _dialect.layout_from_header(titles)
         self.is_header_stated = header != "auto" or known is not None
         if not self.is_header_stated and _dialect.holds_values(top.cells):
             self.refuse_header(top.cells)
         body = self.rows[start + (header is not None) + n_skipped :]
-        self.rows = self._without_units(
-            [r for r in body if not is_comment(r.cells, len(top.cells))]
-        )
+        rows = [row for row in body if not is_comment(row.cells, len(top.cells))]
+        self.rows = self._without_units(rows)
         if not self.rows or self.rows[0].cells[0] == self.layout.ending:
             raise InputError(f"{self.path} has no rows under its header. {self.layout.if_empty}")
 

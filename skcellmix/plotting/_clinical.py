@@ -1,9 +1,6 @@
 """Plots of feature selection, tuning and scores."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,13 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 from .._core._errors import InputError
 from .._core._estimators import check_input_features
 from .._core._parameters import find_name
+from ..clinical import BayesSVC, NCASelector
 from . import _style
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-    from ..clinical.models import BayesSVC
-    from ..clinical.selection import NCASelector
+from ._style import Axes
 
 
 def plot_alpha_path(selector: NCASelector, ax: Axes | None = None) -> Axes:
@@ -131,10 +124,6 @@ def plot_search(classifier: BayesSVC, ax: Axes | None = None) -> Axes:
     -------
     Axes
 
-    See Also
-    --------
-    skcellmix.BayesSVC : The search, and the rule that keeps one candidate.
-
     Examples
     --------
     >>> from skcellmix import BayesSVC
@@ -147,9 +136,8 @@ def plot_search(classifier: BayesSVC, ax: Axes | None = None) -> Axes:
     results = classifier.cv_results_
     sigma, box = results["param_sigma"], results["param_box"]
     points = ax.scatter(sigma, box, c=results["mean_test_score"], s=45)
-    ax.plot(
-        classifier.sigma_, classifier.box_, "o", color="tab:red", fillstyle="none", markersize=14
-    )
+    kept = classifier.sigma_, classifier.box_
+    ax.plot(*kept, "o", color="tab:red", fillstyle="none", markersize=14)
     ax.set(xscale="log", yscale="log", xlabel="σ", ylabel="Box constraint")
     ax.set_title(f"Kept: σ = {classifier.sigma_:.3g}, box = {classifier.box_:.3g}")
     ax.figure.colorbar(points, ax=ax, label="Inner cross-validated score")
@@ -198,12 +186,8 @@ def plot_scores(
     if metric in ("accuracy", "balanced_accuracy", "auc"):
         majority = metric == "accuracy"
         baseline = scores["majority_accuracy"].iloc[0] if majority else 0.5
-        ax.axvline(
-            baseline,
-            color="0.3",
-            linestyle="--",
-            label="Always the majority" if majority else "Chance, for two classes",
-        )
+        label = "Always the majority" if majority else "Chance, for two classes"
+        ax.axvline(baseline, color="0.3", linestyle="--", label=label)
         ax.legend(loc="lower left", bbox_to_anchor=(0, 1), frameon=False)
     ax.set_yticks(rows, _style.labels(names))
     label = "AUC" if metric == "auc" else metric.replace("_", " ").capitalize()

@@ -1,8 +1,6 @@
-"""Plots of fractions and signatures."""
+"""Plots of fractions and signatures, and of the differences between groups of samples."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -13,13 +11,13 @@ from .._core._parameters import import_extra
 from .._core._tables import TableLike, as_table
 from ..deconvolution import Signature
 from ..deconvolution._rows import correlate_rows
+from ..deconvolution.comparison._design import make_design
+from ..deconvolution.comparison._expression import CANNOT_TELL
+from ..deconvolution.comparison._regression import FOUND
 from ..deconvolution.results._result import FLAG, SHARES, UNKNOWN, estimate_columns
 from ..deconvolution.results._verdict import OK
 from . import _style
-
-if TYPE_CHECKING:
-    from matplotlib.artist import Artist
-    from matplotlib.axes import Axes
+from ._style import Axes
 
 MOST_NAMED = 60
 
@@ -64,9 +62,8 @@ def plot_fractions(
     width = np.clip(0.2 * n_samples, 4, 11) + 1.5 + _style.room(table.columns)
     ax = _style.axes(ax, width, max(3.5, 0.2 * n_types) + named * _style.room(table.index))
     tops, edges = table.fillna(0).cumsum(axis=1).to_numpy().T, np.arange(n_samples + 1)
-    colors = [
-        "0.85" if t == UNKNOWN else c for t, c in zip(table, _style.colors(n_types), strict=True)
-    ]
+    palette = _style.colors(n_types)
+    colors = ["0.85" if table.columns[i] == UNKNOWN else c for i, c in enumerate(palette)]
     # ax.stairs would spend seconds on finding limits, which are set below.
     stairs = import_extra("matplotlib.patches").StepPatch
     layers = [
@@ -85,13 +82,10 @@ def plot_fractions(
         above = ax.secondary_xaxis("top")
         above.set_xticks(sizes.cumsum() - sizes / 2, _style.labels(names))
         above.tick_params(length=0, pad=12)
-    handles: list[Artist] = [*layers[::-1]]
-    labels = [*table.columns[::-1]]
+    handles, labels = layers[::-1], [*table.columns[::-1]]
     if flagged.any():
-        x = edges[:-1][flagged] + 0.5
-        marks = ax.scatter(
-            x, np.full(len(x), 1.025 * height), 30, "black", marker="v", clip_on=False
-        )
+        x, y = edges[:-1][flagged] + 0.5, np.full(flagged.sum(), 1.025 * height)
+        marks = ax.scatter(x, y, 30, "black", marker="v", clip_on=False)
         handles, labels = [marks, *handles], ["Flagged", *labels]
     _style.side_legend(ax, handles, labels)
     return ax
@@ -146,12 +140,8 @@ def plot_agreement(estimated: TableLike, truth: TableLike, ax: Axes | None = Non
     ]
     limits = np.array([-0.02, 1.05]) * max(table.max(axis=None), truth.max(axis=None))
     ax.axline((0, 0), slope=1, color=_style.FAINT, zorder=0)
-    ax.set(
-        xlabel="True fraction",
-        ylabel=f"Estimated fraction{_of_what(given)}",
-        xlim=limits,
-        ylim=limits,
-    )
+    ax.set(xlim=limits, ylim=limits)
+    ax.set(xlabel="True fraction", ylabel=f"Estimated fraction{_of_what(given)}")
     _style.side_legend(ax, points, labels)
     return ax
 
@@ -187,9 +177,8 @@ def plot_signature(signature: TableLike, ax: Axes | None = None) -> Axes:
     image = ax.imshow(shares[order].T, aspect="auto", cmap="Blues", vmin=0, interpolation="nearest")
     ax.set_yticks(range(values.shape[1]), _style.labels(table.columns))
     if len(order) <= MOST_NAMED:
-        ax.set_xticks(
-            range(len(order)), _style.labels(table.index[order]), rotation=90, size="x-small"
-        )
+        genes = _style.labels(table.index[order])
+        ax.set_xticks(range(len(order)), genes, rotation=90, size="x-small")
     ax.set_xlabel("Marker genes")
     ax.figure.colorbar(image, ax=ax, label="Share of the highest")
     return ax
@@ -211,3 +200,107 @@ def _agreement(name: str, estimated: pd.Series, truth: pd.Series) -> str:
     varies = pairs.shape[1] > 2 and np.ptp(pairs, axis=1).all()
     correlation = f"r = {correlate_rows(*pairs):.2f}, " if varies else ""
     return f"{name}: {correlation}RMSE = {rmse:.3f}"
+
+
+def plot_shares(
+    fractions: TableLike,
+    ax: Axes | None = None,
+    *,
+    groups: TableLike,
+    categorical: Sequence[Hashable] = (),
+) -> Axes:
+    """Show each cell type's share by group: a dot for each sample, and a bar at the mean.
+
+    Parameters
+    ----------
+    fractions : DataFrame of shape (n_samples, n_cell_types)
+        Or a table of :func:`~skcellmix.deconvolve`.
+    ax : Axes, optional
+        Where to draw.
+    groups : Series or array-like of shape (n_samples,)
+        Each sample's group.
+    categorical : list of names, default=()
+        As in :func:`~skcellmix.compare_groups`.
+
+    Returns
+    -------
+    Axes
+
+    See Also
+    --------
+    skcellmix.compare_fractions : Tests these differences.
+
+    Examples
+    --------
+    >>> from skcellmix.datasets import make_mixtures
+    >>> fractions = make_mixtures(n_samples=10, random_state=0).fractions
+    >>> ax = plot_shares(fractions, groups=["healthy", "ill"] * 5)
+    """
+    table = estimate_columns(as_table(fractions, names_first=True).frame())
+    design = make_design(table, groups, categorical=categorical)
+    names, places = design.groups.cat.categories, np.arange(table.shape[1])
+    ax = _style.axes(ax, 6 + _style.room([*table, *names]), shares_height(len(places), len(names)))
+    step, handles = 0.8 / len(names), []
+    for code, color in enumerate(_style.colors(len(names))):
+        shares = 100 * table.iloc[design.rows[design.groups.cat.codes == code]]
+        middle = places + step * (code + 0.5) - 0.4
+        rows = middle + step * np.linspace(-0.25, 0.25, len(shares))[:, None]
+        handles.append(ax.scatter(shares, rows, 14, color=color, alpha=0.6, linewidths=0))
+        ax.vlines(shares.mean(), middle - step / 2, middle + step / 2, color="black")
+    ax.hlines(places[1:] - 0.5, 0, 1, color="0.9", transform=ax.get_yaxis_transform())
+    ax.set_yticks(places, _style.labels(table))
+    ax.set(xlabel="Share (%)", xlim=(0, None), ylim=(len(places) - 0.5, -0.5))
+    _style.side_legend(ax, handles, names)
+    return ax
+
+
+def shares_height(n_types: int, n_groups: int) -> float:
+    """Return the inches that `plot_shares` needs."""
+    return min(1 + 0.2 * n_types * n_groups, 14)
+
+
+def plot_gene_changes(genes: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """Draw each gene's change against its p-value, and colour those found by cell type.
+
+    Parameters
+    ----------
+    genes : DataFrame
+        From :func:`~skcellmix.compare_expression`: the rows of one group.
+    ax : Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    Axes
+
+    See Also
+    --------
+    plot_shares : The differences in composition.
+
+    Examples
+    --------
+    >>> from skcellmix import compare_expression
+    >>> from skcellmix.datasets import make_mixtures
+    >>> data = make_mixtures(random_state=0)
+    >>> genes = compare_expression(data.signature, data.mixtures, data.fractions, [0, 1] * 10)
+    >>> ax = plot_gene_changes(genes)
+    """
+    if len(groups := genes["group"].unique()) != 1:
+        raise InputError(f"The table compares {listing(groups)}. Give the rows of one group.")
+    ax = _style.axes(ax, 7, 4)
+    x, y = genes["effect"].to_numpy(), -np.log10(genes["p_value"].to_numpy().clip(1e-300))
+    types = genes["cell_type"].where(genes["q_value"] < FOUND)
+    counts = types.value_counts()
+    ax.scatter(x[types.isna()], y[types.isna()], 5, color="0.85", linewidths=0, rasterized=True)
+    palette = dict(zip(counts.index, _style.colors(len(counts)), strict=True))
+    handles = [
+        ax.scatter(x[types == name], y[types == name], 14, color=color, linewidths=0)
+        for name, color in (palette | {CANNOT_TELL: "0.25"}).items()
+        if name in palette
+    ]
+    if handles:
+        _style.side_legend(ax, handles, [f"{name} ({n:,})" for name, n in counts.items()])
+    group, baseline = _style.labels(genes[["group", "baseline"]].iloc[0])
+    ax.set_xlabel(f"Change net of composition, {group} against {baseline} (log2)")
+    ax.set_ylabel("\N{MINUS SIGN}log10 p")
+    return ax

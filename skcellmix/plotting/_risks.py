@@ -1,23 +1,19 @@
-"""Plots of held-out scores and risks."""
-
-from __future__ import annotations
+"""Plots of held-out scores and risks, and the curves that they draw."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from .._core._errors import InputError
 from .._core._parameters import check_number
-from ..clinical.cohort._censoring import kaplan_meier
-from ..clinical.evaluation import _curves
+from ..clinical.cohort._outcome import kaplan_meier
 from ..clinical.evaluation._metrics import Answers, auc
 from ..clinical.evaluation._predictions import answers, split
 from . import _style
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from ._style import Axes
 
 Predictions: TypeAlias = pd.DataFrame | Mapping[str, pd.DataFrame]
 
@@ -55,7 +51,7 @@ def plot_roc(predictions: Predictions, ax: Axes | None = None) -> Axes:
     """
     models, ax = _models(predictions), _style.axes(ax, 4.6, 4.6)
     for name, held_out in models:
-        alarms, found = _curves.roc(held_out)
+        alarms, found = roc(held_out)
         ax.plot(alarms, found, label=f"{name}: AUC {auc(held_out)[0]:.2f}")
     ax.plot([0, 1], [0, 1], label="Chance", **_REFERENCE)
     ax.set(xlim=(-0.01, 1), ylim=(0, 1.01), xlabel="1 − specificity", ylabel="Sensitivity")
@@ -99,7 +95,7 @@ def plot_calibration(
     top = 0.0
     for name, held_out in models:
         bins = n_bins or int(np.clip((held_out.patients.max() + 1) // 40, 4, 10))
-        risk, observed, low, high = _curves.calibration(held_out, bins)
+        risk, observed, low, high = calibration(held_out, bins)
         (line,) = ax.plot(risk, observed, "o-", label=name)
         ax.vlines(risk, low, high, color=line.get_color(), alpha=0.5)
         top = max(top, risk.max(), high.max())
@@ -149,7 +145,7 @@ def plot_decision_curve(predictions: Predictions, ax: Axes | None = None) -> Axe
     rate = np.average(first.truth == 0, weights=first.weights)
     thresholds = np.linspace(0, min(0.4 + rate, 0.95), 96)
     for name, held_out in models:
-        ax.plot(thresholds, _curves.net_benefit(held_out, thresholds), label=name)
+        ax.plot(thresholds, net_benefit(held_out, thresholds), label=name)
     everyone = rate - (1 - rate) * thresholds / (1 - thresholds)
     ax.plot(thresholds, everyone, label="Treat everyone", **_REFERENCE)
     ax.axhline(0, color="0.1", linewidth=1, label="Treat no one")
@@ -194,7 +190,7 @@ def plot_survival(predictions: pd.DataFrame, n_groups: int = 3, ax: Axes | None 
     if "time" not in predictions or len(_models(predictions, risks=True)) > 1:
         raise InputError("Give the answers of one model, scored with a time and a horizon.")
     rows = predictions.groupby("row")[["risk", "time", "observed", "horizon"]].mean()
-    groups = [group for _, group in rows.groupby(_curves.risk_groups(rows["risk"], n_groups))]
+    groups = [group for _, group in rows.groupby(risk_groups(rows["risk"], n_groups))]
     ax, horizon = _style.axes(ax, 6, 4.8), rows["horizon"].iloc[0]
     end = min(2 * horizon, max(horizon, rows["time"].nlargest(5).min()))
     for group in groups:
@@ -204,9 +200,7 @@ def plot_survival(predictions: pd.DataFrame, n_groups: int = 3, ax: Axes | None 
         ax.step(np.r_[0, times[shown]], np.r_[1, free[shown]], where="post", label=label)
     ax.axvline(horizon, label="The horizon", **_REFERENCE)
     ticks = [tick for tick in horizon * np.arange(5) / 2 if tick <= end]
-    at_risk = [
-        [f"{tick:g}", "", *(str((g["time"] >= tick).sum()) for g in groups)] for tick in ticks
-    ]
+    at_risk = [[f"{t:g}", "", *(str((g["time"] >= t).sum()) for g in groups)] for t in ticks]
     ax.set_xticks(ticks, ["\n".join(lines) for lines in at_risk])
     ax.set(xlim=(0, 1.02 * end), ylim=(0, 1.01), ylabel="Share without the event")
     ax.set_xlabel("Time, and below it the patients still at risk in each group")
@@ -235,3 +229,43 @@ def _with_legend(ax: Axes) -> Axes:
     # Above the axes, where no curve can run through it.
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), frameon=False, borderaxespad=0.2)
     return ax
+
+
+def roc(answers: Answers) -> tuple[NDArray, NDArray]:
+    """Return false-alarm rates and mean sensitivities. A fold counts by its pairs."""
+    alarms, curves, pairs = np.linspace(0, 1, 1001), [], []
+    for rows in (answers.folds == fold for fold in np.unique(answers.folds)):
+        events, weights = answers.truth[rows] == 0, answers.weights[rows]
+        level = np.unique(-answers.scores[rows], return_inverse=True)[1]
+        false, true = (
+            np.r_[0, np.bincount(level, weights * side).cumsum()] for side in (~events, events)
+        )
+        if false[-1] and true[-1]:
+            curves.append(np.interp(alarms, false / false[-1], true / true[-1]))
+            pairs.append(false[-1] * true[-1])
+    return np.r_[0, alarms], np.r_[0, np.average(curves, axis=0, weights=pairs)]
+
+
+def risk_groups(risks: NDArray, n_groups: int) -> NDArray:
+    """Number groups of equal size, from the lowest risk. Equal risks share a group."""
+    edges = np.quantile(risks, np.linspace(0, 1, n_groups + 1)[1:-1])
+    return np.unique(np.searchsorted(edges, risks), return_inverse=True)[1]
+
+
+def calibration(answers: Answers, n_bins: int) -> NDArray:
+    """Return, for groups by risk: mean risks, event rates, and their low and high limits."""
+    bins = risk_groups(answers.risks, n_bins)
+    groups = [bins == number for number in range(bins.max() + 1)]
+    rates = [answers.share(answers.truth == 0, group, 1.96) for group in groups]
+    return np.c_[[answers.risks[group].mean() for group in groups], rates].T
+
+
+def net_benefit(answers: Answers, thresholds: NDArray) -> NDArray:
+    """Return the gain per patient from treating those at or above each threshold."""
+    passed = np.searchsorted(thresholds, answers.risks, side="right")
+    shares, n = answers.weights / answers.weights.sum(), len(thresholds)
+    true, false = (
+        np.bincount(passed, shares * side, n + 1)[:0:-1].cumsum()[::-1]
+        for side in (answers.truth == 0, answers.truth > 0)
+    )
+    return true - false * thresholds / (1 - thresholds)

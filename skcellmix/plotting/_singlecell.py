@@ -1,9 +1,6 @@
-"""Plots of diffusion maps and clusters."""
-
-from __future__ import annotations
+"""Plots of barcodes, diffusion maps and clusters."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -17,21 +14,20 @@ from .._core._blocks import row_totals
 from .._core._errors import InputError, listing
 from .._core._parameters import check_flags, check_number, find_name, import_extra
 from .._core._tables import TableLike, as_table, dense, row_names
+from ..singlecell import DiffusionMapEmbedding
 from ..singlecell._input import cluster_codes, raw_counts
 from ..singlecell._sampling import sample_widely
 from ..singlecell.annotation._markers import Profiles, rank_markers, sum_scaled
 from . import _style
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-    from ..singlecell.embedding._embedding import DiffusionMapEmbedding
+from ._style import Axes
 
 # Beyond this many clusters, colours repeat.
 MAX_COLORS = 40
 # Cells in the t-SNE, of which a small distant group gets the second number.
 TSNE_CELLS, TSNE_LEAST = 1500, 7
 N_NEIGHBORS = 5
+MOST_DRAWN = 20_000
+_COLORS = {"kept": _style.STRONG, "empty droplet": _style.FAINT, "dying cell": "tab:red"}
 
 
 def plot_spectrum(embedding: DiffusionMapEmbedding, ax: Axes | None = None) -> Axes:
@@ -180,10 +176,6 @@ def plot_markers(
     -------
     Axes
 
-    See Also
-    --------
-    skcellmix.find_markers : The same markers, as a table.
-
     Examples
     --------
     >>> from skcellmix.datasets import make_counts
@@ -204,11 +196,8 @@ def plot_markers(
     shown = columns.index
     mean, rates = groups.mean[:, columns], groups.detected[:, columns] / groups.sizes[:, None]
     titles = _titles(profiles.clusters, names)
-    ax = _style.axes(
-        ax,
-        3 + 0.22 * len(shown) + _style.room(titles),
-        max(0.8 + 0.26 * len(titles), 2.4) + _style.room(shown),
-    )
+    width, height = 3 + 0.22 * len(shown), max(0.8 + 0.26 * len(titles), 2.4)
+    ax = _style.axes(ax, width + _style.room(titles), height + _style.room(shown))
     y, x = np.indices(mean.shape)
     shade = mean / np.maximum(mean.max(axis=0), 1e-12)
     dots = ax.scatter(x, y, 130 * rates, shade, cmap="Reds", vmin=0, vmax=1, ec="0.5", lw=0.4)
@@ -249,15 +238,9 @@ def plot_marker_detection(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ['T (n = 2)', 'red (n = 2)']
     """
     rates = table.drop(columns=["size", "contaminant"])
-    names = [
-        f"{name} (n = {size:,})"
-        for name, size in zip(_style.labels(table.index), table["size"], strict=True)
-    ]
-    ax = _style.axes(
-        ax,
-        2.5 + 0.5 * rates.shape[1] + _style.room(table.index) + 1,
-        1.5 + 0.25 * len(rates) + _style.room(rates.columns),
-    )
+    names = _style.labels(f"{name} (n = {size:,})" for name, size in table["size"].items())
+    width, height = 3.5 + 0.5 * rates.shape[1], 1.5 + 0.25 * len(rates)
+    ax = _style.axes(ax, width + _style.room(table.index), height + _style.room(rates.columns))
     image = ax.imshow(rates, aspect="auto", cmap="Blues", vmin=0, vmax=1)
     ax.set_xticks(range(rates.shape[1]), _style.labels(rates.columns), rotation=90)
     ax.set_yticks(range(len(names)), names)
@@ -278,9 +261,8 @@ def flatten(points: NDArray) -> NDArray:
     places = model.fit(points[rows]).embedding_
     if len(rows) == len(points):
         return places
-    distances, nearest = (
-        NearestNeighbors(n_neighbors=N_NEIGHBORS).fit(points[rows]).kneighbors(points)
-    )
+    search = NearestNeighbors(n_neighbors=N_NEIGHBORS).fit(points[rows])
+    distances, nearest = search.kneighbors(points)
     around = places[nearest]
     # Neighbours that the picture has put elsewhere would pull a cell into the void between.
     apart = np.linalg.norm(around - np.median(around, axis=1, keepdims=True), axis=2)
@@ -336,13 +318,11 @@ def _draw_clusters(
 ) -> Axes:
     ax = _style.axes(ax, 6 + _style.room(titles), max(4.5, 0.2 * min(len(titles), 25)))
     # Small clusters go on top, where large ones cannot hide them.
-    (x, y), depth = points.T, 1 - np.bincount(codes) / len(codes)
-    clouds = [
-        ax.scatter(
-            x[codes == i], y[codes == i], size, color=color, lw=0, zorder=depth[i], rasterized=True
-        )
-        for i, color in enumerate(_style.colors(len(titles)))
-    ]
+    depth = 1 - np.bincount(codes) / len(codes)
+    clouds = []
+    for i, color in enumerate(_style.colors(len(titles))):
+        x, y = points[codes == i].T
+        clouds.append(ax.scatter(x, y, size, color=color, lw=0, zorder=depth[i], rasterized=True))
     _style.side_legend(ax, clouds, titles, markerscale=np.sqrt(40 / size))
     halo = [import_extra("matplotlib.patheffects").withStroke(linewidth=3, foreground="white")]
     for code, title in enumerate(_style.labels(titles) if named else ()):
@@ -352,4 +332,43 @@ def _draw_clusters(
         ax.annotate(
             title, middle, (0, 6), textcoords="offset points", ha="center", path_effects=halo
         )
+    return ax
+
+
+def plot_checks(checks: TableLike, ax: Axes | None = None) -> Axes:
+    """Scatter the barcodes by their counts and mitochondrial share, coloured by their fate.
+
+    Where no mitochondrial gene is known, the number of genes stands in for that share.
+
+    Parameters
+    ----------
+    checks : DataFrame
+        From :func:`~skcellmix.check_cells`, or the ``cells`` of a study. Up to 20,000 barcodes
+        of each fate are drawn.
+    ax : Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from skcellmix import check_cells
+    >>> from skcellmix.datasets import make_counts
+    >>> plot_checks(check_cells(make_counts(100, 300, random_state=0).counts)).get_xscale()
+    'log'
+    """
+    cells, ax = as_table(checks).frame(), _style.axes(ax, 7)
+    has_share = cells["mitochondrial"].notna().any()
+    heights = 100 * cells["mitochondrial"] if has_share else cells["genes"]
+    handles, names = [], []
+    for fate, color in _COLORS.items():
+        rows = np.flatnonzero(cells["reason"].isna() if fate == "kept" else cells["reason"] == fate)
+        drawn = rows[:: len(rows) // MOST_DRAWN + 1]
+        points = cells["total"].iloc[drawn], heights.iloc[drawn]
+        handles.append(ax.scatter(*points, s=4, color=color, linewidths=0, rasterized=True))
+        names.append(f"{fate} ({len(rows):,})")
+    ax.set(xscale="log", xlabel="Counts", ylabel="Mitochondrial, %" if has_share else "Genes")
+    _style.side_legend(ax, handles, names, markerscale=3)
     return ax

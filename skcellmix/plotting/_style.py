@@ -1,15 +1,15 @@
 """Figures, colours and labels that the plots have in common."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .._core._parameters import import_extra
 
 if TYPE_CHECKING:
-    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
+else:
+    # matplotlib is an extra, which only drawing needs.
+    Axes = Any
 
 STRONG, FAINT = "tab:blue", "0.7"
 
@@ -41,17 +41,7 @@ def room(names: Iterable[object]) -> float:
     return 0.075 * max(map(len, labels(names)), default=0)
 
 
-def side_legend(
-    ax: Axes, handles: Sequence[Artist], names: Iterable[object], **options: Any
-) -> None:
+def side_legend(ax: Axes, handles: Sequence[Any], names: Iterable[object], **options: Any) -> None:
     """Put a legend to the right of the axes."""
-    ax.legend(
-        handles,
-        labels(names),
-        loc="center left",
-        bbox_to_anchor=(1.01, 0.5),
-        frameon=False,
-        fontsize="small",
-        ncols=-(-len(handles) // 25),
-        **options,
-    )
+    options |= {"loc": "center left", "bbox_to_anchor": (1.01, 0.5), "frameon": False}
+    ax.legend(handles, labels(names), fontsize="small", ncols=-(-len(handles) // 25), **options)

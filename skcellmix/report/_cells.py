@@ -3,8 +3,7 @@
 import numpy as np
 
 from ..plotting._deconvolution import plot_fractions
-from ..plotting._quality import plot_checks
-from ..plotting._singlecell import flatten, plot_embedding
+from ..plotting._singlecell import flatten, plot_checks, plot_embedding
 from ..study import CellStudy
 from ._render import picture, render
 
@@ -43,13 +42,9 @@ def make_cell_report(study: CellStudy) -> str:
     mapped = np.random.default_rng(0).permutation(len(kept))[:N_MAPPED]
     places = flatten(study.coordinates.to_numpy()[mapped])
     views = {"cluster": True, "subcluster": len(study.subclusters) > len(study.clusters)}
-    maps = {
-        name: picture(
-            plot_embedding, (5.6, 4.2), places, kept[name].iloc[mapped].tolist(), tsne=True
-        )
-        for name, is_shown in (views | {"cell_type": named, "sample": several}).items()
-        if is_shown
-    }
+    views |= {"cell_type": named, "sample": several}
+    labels = {name: kept[name].iloc[mapped].tolist() for name in views if views[name]}
+    maps = {n: picture(plot_embedding, (5.6, 4.2), places, labels[n], tsne=True) for n in labels}
     shares = study.shares("cell_type" if named else "cluster").rename(columns=str)
     # With equal numbers of cells from each sample, this much of a cluster would be from one.
     by_cluster = study.shares("cluster")

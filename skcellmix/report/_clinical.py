@@ -1,22 +1,34 @@
-"""Gather what the report on a cohort shows, and fill in its template."""
+"""The report on a cohort, which gives no single patient away."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
 from .._core._errors import InputError
 from .._core._parameters import find_name
 from .._core._roles import ID
 from ..clinical import make_cohort_pipeline
-from ..clinical.evaluation._comparison import BASELINE, EQUATION, EXTERNAL, SubsetComparison
+from ..clinical.cohort._cohort import Cohort
+from ..clinical.cohort._folds import patients_per_class
+from ..clinical.cohort._outcome import kaplan_meier
+from ..clinical.cohort._patients import first_rows
+from ..clinical.evaluation._comparison import (
+    BASELINE,
+    EQUATION,
+    EXTERNAL,
+    SubsetComparison,
+    held_out,
+    judge,
+)
 from ..clinical.evaluation._predictions import score_predictions
 from ..clinical.evaluation._protocol import are_counts, telling_gaps
-from ..clinical.evaluation._verdict import held_out, judge
 from ..clinical.factors._odds import clearest
+from ..clinical.models._equation import FEWEST_PATIENTS, refuse_rare_classes
 from ..plotting._risks import plot_calibration, plot_decision_curve, plot_roc, plot_survival
-from ._patients import FEWEST_PATIENTS, Patients, number, subgroups_of
 from ._render import picture, render
 
 # The most features that the tables of risk factors and of patients show.
@@ -40,7 +52,7 @@ def make_report(
     Parameters
     ----------
     comparison : SubsetComparison
-        From ``compare_feature_subsets``, with "logistic" among its `models`. The page is
+        From :func:`~skcellmix.compare_feature_subsets`, with "logistic" among its `models`. It is
         about "kernel", or else "tuned" on the selected features, at the most folds. It
         prints the "equation" if that is among them, and tests on any `external` cohort.
     outcome : str, default="the outcome"
@@ -54,10 +66,6 @@ def make_report(
     -------
     str
         The page. Save it as UTF-8.
-
-    See Also
-    --------
-    skcellmix.compare_feature_subsets : Makes the comparison.
 
     Examples
     --------
@@ -86,11 +94,10 @@ def make_report(
         outside = _findings(tested, Patients(comparison.outside), shown, plan.confidence)
         outside["n_unscored"] = len(comparison.outside.y) - len(tested[keys[plan.headline]])
         outside |= {"remarks": comparison.outside.remarks, "n_blank": comparison.outside.n_blank}
+    names = [find_name(name, cohort.features.columns, "feature", "subgroups") for name in subgroups]
     by_subgroup = {
         f"{name}: {label}": model[model["row"].isin(cohort.rows[rows])]
-        for name in (
-            find_name(n, cohort.features.columns, "feature", "subgroups") for n in subgroups
-        )
+        for name in names
         for label, rows in subgroups_of(cohort, name)
     }
     ratios = comparison.ratios
@@ -119,6 +126,61 @@ def make_report(
         left_out=dict.fromkeys(ids, ID) | cohort.schema.left_out | dict(dropped or {}),
         fewest=FEWEST_PATIENTS,
     )
+
+
+class Characteristic(NamedTuple):
+    """A feature's rows in the table of patients."""
+
+    name: Hashable
+    rows: list[tuple[str, list[str]]]
+    """What is counted, and a cell for each outcome. There are none if they would tell too much."""
+    missing: list[str]
+    """The same cells for the gaps, or none if there are no gaps."""
+
+
+class Patients:
+    """Each patient's first row, and whether any of their rows had the event."""
+
+    def __init__(self, cohort: Cohort) -> None:
+        first = first_rows(cohort.patients)
+        sizes = patients_per_class(cohort.codes, cohort.patients)
+        refuse_rare_classes(cohort.classes[sizes < FEWEST_PATIENTS].tolist())
+        self.frame, self.n_rows = cohort.features.iloc[first], len(cohort.y)
+        self.events = np.bincount(cohort.patients, cohort.events) > 0
+        self.known = np.bincount(cohort.patients, cohort.weights) > 0
+        others = self.known & ~self.events
+        self.sides = {"With the event": self.events, "Without": others}
+        if len(cohort.classes) > 2:
+            codes = np.where(self.events, cohort.codes[cohort.events][0], cohort.codes[first])
+            self.sides = {str(label): codes == code for code, label in enumerate(cohort.classes)}
+        if not self.known.all():
+            self.sides["Lost before the horizon"] = ~self.known
+        self.median_follow_up = None
+        if cohort.follow_up is not None:
+            times, followed = kaplan_meier(cohort.follow_up.times, ~cohort.follow_up.events)
+            halved = times[:-FEWEST_PATIENTS][followed[:-FEWEST_PATIENTS] <= 0.5]
+            self.median_follow_up = next(iter(halved), None)
+
+    def describe(self, columns: Collection[Hashable]) -> list[Characteristic]:
+        """Summarise these columns for each outcome."""
+        described = []
+        for name, column in self.frame.loc[:, self.frame.columns.isin(columns)].items():
+            sides = [column[side] for side in self.sides.values()]
+            if _is_coded(column):
+                groups = _categories(column)
+                # Of two values, one says it all. A single group would only say that few differ.
+                groups = groups[1:] if len(groups) == 1 or column.nunique() == 2 else groups
+                rows = [
+                    (label, [_count(side.dropna().isin(values)) for side in sides])
+                    for label, values in groups
+                ]
+            else:
+                rows = [("", [_quartiles(side.dropna(), column) for side in sides])]
+            missing = [_count(side.isna()) for side in sides] if column.isna().any() else []
+            if 0 < column.isna().sum() < FEWEST_PATIENTS:
+                missing = [f"under {FEWEST_PATIENTS} in all", *[""] * (len(sides) - 1)]
+            described.append(Characteristic(name, rows, missing))
+        return described
 
 
 def _findings(
@@ -152,3 +214,56 @@ def _is_usual(step: BaseEstimator, default: BaseEstimator) -> bool:
 def _place(ratio: float) -> str:
     """Return where an odds ratio lies on a log scale from 1/20 to 20, in per cent."""
     return f"{50 + 50 * np.log(np.clip(ratio, 1 / 20, 20)) / np.log(20):.1f}"
+
+
+def subgroups_of(cohort: Cohort, name: Hashable) -> Iterator[tuple[str, NDArray]]:
+    """Yield a feature's categories or halves, if they have enough patients of either outcome."""
+    column = cohort.features[name]
+    if _is_coded(column):
+        groups = {label: column.isin(values) for label, values in _categories(column)}
+    else:
+        median = column.median()
+        groups = {f"up to {median:.4g}": column <= median, f"over {median:.4g}": column > median}
+    for label, flags in groups.items():
+        rows = flags.to_numpy(bool, na_value=False)
+        known = rows & (cohort.weights > 0)
+        sides = cohort.patients[known & cohort.events], cohort.patients[known & ~cohort.events]
+        if min(len(set(side)) for side in sides) >= FEWEST_PATIENTS:
+            yield label, rows
+
+
+def number(value: float, digits: int = 3) -> str:
+    """Write this many significant digits, with no exponent."""
+    return np.format_float_positional(value, digits, fractional=False, trim="-").replace("-", "−")
+
+
+def _is_coded(column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.CategoricalDtype) or column.nunique() <= 4
+
+
+def _categories(column: pd.Series) -> list[tuple[str, list[object]]]:
+    """Pool the rare values, with the next rarest if they could be found by subtraction."""
+    counts = column.value_counts().loc[lambda counts: counts > 0].sort_values(kind="stable")
+    n_rare = int((counts < FEWEST_PATIENTS).sum())
+    n_rare += 0 < counts.iloc[:n_rare].sum() < FEWEST_PATIENTS
+    common = counts.index[n_rare:].sort_values()
+    rows = [(f"{value:g}" if isinstance(value, float) else str(value), [value]) for value in common]
+    return [*rows, ("other values", list(counts.index[:n_rare]))] if n_rare else rows
+
+
+def _count(flags: pd.Series) -> str:
+    return f"{flags.sum():,} ({flags.mean():.0%})" if len(flags) >= FEWEST_PATIENTS else "too few"
+
+
+def _quartiles(values: pd.Series, column: pd.Series) -> str:
+    """Write the median and the quartiles, as far as enough patients lie at or beyond them."""
+    if len(values) <= 2 * (FEWEST_PATIENTS - 1):
+        return "too few"
+    # Two digits of the spread, so that years keep all of theirs.
+    spread = np.ptp(column.astype(float).quantile([0.25, 0.75]).to_numpy()) or column.std()
+    decimals = 1 - int(np.floor(np.log10(spread)))
+    quartiles = values.astype(float).quantile([0.25, 0.5, 0.75]).round(decimals) + 0.0
+    lower, median, upper = (number(value, 12) for value in quartiles)
+    if len(values) <= 4 * (FEWEST_PATIENTS - 1):
+        return median
+    return f"{median} ({lower}\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}{upper})"

@@ -5,7 +5,7 @@ from ..deconvolution.comparison._expression import CANNOT_TELL
 from ..deconvolution.comparison._regression import FOUND
 from ..deconvolution.results._result import IN_WORDS
 from ..deconvolution.results._verdict import UNUSABLE
-from ..plotting._comparison import plot_gene_changes, plot_shares, shares_height
+from ..plotting._deconvolution import plot_gene_changes, plot_shares, shares_height
 from ._render import picture, render
 
 
@@ -23,10 +23,6 @@ def make_comparison_report(comparison: Comparison) -> str:
     -------
     str
         The page. Save it as UTF-8.
-
-    See Also
-    --------
-    skcellmix.compare_groups : Makes the comparison.
 
     Examples
     --------

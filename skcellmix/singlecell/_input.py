@@ -10,15 +10,14 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array
 
 from .._core._alignment import align_labels
-from .._core._counts import COUNT_OPTIONS, check_counts
 from .._core._errors import InputError, listing, warn_of_loss
-from .._core._tables import Matrix, Table, TableLike, as_table, made_unique
+from .._core._tables import UNCHECKED, Matrix, Table, TableLike, as_table, check_counts, made_unique
 
 
 def raw_counts(counts: TableLike, genes: ArrayLike | None = None) -> tuple[Table, Matrix]:
     """Return the table of cells × genes, and its checked values."""
     table = as_table(counts, names_first=True, counts=True).with_columns(genes)
-    return table, check_counts(check_array(table.matrix(), **COUNT_OPTIONS), table)
+    return table, check_counts(check_array(table.matrix(), **UNCHECKED), table)
 
 
 def cluster_codes(labels: ArrayLike, table: Table) -> tuple[NDArray, pd.Index]:

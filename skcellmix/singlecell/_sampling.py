@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.cluster.vq import vq
 
-from .._core._blocks import row_blocks, take_rows
-from .._core._sums import add_by_group
+from .._core._blocks import add_by_group, row_blocks, take_rows
 from .._core._tables import Matrix, dense
 from .._core._tasks import one_blas_thread
 
@@ -78,9 +77,8 @@ def refine_centres(points: NDArray, centres: NDArray) -> NDArray:
     """Take five steps of k-means, dropping centres left empty. Rough centres are enough."""
     for _ in range(5):
         nearest = np.unique(nearest_centre(points, centres)[0], return_inverse=True)[1]
-        centres = (add_by_group(points, nearest) / np.bincount(nearest)[:, None]).astype(
-            points.dtype
-        )
+        means = add_by_group(points, nearest) / np.bincount(nearest)[:, None]
+        centres = means.astype(points.dtype)
     return centres
 
 
@@ -98,9 +96,8 @@ def _find_regions(points: NDArray, shuffled: NDArray) -> NDArray:
     regions, distances = nearest_centre(points, centres)
     for turn in range(1, N_ROUNDS):
         far = np.argsort(distances)[-N_CANDIDATES:]
-        centres = refine_centres(
-            points[far], farthest_first(points[far], distances[far], N_CENTRES)
-        )
+        starts = farthest_first(points[far], distances[far], N_CENTRES)
+        centres = refine_centres(points[far], starts)
         nearest, nearer = nearest_centre(points, centres)
         regions = np.where(nearer < distances, turn * N_CENTRES + nearest, regions)
         distances = np.minimum(nearer, distances)

@@ -10,11 +10,10 @@ from sklearn import config_context, get_config
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from .._core._blocks import row_totals
+from .._core._blocks import GroupSums, row_totals
 from .._core._errors import InputError, listing, warn
 from .._core._estimators import TableTransformerMixin
 from .._core._parameters import Seed
-from .._core._sums import GroupSums
 from .._core._tables import Matrix, Table, TableLike, as_table, dense, made_unique
 from .._core._tasks import run_tasks
 from ..io._store import Block, CellStore
@@ -90,7 +89,7 @@ def label_cells(
 
     blocks = [block for block in store.blocks() if rest[block.cells].any()]
     tasks = ((b, rest[b.cells], covariates.iloc[b.cells], levels) for b in blocks)
-    results = run_tasks(_label_block, tasks, len(blocks), label="Blocks of cells", n_jobs=n_jobs)
+    results = run_tasks(_label_block, tasks, "Blocks of cells", n_jobs, len(blocks))
     for block, result in zip(blocks, results, strict=True):
         own = places[block.cells][rest[block.cells]]
         codes[own], coordinates[own], sums = result.codes, result.coordinates, sums + result.sums
@@ -107,7 +106,7 @@ def _learn(
 ) -> tuple[Levels, Labelled]:
     blocks = [block for block in store.blocks() if learned[block.cells].any()]
     tasks = ((block, learned[block.cells]) for block in blocks)
-    parts = run_tasks(Block.read, tasks, len(blocks), label="Reading cells", n_jobs=n_jobs)
+    parts = run_tasks(Block.read, tasks, "Reading cells", n_jobs, len(blocks))
     counts, genes = sparse.vstack(list(parts), format="csr"), made_unique(store.var_names)
     config = get_config() | ({"enable_metadata_routing": True} if covariates.shape[1] else {})
     with config_context(**config):

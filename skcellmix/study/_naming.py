@@ -5,8 +5,8 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from .._core._alignment import align_labels
+from .._core._blocks import add_by_group
 from .._core._errors import InputError, holding_warnings, listing, warn
-from .._core._sums import add_by_group
 from .._core._tables import TableLike, as_table
 from ..deconvolution import Signature, estimate_fractions
 from ..deconvolution._rows import correlate_rows
@@ -98,17 +98,9 @@ def name_sums(
         signature = _markers(signature.values)
     # The warnings are about fractions. Here a poor fit is an answer: "unknown".
     with holding_warnings():
-        result = estimate_fractions(
-            signature,
-            sums.T,
-            method="lognormal",
-            adapt=False,
-            joined=False,
-            scale="linear",
-            gene_lengths=False,
-            gene_map=gene_map,
-            min_coverage=0,
-        )
+        as_counted: dict = {"scale": "linear", "joined": False, "gene_lengths": False}
+        fit: dict = {"method": "lognormal", "adapt": False, "min_coverage": 0}
+        result = estimate_fractions(signature, sums.T, gene_map=gene_map, **as_counted, **fit)
     if scant := [name for name, share in result.findings.coverage.items() if share < SCANT]:
         text = f"The counts lack most markers of {listing(scant)}, so the names are less sure."
         warn(f"{text} Give all genes, not only the variable ones.")

@@ -1,7 +1,6 @@
 """What a study of single cells found: its tables, and the file that they make."""
 
 from dataclasses import dataclass
-from functools import partial
 from os import PathLike
 from pathlib import Path
 
@@ -93,10 +92,6 @@ class CellStudy:
             A ``.tsv``, ``.txt`` or ``.csv`` file gets `cells` and `coordinates`. An ``.h5ad``
             file gets them in ``obs`` and ``obsm["X_skcellmix"]``, with all that a lone AnnData
             held, or else with the counts. The input is read again for that.
-
-        Returns
-        -------
-        None
         """
         path, store = Path(path).expanduser(), self._store
         check_outputs(store.files, FORMATS, output=path)
@@ -104,16 +99,11 @@ class CellStudy:
         places = places.reindex(range(len(self.cells))).set_axis(self.cells.index)
         if path.suffix.lower() == ".h5ad":
             blocks = (block.read() for block in store.blocks())
-            output = partial(
-                write_h5ad,
-                cells=blocks if store.original is None else store.original,
-                genes=store.var_names,
-                obs=self._annotate(store.obs),
-                obsm={"X_skcellmix": places.to_numpy()},
-            )
+            cells = blocks if store.original is None else store.original
+            parts = store.var_names, self._annotate(store.obs), {"X_skcellmix": places.to_numpy()}
+            write_outputs({path: lambda draft: write_h5ad(draft, cells, *parts)})
         else:
-            output = pd.concat([self.cells, places], axis=1)
-        write_outputs({path: output})
+            write_outputs({path: pd.concat([self.cells, places], axis=1)})
 
     def _annotate(self, obs: pd.DataFrame) -> pd.DataFrame:
         """Add the results to the input's columns, of which none is lost."""
@@ -143,9 +133,8 @@ def describe(
     """Return a row for each cluster, or for each subcluster of `parents`, and their markers."""
     level = profiles.clusters.name
     markers = rank_markers(profiles, N_MARKERS, parents).rename(columns={"cluster": level})
-    top = markers.groupby(level)["gene"].agg(
-        lambda own: " ".join(map(str, own.iloc[:N_TOP_MARKERS]))
-    )
+    best = markers.groupby(level).head(N_TOP_MARKERS)
+    top = best["gene"].map(str).groupby(best[level]).agg(" ".join)
     columns = {
         "size": profiles.sums.sizes,
         "median depth": depths.median().to_numpy(dtype=int),

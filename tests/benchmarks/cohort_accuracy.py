@@ -25,7 +25,7 @@ from skcellmix import (
     fit_classifier,
     make_cohort_pipeline,
 )
-from skcellmix.clinical.cohort._censoring import censoring_weights
+from skcellmix.clinical.cohort._outcome import censoring_weights
 from skcellmix.clinical.factors._firth import logistic_slopes
 from skcellmix.datasets import make_cohort
 from tests.clinical import make_shape

@@ -18,7 +18,7 @@ def inner_loop(n):
 
 def test_only_slow_outer_work_shows_a_bar(capsys, monkeypatch):
     def run():
-        return list(_tasks.run_tasks(inner_loop, [(3,), (4,)], 2, label="Outer", n_jobs=1))
+        return list(_tasks.run_tasks(inner_loop, [(3,), (4,)], "Outer", 1, 2))
 
     assert run() == [3, 6]
     assert capsys.readouterr() == ("", "")
@@ -43,7 +43,7 @@ def process_state():
 @pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 def test_every_backend_gives_the_results_and_each_warning_once(backend):
     with joblib.parallel_config(backend), pytest.warns(DataLossWarning) as caught:
-        results = list(_tasks.run_tasks(complain, zip(range(40)), 40, label="Folds", n_jobs=2))
+        results = list(_tasks.run_tasks(complain, zip(range(40)), "Folds", 2, 40))
     assert results == list(range(40_000, 40_040))
     lost = [warning.message for warning in caught if warning.category is DataLossWarning]
     assert [(w.text, w.parameter) for w in lost] == [("In 20 of 40 folds: Odd.", "n")]
@@ -62,7 +62,7 @@ def in_the_users_threads(work):
 @pytest.mark.parametrize("run", [in_the_threading_backend, in_the_users_threads])
 def test_no_state_outlives_work_in_threads(run):
     def work(n_jobs):
-        return list(_tasks.run_tasks(complain, [(0,)] * 300, 300, label="Folds", n_jobs=n_jobs))
+        return list(_tasks.run_tasks(complain, [(0,)] * 300, "Folds", n_jobs, 300))
 
     with threadpool_limits(2, "blas"):
         before = process_state()
@@ -73,6 +73,6 @@ def test_no_state_outlives_work_in_threads(run):
 def test_no_state_outlives_work_that_is_abandoned():
     with threadpool_limits(2, "blas"):
         before = process_state()
-        results = _tasks.run_tasks(complain, [(0,)] * 3, 3, label="Folds", n_jobs=1)
+        results = _tasks.run_tasks(complain, [(0,)] * 3, "Folds", 1, 3)
         next(results)
         assert process_state() == before

@@ -8,7 +8,7 @@ import pytest
 from skcellmix import BayesSVC, NCASelector, __version__, compare_feature_subsets
 from skcellmix.datasets import make_cohort
 from skcellmix.report import make_report
-from skcellmix.report._patients import Patients
+from skcellmix.report._clinical import Patients
 from tests.clinical.cohort import prepared
 
 pytestmark = pytest.mark.filterwarnings("ignore::skcellmix.exceptions.SkcellmixWarning")

@@ -16,10 +16,17 @@ from ..._core._parameters import check_flags
 from ..._core._roles import ID
 from ..._core._tables import Table, TableLike, as_table
 from . import _questions
-from ._censoring import FollowUp, censoring_weights
 from ._decisions import Stated, decide, known_columns
 from ._models import Handover
-from ._outcome import check_follow_up, encode_outcome, find_event, read_outcome, read_times
+from ._outcome import (
+    FollowUp,
+    censoring_weights,
+    check_follow_up,
+    encode_outcome,
+    find_event,
+    read_outcome,
+    read_times,
+)
 from ._patients import find_patients, repeats
 from ._schema import Schema, as_frame, is_numeric
 
@@ -38,11 +45,11 @@ class Cohort:
     y: NDArray
     """The outcome; with follow-up, as far as it had been seen by the horizon."""
     classes: NDArray
+    follow_up: FollowUp | None
     patients: NDArray
     """For each row its patient's number, from 0."""
     names: NDArray
     """For each row its patient's name."""
-    follow_up: FollowUp | None
     remarks: list[str]
     """Which rows were joined or left out, and why. These name columns, and never a patient."""
     n_blank: int
@@ -127,9 +134,8 @@ def prepare_cohort(
         questions.append(question)
     if times is not None:
         try:
-            follow_up = check_follow_up(
-                times, stated.horizon, classes, codes == event, gaps.texts(times.name)
-            )
+            blanks = gaps.texts(times.name)
+            follow_up = check_follow_up(times, stated.horizon, classes, codes == event, blanks)
             labels = np.where(follow_up.times <= follow_up.horizon, labels, classes[1 - event])
         except InputError as question:
             questions.append(question)
@@ -139,26 +145,26 @@ def prepare_cohort(
 
     decisions = decide(frame, stated, settled, is_raw=handover.is_foreign)
     groups = None if stated.groups is None else align_labels(stated.groups, table, "groups")[rows]
-    whose = find_patients(frame, decisions, codes, stated, groups)
+    whose = find_patients(frame, decisions, codes, replace(stated, groups=groups))
     doubted = decisions.features.drop(columns=[*stated.keep, *stated.categorical], errors="ignore")
     has_id = groups is not None or bool(stated.ids) or ID in decisions.found.values()
     questions += [*decisions.questions, *handover.ask(decisions, stated), *whose.questions]
-    questions += _questions.ask_about_features(doubted, codes, event, times, stated, has_id)
-    ask_all(questions)
+    if stated.time is not None:
+        questions += _questions.ask_about_follow_up(doubted, codes == event, times, stated)
+    if stated.id_column is not None:
+        questions += _questions.ask_about_serials(doubted, stated, by_order=not has_id)
+    ask_all([*questions, *_questions.ask_about_giveaways(doubted, codes, event, stated)])
 
     decisions.announce(stated)
-    for remark, advice in whose.remarks:
+    for remark, advice in whose.remarks.items():
         if advice:
             warn(f"{remark} {advice}", "id_column")
     facts = {"event": classes.tolist()[event], "horizon": follow_up and follow_up.horizon}
     outcome_name = name if isinstance(name, str) else None
     schema = replace(decisions.schema, id_columns=tuple(stated.ids), outcome=outcome_name, **facts)
     given = _given(table.take(rows), frame, decisions.features, handover.given(decisions))
-    patients = whose.patients, whose.names
-    left_out = [remark for remark, _ in whose.remarks], table.shape[0] - len(rows)
-    return Cohort(
-        schema, decisions.features, given, rows, labels, classes, *patients, follow_up, *left_out
-    )
+    who = whose.patients, whose.names, list(whose.remarks), table.shape[0] - len(rows)
+    return Cohort(schema, decisions.features, given, rows, labels, classes, follow_up, *who)
 
 
 def _find_times(

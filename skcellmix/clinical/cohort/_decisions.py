@@ -42,16 +42,14 @@ class Stated:
 
     def spelt_as(self, frame: pd.DataFrame, settled: Schema | None = None) -> Self:
         """Spell every column as the table does. The id becomes a list of them, if it is stated."""
-
         columns = known_columns(frame, settled)
 
         def find(names: Any, parameter: str, known: pd.Index = columns) -> list[Hashable]:
             names = [names] if isinstance(names, str | int) else names
             return [n if n in known else find_name(n, known, "column", parameter) for n in names]
 
-        spelt: dict[str, Any] = {
-            p: find(getattr(self, p), p) for p in ("keep", "drop", "categorical")
-        }
+        lists = ("keep", "drop", "categorical")
+        spelt: dict[str, Any] = {name: find(getattr(self, name), name) for name in lists}
         if isinstance(self.time, str) and not is_asked(self.time):
             (spelt["time"],) = find(self.time, "time")
         if (ids := self.id_column) is not None and not is_asked(ids):
@@ -88,10 +86,9 @@ class Decisions(NamedTuple):
 
     def announce(self, stated: Stated) -> None:
         """Warn of the columns that are left out unasked, and require that one is left."""
+        unasked = {n: role for n, role in self.schema.left_out.items() if n not in stated.ids}
         for role in (DATE, TEXT, ID):
-            names = [
-                n for n, r in self.schema.left_out.items() if r == role and n not in stated.ids
-            ]
+            names = [name for name in unasked if unasked[name] == role]
             text = f"Column {listing(names)} {role}"
             if names and not self.schema.features:
                 raise InputError(f"{text}, and no feature is left. Add some.")
@@ -129,10 +126,7 @@ def decide(
     roles |= dict.fromkeys(stated.times, TIME)
 
     codes = Codes(stated.missing, known_columns(frame, settled))
-    for name in earlier.keys() & set(frame):
-        codes.update(
-            {name: [*codes[name], *earlier[name].missing]} if earlier[name].missing else {}
-        )
+    codes |= {n: [*codes[n], *c.missing] for n, c in earlier.items() if c.missing and n in frame}
     cells = codes.blank(frame.drop(columns=[name for name in roles if name in frame]))
     columns, questions = {}, []
     for name, numeric in zip(cells, is_numeric(cells), strict=True):
@@ -147,17 +141,14 @@ def decide(
                 questions.append(codes.ask_about_words(words, f"Column {name!r}"))
                 cells[name] = cells[name].mask(as_text(cells[name]).isin(words).to_numpy())
             if len(column.levels) > MAX_CATEGORIES:
-                text = (
-                    f"Column {name!r} holds free text, with over {MAX_CATEGORIES} categories. Turn "
-                    f"it into a number, or give {stated.adding('drop', [name])}."
-                )
-                questions.append(InputError(text, "drop"))
+                text = f"Column {name!r} holds free text, with over {MAX_CATEGORIES} categories."
+                remedy = f"Turn it into a number, or give {stated.adding('drop', [name])}."
+                questions.append(InputError(f"{text} {remedy}"))
         columns[name] = column
     schema = Schema(tuple(columns.get(name) or Column(name, roles[name]) for name in frame))
     features = schema.read(cells)
-    return Decisions(
-        schema, features, found, questions + codes.ask_about_numbers(features) * is_whole
-    )
+    questions += codes.ask_about_numbers(features) if is_whole else []
+    return Decisions(schema, features, found, questions)
 
 
 def known_columns(frame: pd.DataFrame, settled: Schema | None) -> pd.Index:
@@ -181,6 +172,5 @@ def _read_words(column: Column, cells: pd.Series, is_declared: bool) -> tuple[Co
     # A stated order says which category the others are compared with.
     order = getattr(cells.dtype, "categories", np.sort(text.dropna().unique()))
     levels = as_text(pd.Series(order)).drop_duplicates()
-    return column._replace(role=CATEGORY, levels=tuple(levels[levels.isin(text.dropna())])), text[
-        :0
-    ]
+    present = tuple(levels[levels.isin(text.dropna())])
+    return column._replace(role=CATEGORY, levels=present), text.iloc[:0]

@@ -14,7 +14,6 @@ from ..._core._errors import InputError, ask_all, listing, warn
 from ..._core._estimators import (
     TableTransformerMixin,
     check_columns,
-    check_input_features,
     validate,
 )
 from ..._core._gaps import Missing
@@ -81,8 +80,8 @@ class CohortEncoder(TableTransformerMixin, RawTableEstimator):
     """Turn a table with gaps and words into numbers, and remember their columns.
 
     A missing number becomes the training median. A column of two categories becomes
-    one indicator, and a column of more gets one for each. A missing or unseen category
-    becomes the training share of each, so it votes for none. Ids and dates are left out.
+    one indicator, named like ``smoker=yes``, and a column of more gets one for each. A missing or
+    unseen category becomes the training share of each. Ids and dates are left out.
 
     Cells are read as :func:`~skcellmix.io.read_cohort` reads them: ``?`` is a gap, ``"3.5"``
     is a number, and ``yes`` is ``Yes``, unless the column has the type "category". In new
@@ -152,25 +151,10 @@ class CohortEncoder(TableTransformerMixin, RawTableEstimator):
 
         Returns
         -------
-        CohortEncoder
-            Itself, fitted.
+        self
         """
         self._fit(X)
         return self
-
-    def fit_transform(self, X: TableLike, y: ArrayLike | None = None) -> NDArray:
-        """Fit to `X`, and return it as numbers.
-
-        Parameters
-        ----------
-        X, y
-            As in `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_patients, n_features_out)
-        """
-        return self._output(self._filled(self._fit(X)), X, y)
 
     def transform(self, X: TableLike) -> NDArray:
         """Return the table as numbers, with none missing.
@@ -188,28 +172,12 @@ class CohortEncoder(TableTransformerMixin, RawTableEstimator):
         features = self.schema_.apply(self._frame(X, reset=False))
         return self._output(self._filled(self._encode(features)), X)
 
-    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray:
-        """Return the columns' names, with ``=category`` after an indicator's.
+    def _fit_transform(self, X: TableLike, y: object, **params: object) -> NDArray:
+        return self._filled(self._fit(X))
 
-        Parameters
-        ----------
-        input_features : array-like of str, optional
-            Names of the input columns, if `fit` had none.
-
-        Returns
-        -------
-        ndarray of shape (n_features_out,)
-        """
-        check_is_fitted(self)
-        names = check_input_features(self, input_features)
-        return np.array(
-            [
-                name if category is None else f"{name}={category}"
-                for name, categories in zip(names, self.categories_, strict=True)
-                for category in _indicated(categories)
-            ],
-            dtype=object,
-        )
+    def _names_out(self, names: NDArray) -> list[str]:
+        columns = zip(names, map(_indicated, self.categories_), strict=True)
+        return [name if c is None else f"{name}={c}" for name, shown in columns for c in shown]
 
     def _fit(self, X: TableLike) -> NDArray:
         """Return the training patients as numbers, with their gaps."""
@@ -222,9 +190,7 @@ class CohortEncoder(TableTransformerMixin, RawTableEstimator):
         self.recorded_ = features.notna().mean().reindex(self._names, fill_value=0).to_numpy()
         encoded = self._encode(features)
         known = np.where(np.isnan(encoded).all(axis=0), 0, encoded)
-        self.fill_values_ = np.where(
-            self._numeric, *(f(known, 0) for f in (np.nanmedian, np.nanmean))
-        )
+        self.fill_values_ = np.where(self._numeric, np.nanmedian(known, 0), np.nanmean(known, 0))
         return encoded
 
     def _encode(self, features: pd.DataFrame) -> NDArray:

@@ -41,15 +41,12 @@ def given_folds(cv: Splitter, y: NDArray, patients: NDArray, parameter: str) -> 
     """Return the splits of the user's own splitter or list, which must keep each patient whole."""
     splitter = check_cv(cv, y, classifier=True)
     groups = patients if takes(splitter, "split", "groups") else None
-    splits = [
-        (np.asarray(a), np.asarray(b)) for a, b in splitter.split(np.zeros(len(y)), y, groups)
-    ]
+    splits = [(np.asarray(a), np.asarray(b)) for a, b in splitter.split(y, y, groups)]
     numbers = pd.factorize(patients)[0]
     if repeats(numbers) and any(np.isin(numbers[b], numbers[a]).any() for a, b in splits):
         raise InputError(
             "The folds that were given put one patient's rows on both sides. Give a number of "
-            f"folds, or a splitter that takes groups: `{parameter}=StratifiedGroupKFold()`.",
-            parameter,
+            f"folds, or a splitter that takes groups: `{parameter}=StratifiedGroupKFold()`."
         )
     return splits
 

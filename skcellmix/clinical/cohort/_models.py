@@ -13,7 +13,7 @@ from ..._core._errors import InputError, listing
 from ..._core._gaps import is_asked
 from ._decisions import Decisions, Stated
 from ._encoder import RawTableEstimator
-from ._training import CohortClassifierMixin
+from ._training import CohortClassifier
 
 
 def entrances(model: BaseEstimator) -> list[BaseEstimator]:
@@ -37,7 +37,7 @@ class Handover:
 
     def __init__(self, model: BaseEstimator | None, columns: pd.Index) -> None:
         self.firsts, self.columns = [] if model is None else entrances(model), columns
-        ours = RawTableEstimator | CohortClassifierMixin
+        ours = RawTableEstimator | CohortClassifier
         self.is_foreign = not all(isinstance(first, ours) for first in self.firsts)
         self.picks = self._picks(columns)
         self.takes_the_rest = self.is_foreign and not all(map(_lists_all, self.firsts))
@@ -90,8 +90,7 @@ class Handover:
             yield InputError(
                 f"Column {' and '.join(f'{n!r} {left_out[n]}' for n in names)}, and your model "
                 f"would get it. To keep it from the model, {leave}. If the model is meant to get "
-                f"it, give {stated.adding('keep', names)}.",
-                "drop",
+                f"it, give {stated.adding('keep', names)}."
             )
 
     def _without(self, names: list[Hashable]) -> pd.Index:

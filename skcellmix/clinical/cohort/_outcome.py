@@ -1,4 +1,6 @@
-"""Read the outcome of a cohort, and how long each patient was followed for it."""
+"""Read a cohort's outcome and follow-up, and allow for those who were not followed to the end."""
+
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,10 +14,22 @@ from ..._core._gaps import far_codes, is_coded
 from ..._core._parameters import check_number, find_name
 from ..._core._spelling import as_text, category_key, unify_spelling
 from ..._core._tables import Table
-from ._censoring import FollowUp
 
 # With fewer on either side of the horizon, a few patients would stand in for all the others.
 FEWEST_AT_HORIZON = 10
+
+
+class FollowUp(NamedTuple):
+    """How long each patient was followed, and the time by which the risk is wanted."""
+
+    times: NDArray
+    events: NDArray
+    """Whether follow-up ended in the event, before the horizon or after it."""
+    horizon: float
+
+    def take(self, rows: NDArray) -> "FollowUp":
+        """Return the follow-up of these rows."""
+        return FollowUp(self.times[rows], self.events[rows], self.horizon)
 
 
 def read_outcome(y: ArrayLike, table: Table, missing: tuple[str, ...]) -> pd.Series:
@@ -89,9 +103,8 @@ def check_follow_up(
         )
     times = pd.to_numeric(given.astype(object), errors="coerce").to_numpy(float)
     # A patient may well be followed for 999 days, but not where all others had under 100.
-    blank = as_text(given).isna().to_numpy() | is_coded(given, missing) & np.isin(
-        times, far_codes(times)
-    )
+    are_codes = is_coded(given, missing) & np.isin(times, far_codes(times))
+    blank = as_text(given).isna().to_numpy() | are_codes
     if blank.any():
         remedy = "Fill it in, or remove those rows."
         if not events[blank].any():
@@ -134,3 +147,29 @@ def _sides(times: NDArray, events: NDArray, horizon: float) -> tuple[int, int]:
     """Count the patients who had the event by the horizon, and those who reached it without."""
     early = events & (times <= horizon)
     return int(early.sum()), int(np.sum(~early & (times >= horizon)))
+
+
+def kaplan_meier(times: NDArray, events: NDArray) -> tuple[NDArray, NDArray]:
+    """Return the distinct times, and the share still without the event just after each."""
+    steps, at_risk, ended, _ = _life_table(times, events)
+    return steps, np.cumprod(1 - ended / at_risk)
+
+
+def censoring_weights(times: NDArray, events: NDArray, horizon: float) -> NDArray:
+    """Weigh each patient by one over the chance of being followed for as long as was needed.
+
+    Those who were lost before the horizon get 0, and the others stand in for them. The
+    weighted share of events by the horizon is then the Kaplan-Meier risk.
+    """
+    steps, at_risk, ended, lost = _life_table(times, events)
+    # On one day, events come before losses.
+    followed = np.r_[1, np.cumprod(1 - lost / np.maximum(at_risk - ended, 1))]
+    chances = followed[np.searchsorted(steps, np.minimum(times, horizon))]
+    return (events | (times >= horizon)) / chances
+
+
+def _life_table(times: NDArray, events: NDArray) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+    """Return the distinct times, and at each the patients at risk, the events and the losses."""
+    steps, step, leaving = np.unique(times, return_inverse=True, return_counts=True)
+    ended = np.bincount(step, events)
+    return steps, leaving[::-1].cumsum()[::-1], ended, leaving - ended

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -44,32 +45,28 @@ class Whose(NamedTuple):
     """For each row its patient's number, from 0."""
     names: NDArray
     """For each row its patient's name."""
-    remarks: list[tuple[str, str]]
+    remarks: dict[str, str]
     """Which rows were joined and why, each with its advice, if the user should be warned."""
     questions: list[InputError]
 
 
 def find_patients(
-    frame: pd.DataFrame,
-    decisions: Decisions,
-    codes: NDArray,
-    stated: Stated,
-    groups: NDArray | None,
+    frame: pd.DataFrame, decisions: Decisions, codes: NDArray, stated: Stated
 ) -> Whose:
-    """Number the patients, given each row's outcome as `codes`."""
+    """Number the patients, given each row's outcome as `codes`. Any groups are in row order."""
     ids = [frame[name] for name, role in decisions.found.items() if role == ID]
-    levels = index_levels(frame.index)
+    levels, groups = index_levels(frame.index), stated.groups
     questions: list[InputError] = []
     if groups is not None:
         rivals = [pd.Series(groups)]
     elif stated.ids:
-        rivals = [_joined([_column(frame, name) for name in stated.ids])]
-        questions += _ask_about_blanks(rivals[0], decisions, stated)
+        rivals = [_stated_id(frame, stated.ids)]
+        questions += _Doubts(frame, decisions.features, codes, decisions, stated).blanks(rivals[0])
     else:
         rivals = _plain_ids(ids, levels)
     who, is_stated = next(iter(rivals), None), groups is not None or bool(stated.ids)
     patients = np.arange(len(frame)) if who is None else id_key(who)
-    remarks = _remarks(who, patients, is_stated) if groups is None or repeats(patients) else []
+    remarks = _remarks(who, patients, is_stated) if groups is None or repeats(patients) else {}
 
     has_ids = who is not None or any(column.is_unique for column in ids)
     merged = _with_copies(patients, decisions.features, codes, has_ids or stated.id_column is None)
@@ -79,13 +76,12 @@ def find_patients(
             remark += " under an id of their own, which flatters the scores."
         else:
             remark += ". Each counts as one patient with its original, but copies distort risks."
-        remarks.append((remark, "Remove them if you can."))
+        remarks[remark] = "Remove them if you can."
     if not is_stated and stated.id_column is not None:
         # Copies would pass for a patient's rows, and hide the real ones.
         rows = np.isin(patients, patients[first_rows(merged)])
-        left = decisions._replace(features=decisions.features[rows])
-        rivals_left, ids_left = ([column[rows] for column in columns] for columns in (rivals, ids))
-        questions += _ask(frame[rows], left, rivals_left, ids_left, codes[rows], stated)
+        doubts = _Doubts(frame[rows], decisions.features[rows], codes[rows], decisions, stated)
+        questions += doubts.ask([rival[rows] for rival in rivals])
     patients = patients if is_stated else merged
     return Whose(patients, _names([*rivals, *levels, *ids], patients), remarks, questions)
 
@@ -128,15 +124,11 @@ def row_keys(values: NDArray) -> NDArray:
     return np.array([seen.setdefault(row.tobytes(), len(seen)) for row in values + 0.0])
 
 
-def _column(frame: pd.DataFrame, name: Hashable) -> pd.Series:
-    return frame[name] if name in frame else pd.Series(frame.index.get_level_values(name))
-
-
-def _joined(columns: list[pd.Series]) -> pd.Series:
-    """Return one id made of several columns, which is blank where any of them is."""
-    first, *others = (as_text(column).reset_index(drop=True) for column in columns)
-    name = ",".join(str(column.name) for column in columns)
-    return first.str.cat(others, ", ").rename(name) if others else columns[0]
+def _stated_id(frame: pd.DataFrame, names: list[Hashable]) -> pd.Series:
+    """Return one id made of these columns or index levels, which is blank where any of them is."""
+    parts = [frame[n] if n in frame else pd.Series(frame.index.get_level_values(n)) for n in names]
+    first, *others = (as_text(part).reset_index(drop=True) for part in parts)
+    return first.str.cat(others, ", ").rename(",".join(map(str, names))) if others else parts[0]
 
 
 def _plain_ids(ids: list[pd.Series], levels: list[pd.Series]) -> list[pd.Series]:
@@ -158,17 +150,15 @@ def _is_many(column: pd.Series) -> bool:
     return column.nunique() >= max(MANY_PATIENTS, len(column) / 6)
 
 
-def _remarks(who: pd.Series | None, patients: NDArray, is_stated: bool) -> list[tuple[str, str]]:
-    if who is None:
-        return []
-    remarks, source = [], "an id" if who.name is None else f"a value of {listing([who.name])}"
-    if n_blank := as_text(who).isna().sum():
+def _remarks(who: pd.Series | None, patients: NDArray, is_stated: bool) -> dict[str, str]:
+    remarks = {}
+    if who is not None and (n_blank := as_text(who).isna().sum()):
         text = f"The id is blank in {n_blank:,} rows, so each of those counts as a patient."
-        remarks.append((text, "Fill it in."))
-    if repeats(patients):
+        remarks[text] = "Fill it in."
+    if who is not None and repeats(patients):
+        source = "an id" if who.name is None else f"a value of {listing([who.name])}"
         text = f"Rows that share {source} count as one patient, and are never split up."
-        words = "`groups=X.index`" if who.name is None else f"`id_column={who.name!r}`"
-        remarks.append((text, "" if is_stated else f"To confirm that, give {words}."))
+        remarks[text] = "" if is_stated else f"To confirm that, give {_naming(who)}."
     return remarks
 
 
@@ -201,10 +191,8 @@ def _with_copies(
     expected, most_values = np.full(len(distinct), len(key) - 1.0), 0
     for column in distinct.T:
         _, inverse, counts = np.unique(column, return_inverse=True, return_counts=True)
-        expected, most_values = (
-            expected * counts[inverse] / len(distinct),
-            max(most_values, len(counts)),
-        )
+        expected *= counts[inverse] / len(distinct)
+        most_values = max(most_values, len(counts))
     is_rare = expected <= min(np.median(expected), 0.05)
     if np.mean(is_rare[twins > 0]) < 0.25 or (are_named and most_values <= 2 * FEW_VALUES):
         return patients
@@ -213,34 +201,112 @@ def _with_copies(
     return connected_components(links, directed=False)[1][patients]
 
 
-def _ask(
-    frame: pd.DataFrame,
-    decisions: Decisions,
-    rivals: list[pd.Series],
-    ids: list[pd.Series],
-    codes: NDArray,
-    stated: Stated,
-) -> Iterator[InputError]:
-    """Ask where a patient may have several rows, or an id several patients."""
-    if len({id_key(column).tobytes() for column in rivals}) > 1:
-        counts = [f"{_title(c)} ({c.nunique():,})" for c in rivals]
-        yield InputError(
-            f"The ids {' and '.join(counts)} count different numbers of patients. Name the one "
-            f"whose rows must stay together: {' or '.join(map(_naming, rivals))}.",
-            "id_column",
-        )
-        return
-    levels = index_levels(frame.index)
-    labels = rivals[:1] or [c for c in [*levels, *ids] if c.is_unique and not counts_rows(c)]
-    if not rivals or (rivals[0].is_unique and patient_rank(rivals[0]) < 2):
-        # Beside what may be the patient's id, a dozen values are kinds of tumour.
-        known = any(not re.search("sample|specimen", words_of(c.name)) for c in labels)
-        yield from _ask_about_repeats(frame, decisions, codes, known, stated)
-    elif not rivals[0].is_unique:
-        yield from _ask_about_restarts(rivals[0], frame, decisions.features, codes)
-    for label in labels:
-        yield from _ask_about_blanks(label, decisions, stated)
-        yield from _ask_about_visits(label, codes)
+class _Doubts(NamedTuple):
+    """The questions about rows, where a patient may have several, or an id several patients."""
+
+    frame: pd.DataFrame
+    features: pd.DataFrame
+    codes: NDArray
+    decisions: Decisions
+    stated: Stated
+
+    def ask(self, rivals: list[pd.Series]) -> Iterator[InputError]:
+        """Ask them all, given the columns that are surest to be the patient's id."""
+        if len({id_key(column).tobytes() for column in rivals}) > 1:
+            counts = [f"{_title(c)} ({c.nunique():,})" for c in rivals]
+            yield InputError(
+                f"The ids {' and '.join(counts)} count different numbers of patients. Name the one "
+                f"whose rows must stay together: {' or '.join(map(_naming, rivals))}."
+            )
+            return
+        ids = [name for name, role in self.decisions.found.items() if role == ID]
+        others = [*index_levels(self.frame.index), *(self.frame[name] for name in ids)]
+        labels = rivals[:1] or [c for c in others if c.is_unique and not counts_rows(c)]
+        if not rivals or (rivals[0].is_unique and patient_rank(rivals[0]) < 2):
+            # Beside what may be the patient's id, a dozen values are kinds of tumour.
+            known = any(not re.search("sample|specimen", words_of(c.name)) for c in labels)
+            yield from self.repeats(ids, known)
+        elif not rivals[0].is_unique:
+            yield from islice(self.restarts(rivals[0]), 1)
+        for label in labels:
+            yield from self.blanks(label)
+            yield from islice(self.visits(label), 1)
+
+    def each_row(self) -> str:
+        """Return the words for "each row is a patient", which must not make features of the ids."""
+        names = [n for n, role in self.decisions.schema.left_out.items() if role in (ID, TEXT)]
+        return "`id_column=None`" + f" and {self.stated.adding('drop', names)}" * bool(names)
+
+    def blanks(self, ids: pd.Series) -> Iterator[InputError]:
+        """Ask about an id that many rows lack."""
+        if (blank := as_text(ids).isna()).mean() > 0.1:
+            yield InputError(
+                f"The id {_title(ids)} is blank in {blank.sum():,} rows. If they belong to the "
+                f"patient above, fill it in. If each row is a patient, give {self.each_row()}."
+            )
+
+    def repeats(self, ids: list[Hashable], known: bool) -> Iterator[InputError]:
+        """Ask about columns whose repeated values may each be one patient's."""
+        frame, features, codes, _, stated = self
+        features = features.drop(columns=[*stated.keep, *stated.categorical], errors="ignore")
+        unused = frame[[*dict.fromkeys([*ids, *stated.drop])]].apply(_numbers_if_any)
+        columns = pd.concat([unused, features.drop(columns=ids, errors="ignore")], axis=1)
+        fewest = MANY_PATIENTS if known else FEWEST_PATIENTS
+        suspects = [columns[name] for name in _sharing_outcome(columns, features, codes, fewest)]
+        sign = "nearly always share their outcome" if suspects else "may be one patient's"
+        if not known:
+            used = (frame[name] for name in ids if name not in stated.drop)
+            suspects += [column for column in used if not column.dropna().is_unique]
+            words = features.loc[:, ~is_numeric(features)]
+            suspects += [column for _, column in words.items() if _is_many(column)]
+            suspects += _repeating_index(index_levels(frame.index))
+        if names := [*dict.fromkeys(column.name for column in suspects)]:
+            otherwise = stated.adding("keep", names) if {*names} <= {*features} else self.each_row()
+            yield InputError(
+                f"Rows that share a value of {_title(suspects[0])} {sign}. A model recognises a "
+                f"patient whom it has seen, so if that is the patient, give {_naming(suspects[0])}"
+                f". If each row is a patient, give {otherwise}."
+            )
+
+    def restarts(self, ids: pd.Series) -> Iterator[InputError]:
+        """Ask about ids that come again at another site, or in unlike rows further down."""
+        key, frame = id_key(ids), self.frame
+        parts = frame.loc[:, frame.nunique().between(2, len(frame) / 5)].items()
+        for site in [*index_levels(frame.index), *(column for _, column in parts)]:
+            sites, words = pd.factorize(site, use_na_sentinel=False)[0], words_of(site.name)
+            rows = first_rows(key * (sites.max() + 1) + sites)
+            # Of the ids beyond the largest site's, most have been used before.
+            n_again, n_later = len(rows) - key.max() - 1, len(rows) - np.bincount(sites[rows]).max()
+            if site.name in (None, ids.name) or n_again <= n_later / 2:
+                continue
+            is_block = np.count_nonzero(np.diff(sites)) == sites.max() and not _VISIT.search(words)
+            others = as_numbers(self.features.drop(columns=site.name, errors="ignore"))
+            pairs = key[rows], np.c_[others, self.codes][rows], sites[rows]
+            is_unlike = is_block and n_again >= MANY_PATIENTS and not _alike(*pairs)
+            if re.search(rf"\b(?:{SITE})\b", words) or is_unlike:
+                both = f"`id_column={f'{site.name},{ids.name}'!r}`" if ids.name else "each an id"
+                yield InputError(
+                    f"The ids in {_title(ids)} come again under another value of {site.name!r}. If "
+                    f"they are different patients, give {both}. If not, give {_naming(ids)}."
+                )
+
+    def visits(self, ids: pd.Series) -> Iterator[InputError]:
+        """Ask about ids such as P01_V1, whose stems have few endings, or else share an outcome."""
+        rows = np.intersect1d(first_rows(id_key(ids)), np.flatnonzero(as_text(ids).notna()))
+        cells = as_text(ids).iloc[rows]
+        for part in (_LAST_PART, _FIRST_PART):
+            stems, ends = cells.str.replace(part, "", regex=True), cells.str.extract(f"({part})")[0]
+            if not FEWEST_PATIENTS <= stems.nunique() < len(cells):
+                continue
+            # A first part with few values is as often the site.
+            few = part == _LAST_PART and ends.nunique() <= min(2 * stems.nunique(), len(cells) / 3)
+            if few or _chance(pd.factorize(stems)[0], self.codes[rows]) < CHANCE:
+                alike = cells[stems == stems[stems.duplicated()].iloc[0]].iloc[:2]
+                yield InputError(
+                    f"In {_title(ids)}, {listing(alike)} may be visits of one patient. If so, add "
+                    "a column with the patient alone, and give `id_column=COLUMN`. If they are "
+                    f"different patients, give {_naming(ids)}."
+                )
 
 
 def _title(column: pd.Series) -> str:
@@ -249,103 +315,6 @@ def _title(column: pd.Series) -> str:
 
 def _naming(column: pd.Series) -> str:
     return "`groups=X.index`" if column.name is None else f"`id_column={column.name!r}`"
-
-
-def _each_row(decisions: Decisions, stated: Stated) -> str:
-    """Return the words for "each row is a patient", which must not make features of the ids."""
-    names = [name for name, role in decisions.schema.left_out.items() if role in (ID, TEXT)]
-    return "`id_column=None`" + f" and {stated.adding('drop', names)}" * bool(names)
-
-
-def _ask_about_blanks(ids: pd.Series, decisions: Decisions, stated: Stated) -> Iterator[InputError]:
-    if (blank := as_text(ids).isna()).mean() > 0.1:
-        yield InputError(
-            f"The id {_title(ids)} is blank in {blank.sum():,} rows. If they belong to the patient "
-            "above, fill the id in. If each row is a patient, give "
-            f"{_each_row(decisions, stated)}.",
-            "id_column",
-        )
-
-
-def _ask_about_repeats(
-    frame: pd.DataFrame, decisions: Decisions, codes: NDArray, known: bool, stated: Stated
-) -> Iterator[InputError]:
-    """Ask about columns whose repeated values may each be one patient's."""
-    features = decisions.features.drop(columns=[*stated.keep, *stated.categorical], errors="ignore")
-    ids = [name for name, role in decisions.found.items() if role == ID]
-    unused = frame[[*dict.fromkeys([*ids, *stated.drop])]].apply(_numbers_if_any)
-    columns = pd.concat([unused, features.drop(columns=ids, errors="ignore")], axis=1)
-    names = _sharing_outcome(columns, features, codes, MANY_PATIENTS if known else FEWEST_PATIENTS)
-    sign = "nearly always share their outcome" if names else "may be one patient's"
-    suspects = [columns[name] for name in names]
-    if not known:
-        suspects += [
-            frame[n] for n in ids if n not in stated.drop and not frame[n].dropna().is_unique
-        ]
-        suspects += [c for _, c in features.loc[:, ~is_numeric(features)].items() if _is_many(c)]
-        suspects += _repeating_index(index_levels(frame.index))
-    if names := [*dict.fromkeys(column.name for column in suspects)]:
-        are_features = all(name in features for name in names)
-        otherwise = stated.adding("keep", names) if are_features else _each_row(decisions, stated)
-        yield InputError(
-            f"Rows that share a value of {_title(suspects[0])} {sign}. A model recognises a "
-            f"patient whom it has seen, so if that is the patient, give {_naming(suspects[0])}. If "
-            f"each row is a patient, give {otherwise}.",
-            "id_column",
-        )
-
-
-def _ask_about_restarts(
-    ids: pd.Series, frame: pd.DataFrame, features: pd.DataFrame, codes: NDArray
-) -> Iterator[InputError]:
-    """Ask about ids that come again at another site, or in unlike rows further down the table."""
-    key = id_key(ids)
-    parts = frame.loc[:, frame.nunique().between(2, len(frame) / 5)].items()
-    for site in [*index_levels(frame.index), *(column for _, column in parts)]:
-        sites, words = pd.factorize(site, use_na_sentinel=False)[0], words_of(site.name)
-        rows = first_rows(key * (sites.max() + 1) + sites)
-        # Of the ids beyond the largest site's, most have been used before.
-        n_again, n_later = len(rows) - key.max() - 1, len(rows) - np.bincount(sites[rows]).max()
-        if site.name in (None, ids.name) or n_again <= n_later / 2:
-            continue
-        is_block = np.count_nonzero(np.diff(sites)) == sites.max() and not _VISIT.search(words)
-        others = np.c_[as_numbers(features.drop(columns=site.name, errors="ignore")), codes]
-        is_unlike = (
-            is_block
-            and n_again >= MANY_PATIENTS
-            and not _alike(key[rows], others[rows], sites[rows])
-        )
-        if re.search(rf"\b(?:{SITE})\b", words) or is_unlike:
-            both = (
-                f"If they are different patients, give `id_column={f'{site.name},{ids.name}'!r}`."
-            )
-            yield InputError(
-                f"The ids in {_title(ids)} come again under another value of {site.name!r}. "
-                f"{both if ids.name else 'If they are different patients, give each an id.'} "
-                f"If they are the same, give {_naming(ids)}.",
-                "id_column",
-            )
-            return
-
-
-def _ask_about_visits(ids: pd.Series, codes: NDArray) -> Iterator[InputError]:
-    """Ask about ids such as P01_V1, whose stems have few endings, or else share an outcome."""
-    rows = np.intersect1d(first_rows(id_key(ids)), np.flatnonzero(as_text(ids).notna()))
-    cells = as_text(ids).iloc[rows]
-    for part in (_LAST_PART, _FIRST_PART):
-        stems, ends = cells.str.replace(part, "", regex=True), cells.str.extract(f"({part})")[0]
-        if not FEWEST_PATIENTS <= stems.nunique() < len(cells):
-            continue
-        # A first part with few values is as often the site.
-        few = part == _LAST_PART and ends.nunique() <= min(2 * stems.nunique(), len(cells) / 3)
-        if few or _chance(pd.factorize(stems)[0], codes[rows]) < CHANCE:
-            alike = cells[stems == stems[stems.duplicated()].iloc[0]].iloc[:2]
-            yield InputError(
-                f"In {_title(ids)}, {listing(alike)} may be visits of one patient. If so, add a "
-                "column with the patient alone, and give `id_column=COLUMN`. If they are different "
-                f"patients, give {_naming(ids)}."
-            )
-            return
 
 
 def _sharing_outcome(

@@ -29,27 +29,11 @@ _FOLLOW_UP = re.compile(
 # Names of any length of time, and of those that are over when follow-up begins.
 _DURATION = re.compile(rf"time|(?:days|weeks|months|years)\b|\b{_UNIT}\b|^dur|^t[12]?$|surv|exit")
 _BEFOREHAND = re.compile(r"\bage|birth|gest|pregnan|pack|smok|educ|school|since|prior|before")
+_OTHER_OUTCOME = re.compile(rf"{_ENDPOINT}(?: status| event)?$")
 _EVENT = re.compile(r"recur|relaps|progress|event|censor|stat(?:us)?$")
 
 
-def ask_about_features(
-    features: pd.DataFrame,
-    codes: NDArray,
-    event: int,
-    times: pd.Series | None,
-    stated: Stated,
-    has_id: bool,
-) -> Iterator[InputError]:
-    """Ask about the `features` that the user has not vouched for. `codes` are the outcomes."""
-    if stated.time is not None:
-        yield from _ask_about_follow_up(features, codes == event, times, stated)
-    if stated.id_column is not None:
-        yield from ask_about_serials(features, stated, by_order=not has_id)
-    if codes.max() == 1 and np.bincount(codes).min() >= FEW_VALUES:
-        yield from _ask_about_giveaways(features, codes == event, stated)
-
-
-def _ask_about_follow_up(
+def ask_about_follow_up(
     features: pd.DataFrame, events: NDArray, times: pd.Series | None, stated: Stated
 ) -> Iterator[InputError]:
     """Ask about what may be the time to the outcome, or to another outcome, or that outcome."""
@@ -62,10 +46,10 @@ def _ask_about_follow_up(
     places = features.columns.get_indexer(found * (len(found) + (times is not None) > 1))
     others = [
         name
-        for place, (name, words) in enumerate(zip(features, map(words_of, features), strict=True))
-        if re.match(rf"{_ENDPOINT}(?: status| event)?$", words)
-        or (_EVENT.search(words) and np.any(np.abs(places - place) == 1))
-        if (found or times is not None) and features[name].nunique() == 2
+        for place, name in enumerate(features if found or times is not None else ())
+        if _OTHER_OUTCOME.match(words_of(name))
+        or (_EVENT.search(words_of(name)) and np.any(np.abs(places - place) == 1))
+        if features[name].nunique() == 2
     ]
     if not (names := found + others):
         return
@@ -96,9 +80,8 @@ def _is_follow_up(column: pd.Series, events: NDArray, times: pd.Series | None) -
     words, known = words_of(column.name), column.notna().to_numpy()
     if column.nunique() <= FEW_VALUES:
         return False
-    if _FOLLOW_UP.search(words) or (
-        times is not None and np.mean(column.array == times.array) > 0.2
-    ):
+    is_often_the_time = times is not None and np.mean(column.array == times.array) > 0.2
+    if _FOLLOW_UP.search(words) or is_often_the_time:
         return True
     values, events = column.to_numpy()[known], events[known]
     if not 0 <= values.min() < values.max() / 4 or _BEFOREHAND.search(words):
@@ -130,22 +113,21 @@ def ask_about_serials(
         yield InputError(
             f"Column {listing(names)} may be a running number, which can give the outcome away. "
             f"If it is, give {stated.adding('drop', names)}. If it is a measurement, give "
-            f"{stated.adding('keep', names)}.",
-            "id_column",
+            f"{stated.adding('keep', names)}."
         )
 
 
-def _ask_about_giveaways(
-    features: pd.DataFrame, events: NDArray, stated: Stated
+def ask_about_giveaways(
+    features: pd.DataFrame, codes: NDArray, event: int, stated: Stated
 ) -> Iterator[InputError]:
     """Ask about a column that tells the outcome by itself, as a cause of death does."""
-    if 0 < len(names := find_giveaways(features, events)) <= MOST_GIVEAWAYS:
+    can_tell = codes.max() == 1 and np.bincount(codes).min() >= FEW_VALUES
+    if can_tell and 0 < len(names := find_giveaways(features, codes == event)) <= MOST_GIVEAWAYS:
         yield InputError(
             f"Column {listing(names)} gives the outcome away: by itself it tells nearly every "
             "patient's. If it defines the outcome or was recorded after it, give "
             f"{stated.adding('drop', names)}. If it was known at the start, give "
-            f"{stated.adding('keep', names)}.",
-            "drop",
+            f"{stated.adding('keep', names)}."
         )
 
 
@@ -158,9 +140,7 @@ def find_giveaways(features: pd.DataFrame, events: NDArray, slack: float = 0.001
     ranks = numbers.fillna(numbers.median()).rank(pct=True)
     lead = (ranks[events].mean() - ranks[~events].mean()).abs()
     for name, cells in features.loc[:, ~is_numeric(features)].items():
-        shares = pd.crosstab(pd.factorize(cells)[0], events, normalize="columns").drop(
-            -1, errors="ignore"
-        )
+        shares = pd.crosstab(pd.factorize(cells)[0], events, normalize="columns").loc[0:]
         lead[name] = (shares[True] - shares[False]).abs().max() / 2
     only_events = (recorded[~events].mean() <= 0.02) & (recorded[events].mean() >= 0.5)
     return features.columns[(lead.reindex(features.columns) > 0.5 - slack) | only_events].tolist()

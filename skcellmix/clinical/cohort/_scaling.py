@@ -1,13 +1,13 @@
 """Scales for the features of a cohort, and their usual ranges."""
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 from sklearn.preprocessing import StandardScaler
 
-from ..._core._parameters import check_choice, check_flags
+from ..._core._parameters import check_choice
 
 # The usual range is this many SDs either side of the mean.
 REACH = 3.0
@@ -27,10 +27,7 @@ class Scale:
     """
 
     def __init__(self, X: NDArray, kind: bool | str, weights: NDArray) -> None:
-        if isinstance(kind, str):
-            check_choice("standardize", kind, ["rank"])
-        else:
-            check_flags(standardize=kind)
+        check_choice("standardize", kind, ["rank", True, False])
         X, weights = X[weights > 0], weights[weights > 0]
         self.knots = [_normal_scores(column, weights) for column in X.T] if kind == "rank" else []
         self.scaler = StandardScaler(with_mean=bool(kind), with_std=bool(kind))
@@ -54,22 +51,12 @@ def _normal_scores(column: NDArray, weights: NDArray) -> tuple[NDArray, NDArray]
     return values, ndtri(np.clip(np.cumsum(shares) - shares / 2, 1e-9, 1 - 1e-9))
 
 
-class Ranges(NamedTuple):
-    """What is usual in each column. A pair is its lower and its upper end, and may be NaN."""
+def usual_ranges(X: NDArray, weights: NDArray, fewest: int) -> list[dict[str, Any]]:
+    """Describe columns that have gaps, by nothing that under `fewest` patients stand behind.
 
-    typical: NDArray
-    limits: NDArray
-    """`REACH` SDs either side of the typical value. A column of two values has none."""
-    log: NDArray
-    """Whether the SDs are those of the logarithm."""
-    bounds: NDArray
-    """For a column of codes, the numbers that can still be one."""
-    n_differing: NDArray
-    """The patients who have a value, and not the commonest."""
-
-
-def usual_ranges(X: NDArray, weights: NDArray, fewest: int) -> Ranges:
-    """Describe columns that have gaps, by nothing that under `fewest` patients stand behind."""
+    Each gets the fields of a `Column`, and in ``n_differing`` the patients who have a value
+    other than the commonest.
+    """
     order = np.argsort(X := np.where(weights[:, None] > 0, X, np.nan), axis=0)
     X = np.take_along_axis(X, order, axis=0)
     weights, is_new = weights[order] * ~np.isnan(X), np.diff(X, axis=0, prepend=-np.inf) > 0
@@ -99,13 +86,16 @@ def usual_ranges(X: NDArray, weights: NDArray, fewest: int) -> Ranges:
     is_whole = (n_values <= MOST_CODES) & ~np.any(X % 1 > 0, axis=0)
     is_coded = ((n_values == 2) | is_whole) & (n_values > 1) & (total >= 5 * n_values)
     # A grade that few patients have may lie a step or two beyond those that were seen.
-    bounds = ends(np.minimum(up_to, total - below) >= fewest - 1e-9) + np.outer(
-        [-2, 2], n_values > 2
-    )
-    return Ranges(
-        typical,
-        np.where(n_values > 2, limits, np.nan).T,
-        log,
-        np.where(is_coded, bounds, np.nan).T,
-        total - np.max((up_to - below) * (weights > 0), axis=0),
-    )
+    common = ends(np.minimum(up_to, total - below) >= fewest - 1e-9)
+    facts = {
+        "typical": typical.tolist(),
+        "limits": _pairs(np.array(limits), n_values > 2),
+        "log": log.tolist(),
+        "bounds": _pairs(common + np.outer([-2, 2], n_values > 2), is_coded),
+        "n_differing": total - np.max((up_to - below) * (weights > 0), axis=0),
+    }
+    return [dict(zip(facts, column, strict=True)) for column in zip(*facts.values(), strict=True)]
+
+
+def _pairs(ends: NDArray, known: NDArray) -> list[tuple[float, ...] | None]:
+    return [tuple(p) if p[0] < p[1] else None for p in np.where(known, ends, np.nan).T.tolist()]

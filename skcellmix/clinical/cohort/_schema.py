@@ -37,9 +37,11 @@ class Column(NamedTuple):
     decimal: str = "."
     typical: float = np.nan
     limits: tuple[float, ...] | None = None
+    """`REACH` SDs either side of the typical value. A column of two values has none."""
     log: bool = False
+    """Whether the SDs are those of the logarithm."""
     bounds: tuple[float, ...] | None = None
-    """These four are as in `Ranges`."""
+    """For a column of codes, the numbers that can still be one."""
     optional: bool = False
     """Whether half of the patients or more lack a value, so that a new one may well."""
 
@@ -105,23 +107,17 @@ class Schema:
         """
         numeric = [column.name for column in self.features if column.role == NUMBER]
         ranges = usual_ranges(_numbers(features[numeric]), weights, fewest)
-        numbers = dict(zip(numeric, zip(*(r.tolist() for r in ranges), strict=True), strict=True))
+        learned: dict[Hashable, Any] = dict(zip(numeric, ranges, strict=True))
         recorded = np.average(features.notna().to_numpy(), axis=0, weights=weights)
-        learned = {}
         for column, share in zip(self.features, recorded.tolist(), strict=True):
-            facts: dict[str, Any] = {"optional": share <= 0.5}
-            n_differing = np.inf
-            if column.role == NUMBER:
-                typical, limits, log, bounds, n_differing = numbers[column.name]
-                facts |= {"limits": _pair(limits), "bounds": _pair(bounds)}
-                facts |= {"typical": typical, "log": log}
-            elif column.role == CATEGORY:
+            facts = learned.get(column.name, {}) | {"optional": share <= 0.5}
+            if column.role == CATEGORY:
                 codes = features[column.name].cat.codes.to_numpy(int)
                 sizes = np.bincount(codes + 1, weights, len(column.levels) + 1)[1:]
                 common = np.flatnonzero((sizes > 0) & (sizes >= fewest - 1e-9))
                 facts["levels"] = tuple(column.levels[i] for i in common)
-                n_differing = sizes[common].sum() - sizes.max(initial=0)
-            if n_differing < fewest - 1e-9:
+                facts["n_differing"] = sizes[common].sum() - sizes.max(initial=0)
+            if facts.pop("n_differing", np.inf) < fewest - 1e-9:
                 facts = {"role": f"differs in fewer than {fewest} patients", "levels": ()}
             learned[column.name] = column._replace(**facts)
         return replace(self, columns=tuple(learned.get(c.name, c) for c in self.columns))
@@ -248,10 +244,6 @@ def _names(columns: list[Column], flags: NDArray) -> list[Hashable]:
     return [columns[i].name for i in np.flatnonzero(flags)]
 
 
-def _pair(ends: list[float]) -> tuple[float, ...] | None:
-    return tuple(ends) if ends[0] < ends[1] else None
-
-
 def _ends(pairs: list[tuple[float, ...] | None]) -> NDArray:
     return np.reshape([pair or (np.nan, np.nan) for pair in pairs], (-1, 2)).T
 
@@ -278,10 +270,8 @@ def _check_coding(column: Column, values: NDArray, strange: NDArray) -> None:
 def _warn_of_far_values(columns: list[Column], frame: pd.DataFrame) -> None:
     """Name the values that lie far out, and the columns in which many lie beyond the limits."""
     values = _numbers(frame[[c.name for c in columns]]).copy()
-    (low, high), typical = (
-        _ends([c.limits for c in columns]),
-        np.array([c.typical for c in columns]),
-    )
+    low, high = _ends([c.limits for c in columns])
+    typical = np.array([c.typical for c in columns])
     values[:, ~np.isnan(_ends([c.bounds for c in columns])[0])] = np.nan
     # An amount can shrink tenfold, and yet lie within a few SDs.
     far = (values > 0) & (values < low / 2)

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import column_or_1d, compute_class_weight
+from sklearn.utils.validation import check_is_fitted
 
 from ..._core._alignment import align_labels
 from ..._core._errors import InputError, listing
@@ -19,8 +20,39 @@ from ._outcome import encode_outcome
 _REMEDY = "Put CohortEncoder() first in the Pipeline, so that it is fitted in each fold."
 
 
-class CohortClassifierMixin(ClassifierMixin):
-    """A classifier whose `score` pairs the outcome with the rows as its `fit` does."""
+class CohortClassifier(ClassifierMixin, BaseEstimator):
+    """A classifier of patients, whose `_risks` and `_predict` take what its `_check` returns."""
+
+    def predict_proba(self, X: TableLike) -> NDArray:
+        """Return each patient's risk of each class, in a population like the training one.
+
+        Parameters
+        ----------
+        X : table of shape (n_patients, n_features)
+            The columns that `fit` had.
+
+        Returns
+        -------
+        ndarray of shape (n_patients, n_classes)
+            The columns are in the order of `classes_`.
+        """
+        check_is_fitted(self)
+        return self._risks(self._check(as_table(X), reset=False))
+
+    def predict(self, X: TableLike) -> NDArray:
+        """Return each patient's class, which is not the likeliest if one is rare: see `threshold_`.
+
+        Parameters
+        ----------
+        X : table of shape (n_patients, n_features)
+            The columns that `fit` had.
+
+        Returns
+        -------
+        ndarray of shape (n_patients,)
+        """
+        check_is_fitted(self)
+        return self._predict(self._check(as_table(X), reset=False))
 
     def score(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the share of patients whose class is predicted rightly.
@@ -42,6 +74,9 @@ class CohortClassifierMixin(ClassifierMixin):
         if sample_weight is not None:
             sample_weight = align_labels(sample_weight, table, "sample_weight")
         return super().score(table, align_labels(y, table, "The outcome"), sample_weight)
+
+    def _check(self, table: Table, reset: bool) -> TableLike:
+        return check_patients(self, table, reset)
 
 
 def check_patients(estimator: BaseEstimator, table: Table, reset: bool = False) -> NDArray:

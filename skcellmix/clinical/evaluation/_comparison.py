@@ -1,4 +1,4 @@
-"""Models × feature subsets × fold counts, all on the same folds, and the kept result."""
+"""Models × feature subsets × fold counts on the same folds: the kept result, and its verdict."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,13 +13,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from ..._core._errors import InputError
+from ..._core._errors import InputError, listing
 from ..._core._gaps import Missing
 from ..._core._parameters import Seed, check_choice, check_number, find_name
 from ..._core._tables import TableLike, as_table
 from ..cohort._cohort import Cohort, prepare_cohort
 from ..cohort._decisions import Names, Stated, Time
 from ..cohort._encoder import CohortEncoder
+from ..cohort._questions import find_giveaways
 from ..factors._odds import clearest, odds_ratios
 from ..models._equation import Equation
 from ..models._recipe import make_cohort_pipeline
@@ -30,8 +31,8 @@ from ..selection._nca import by_feature
 from ..selection._selector import NCASelector
 from ._fitting import fit_clone
 from ._outside import Fitted
-from ._predictions import KEYS, score_predictions, tabulate
-from ._protocol import N_REPEATS, Fold, Folds, run_folds
+from ._predictions import KEYS, compare_predictions, score_predictions, tabulate
+from ._protocol import N_REPEATS, Fold, Folds, run_folds, telling_gaps
 
 BASELINE, EQUATION, EXTERNAL = ("all", "logistic"), ("all", "equation"), "external"
 
@@ -204,11 +205,10 @@ def compare_feature_subsets(
     stated = Stated.among(locals())
     cohort = prepare_cohort(X, y, stated)
     outside = None if external is None else _prepare_external(external, cohort, stated)
-    steps = (
-        NCASelector() if selector is None else selector,
-        BayesSVC() if classifier is None else classifier,
-    )
-    plan = Plan(sizes, subsets or {}, models, *steps, folds, n_repeats, confidence, random_state)
+    selector = NCASelector() if selector is None else selector
+    classifier = BayesSVC() if classifier is None else classifier
+    protocol = folds, n_repeats, confidence, random_state
+    plan = Plan(sizes, subsets or {}, models, selector, classifier, *protocol)
     return _run_plan(plan, cohort, outside, n_jobs)
 
 
@@ -237,10 +237,9 @@ def _run_plan(
         check_number("sizes", size, 1, integer=True)
     columns = cohort.features.columns
     fixed = {name: _mask(name, wanted, columns) for name, wanted in plan.subsets.items()}
-    task, shuffles = partial(_fit_fold, plan, fixed), (plan.folds, plan.n_repeats)
-    choices, answers, settings = zip(
-        *run_folds(task, cohort, *shuffles, plan.random_state, n_jobs), strict=True
-    )
+    task = partial(_fit_fold, plan, fixed)
+    results = run_folds(task, cohort, plan.folds, plan.n_repeats, plan.random_state, n_jobs)
+    choices, answers, settings = zip(*results, strict=True)
     tables = [tabulate(cohort, pieces) for pieces in zip(*answers, strict=True)]
     equation = None
     for subset, name in dict.fromkeys([plan.headline, BASELINE, EQUATION]):
@@ -261,9 +260,8 @@ def _run_plan(
         means = {name: np.mean([fold[name] for fold in choices], axis=0) for name in choices[0]}
         features = pd.DataFrame(means, columns.rename("feature")).join(features)
         features = features.sort_values("weight", ascending=False, kind="stable")
-    result = SubsetComparison(
-        score_predictions(predictions, plan.confidence).join(medians), features
-    )
+    scores = score_predictions(predictions, plan.confidence).join(medians)
+    result = SubsetComparison(scores, features)
     result.predictions, result.equation, result.ratios = predictions, equation, ratios
     result.cohort, result.outside, result.plan = cohort, outside, plan
     return result
@@ -308,3 +306,54 @@ def _kernel(model: BaseEstimator) -> dict[str, float]:
         case [*_, last] if hasattr(last, "box_"):
             return {"sigma": last.sigma_, "box": last.box_}
     return {"sigma": np.nan, "box": np.nan}
+
+
+class Verdict(NamedTuple):
+    """The judgement of a comparison's headline model, at its most folds."""
+
+    text: str
+    holds: bool
+    """Whether the values are shown to predict the outcome."""
+    folds: int
+    lead: pd.Series | None
+    """The model minus the baseline, unless it is the baseline."""
+    giveaways: list[Hashable]
+    """The features that all but spell out the outcome."""
+
+
+def held_out(comparison: SubsetComparison, *key: object) -> pd.DataFrame:
+    """Return the answers for one subset, model and fold count."""
+    return comparison.predictions.groupby(["subset", "model", "folds"]).get_group(key)
+
+
+def judge(comparison: SubsetComparison) -> Verdict:
+    """Say whether the model beats chance and logistic regression, by the intervals alone."""
+    plan, folds = comparison.plan, int(comparison.predictions["folds"].max())
+    scores, lead = comparison.scores.loc[*plan.headline, folds], None
+    if plan.headline != BASELINE:
+        model, baseline = (held_out(comparison, *key, folds) for key in (plan.headline, BASELINE))
+        lead = compare_predictions(model, baseline, plan.confidence).iloc[0]
+    cohort, known = comparison.cohort, comparison.cohort.weights > 0
+    giveaways = find_giveaways(cohort.features[known], cohort.events[known], slack=0.01)
+    gaps, holds = telling_gaps(cohort), False
+    if gaps.max() >= scores["auc_low"]:
+        sure = gaps.max() >= scores["auc"]
+        text = (
+            f"The gaps predict, {'not' if sure else 'and perhaps not'} the values: whether "
+            f"{listing([gaps.idxmax()])} is blank gives an AUC of {gaps.max():.2f} by itself."
+        )
+    elif not scores["auc_low"] > 0.5:
+        text = "The model does not clearly beat chance."
+    else:
+        text, holds = f"The model beats chance{_against_the_baseline(lead)}.", True
+    return Verdict(text, holds, folds, lead, giveaways)
+
+
+def _against_the_baseline(lead: pd.Series | None) -> str:
+    if lead is None:
+        return ""
+    if lead["auc_difference_low"] > 0:
+        return ", and beats logistic regression"
+    if lead["auc_difference_high"] < 0:
+        return ", but logistic regression does better"
+    return ", but is not clearly better or worse than logistic regression"

@@ -1,27 +1,21 @@
 """Fit a copy of any classifier to a cohort, with its parameters as the user set them."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from contextlib import ExitStack, suppress
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
 from sklearn.ensemble import StackingClassifier
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import has_fit_parameter
 
 from ..._core._errors import InputError, warn
 from ..._core._parameters import Seed
 from ..._core._tables import Table
-from ..cohort._censoring import censoring_weights
 from ..cohort._cohort import Cohort
 from ..cohort._encoder import RawTableEstimator
 from ..cohort._folds import takes
-
-_GENERATOR_IN_USE = threading.RLock()
+from ..cohort._outcome import censoring_weights
 
 
 def fit_clone(
@@ -54,47 +48,27 @@ def fit_clone(
     # Routing is on only to reach inside a step, since some transformers fail under it.
     routed = not all(has_fit_parameter(steps[prefix], key) for prefix, key in asking)
     given = {key if routed else prefix + key: metadata[key] for prefix, key in asking}
-    with (
-        config_context(enable_metadata_routing=routed),
-        _seeded(model, seed),
-        _stacked_by_patient(last, cohort.y[rows], cohort.patients[rows]),
-    ):
-        return model.fit(features.take(rows).plain(), cohort.y[rows], **given)
+    y, patients = cohort.y[rows], cohort.patients[rows]
+    with config_context(enable_metadata_routing=routed), ExitStack() as loans:
+        for part in _parts(model):
+            if seed is not None and getattr(part, "random_state", 0) is None:
+                _lend(part, "random_state", seed, loans)
+        # A stack cannot be sent the groups that its own splitter needs.
+        if isinstance(last, StackingClassifier) and takes(last.cv, "split", "groups"):
+            _lend(last, "cv", list(last.cv.split(y, y, patients)), loans)
+        return model.fit(features.take(rows).plain(), y, **given)
+
+
+def _lend(part: BaseEstimator, name: str, value: object, loans: ExitStack) -> None:
+    """Give a parameter this value during the fit, and the user's own again after it."""
+    loans.callback(setattr, part, name, getattr(part, name))
+    setattr(part, name, value)
 
 
 def _parts(model: BaseEstimator) -> list[BaseEstimator]:
     """Return a model and every estimator inside it."""
     inner = model.get_params().values() if isinstance(model, BaseEstimator) else []
     return [model, *(part for part in inner if isinstance(part, BaseEstimator))]
-
-
-@contextmanager
-def _seeded(model: BaseEstimator, seed: Seed) -> Iterator[None]:
-    """Seed the generator that ``random_state=None`` draws on, and put it back afterwards."""
-    if seed is None or all(getattr(part, "random_state", 0) is not None for part in _parts(model)):
-        yield
-        return
-    with _GENERATOR_IN_USE:
-        generator = check_random_state(None)
-        state = generator.get_state()
-        generator.set_state(check_random_state(seed).get_state())
-        try:
-            yield
-        finally:
-            generator.set_state(state)
-
-
-@contextmanager
-def _stacked_by_patient(step: Any, y: NDArray, patients: NDArray) -> Iterator[None]:
-    """Have a stack's own splitter split by patient, since it cannot be sent the groups."""
-    if not (isinstance(step, StackingClassifier) and takes(splitter := step.cv, "split", "groups")):
-        yield
-        return
-    step.cv = list(splitter.split(y, y, patients))
-    try:
-        yield
-    finally:
-        step.cv = splitter
 
 
 def _request(step: BaseEstimator, metadata: str) -> bool:

@@ -86,12 +86,8 @@ def differences(first: Answers, second: Answers, confidence: float) -> dict[str,
     z, events = ndtri((1 + confidence) / 2) * math.sqrt(1 + first.crossed), first.truth == 0
     (area, influence), (other, other_influence) = auc(first), auc(second)
     gaps = (first.risks - events) ** 2 - (second.risks - events) ** 2
-    return _flat(
-        {
-            "auc_difference": _normal(area - other, influence - other_influence, first.patients, z),
-            "brier_difference": _mean(gaps, first, z),
-        }
-    )
+    lead = _normal(area - other, influence - other_influence, first.patients, z)
+    return _flat({"auc_difference": lead, "brier_difference": _mean(gaps, first, z)})
 
 
 def wilson(share: float, n: float, z: float) -> Estimate:

@@ -123,10 +123,6 @@ def validate_classifier(
     predictions : DataFrame
         If asked for: the table of :func:`cross_predict`, without ``folds``.
 
-    See Also
-    --------
-    evaluate_classifier : Scores within one cohort.
-
     Examples
     --------
     >>> from sklearn.naive_bayes import GaussianNB
@@ -138,9 +134,8 @@ def validate_classifier(
     True
     """
     stated, model = Stated.among(locals()), Fitted.of(fitted)
-    predictions = model.test(
-        model.prepare(X, y, stated, None if cohort is None else model.read(cohort))
-    )
+    seen = None if cohort is None else model.read(cohort)
+    predictions = model.test(model.prepare(X, y, stated, seen))
     scores = score_predictions(predictions, confidence)
     return (scores, predictions) if return_predictions else scores
 
@@ -178,9 +173,8 @@ class Fitted(NamedTuple):
         """Return a table with the features under the model's names, or else in its order."""
         frame, names = as_frame(X), [column.name for column in self.schema.features]
         if isinstance(self.classifier, Equation) or (self.by_name and as_table(X).has_column_names):
-            return frame.rename(
-                columns=dict(zip(find_columns(names, frame.columns), names, strict=True))
-            )
+            theirs = find_columns(names, frame.columns)
+            return frame.rename(columns=dict(zip(theirs, names, strict=True)))
         inputs = self._inputs or list(frame)
         if len(inputs) != frame.shape[1]:
             raise InputError(f"The model needs {len(inputs)} columns; got {frame.shape[1]}.")
@@ -213,9 +207,7 @@ class Fitted(NamedTuple):
         with holding_warnings() as held:
             features = self.schema.apply(new)
             if not (rows := np.flatnonzero(self.schema.has_enough(features))).size:
-                raise InputError(
-                    "Every new patient lacks most of the model's features. Fill them in."
-                )
+                raise InputError("No new patient has half of the model's features. Fill them in.")
             table = pd.concat([features, new.drop(columns=features.columns)], axis=1)
             table = table.reindex(columns=self._inputs or None).iloc[rows]
             said = ask(self.classifier, table if self.by_name else table.to_numpy(), event)
@@ -248,19 +240,15 @@ class Fitted(NamedTuple):
             stated = replace(stated, horizon=schema.horizon)
         features = [column.name for column in schema.features] or list(frame)
         others = list(frame.columns.difference(features, sort=False))
-        known = {
-            "pos_label": self.event(stated.pos_label),
-            "id_column": self._ids(frame, stated.id_column),
-        }
-        stated = replace(stated, keep=features, drop=others, categorical=(), **known)
+        event, ids = self.event(stated.pos_label), self._ids(frame, stated.id_column)
+        stated = replace(stated, pos_label=event, id_column=ids, keep=features, drop=others)
         labels = np.append(self.classes.astype(object), np.nan)[codes]
         named = replace(table, values=frame, columns=frame.columns)
-        outside = prepare_cohort(named, labels, stated, settled=schema)
+        outside = prepare_cohort(named, labels, replace(stated, categorical=()), settled=schema)
         if seen is None:
             return outside
-        rows = np.flatnonzero(
-            ~_seen_before(seen, outside.features.set_axis(pd.Index(outside.names, name="id")))
-        )
+        new = outside.features.set_axis(pd.Index(outside.names, name="id"))
+        rows = np.flatnonzero(~_seen_before(seen, new))
         if not rows.size:
             raise InputError("Every new patient is in the cohort too. Give others.")
         n_seen = len(outside.y) - len(rows)

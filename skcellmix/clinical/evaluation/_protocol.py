@@ -1,6 +1,7 @@
 """Repeated cross-validation of a cohort: its folds and their fits."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from numbers import Number
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -38,7 +39,7 @@ class Fold(NamedTuple):
     test: NDArray
     place: dict[str, int]
     """The fold count, and the numbers of the repeat and of the fold."""
-    seed: int
+    seed: int | None
 
     def fit(self, estimator: BaseEstimator, features: Table) -> BaseEstimator:
         """Fit a clone to the training rows of these features."""
@@ -64,17 +65,17 @@ def run_folds(
     """Yield ``function(fold)`` for every fold of every repeat of every fold count."""
     check_number("n_repeats", n_repeats, 1, 10_000, integer=True)
     rng = check_random_state(random_state)
-    splits = (
-        _shuffled(cohort, folds, n_repeats, rng) if are_counts(folds) else _given(cohort, folds)
-    )
-    tasks = [(function, get_config(), cohort, *split, rng.randint(2**31 - 1)) for split in splits]
+    given = not are_counts(folds)
+    splits = _given(cohort, folds) if given else _shuffled(cohort, folds, n_repeats, rng)
+    draw = (lambda: None) if random_state is None else partial(rng.randint, 2**31 - 1)
+    tasks = [(function, get_config(), cohort, *split, draw()) for split in splits]
     if len(names := telling_gaps(cohort).index):
         warn(
             f"Whether {listing(names)} is blank goes with the outcome, so the gaps predict, and "
             "perhaps not the values. If it went unrecorded because of the outcome, give "
             f"`drop={names.tolist()!r}`."
         )
-    return run_tasks(_run_fold, tasks, len(tasks), label="Folds", n_jobs=n_jobs)
+    return run_tasks(_run_fold, tasks, "Folds", n_jobs)
 
 
 def are_counts(folds: Any) -> bool:

@@ -1,7 +1,6 @@
 """Cross-validate a classifier, and fit it to a whole cohort as each fold was fitted."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -125,11 +124,9 @@ def evaluate_classifier(
     >>> scores["majority_accuracy"].round(3).to_dict()
     {10: 0.778}
     """
-    check_number("confidence", confidence, 0, 0.999, above=True)
-    protocol = folds, n_repeats, random_state, n_jobs
-    return score_predictions(
-        _cross_predict(estimator, X, y, Stated.among(locals()), *protocol), confidence
-    )
+    options = dict(locals())
+    check_number("confidence", options.pop("confidence"), 0, 0.999, above=True)
+    return score_predictions(cross_predict(**options), confidence)
 
 
 def cross_predict(
@@ -187,8 +184,9 @@ def cross_predict(
     >>> cross_predict(GaussianNB(), cohort.data, cohort.target, folds=5, n_repeats=2).shape
     (180, 10)
     """
-    protocol = folds, n_repeats, random_state, n_jobs
-    return _cross_predict(estimator, X, y, Stated.among(locals()), *protocol)
+    cohort = prepare_cohort(X, y, Stated.among(locals()), estimator)
+    task = partial(_fit_and_answer, estimator)
+    return tabulate(cohort, run_folds(task, cohort, folds, n_repeats, random_state, n_jobs))
 
 
 def fit_classifier(
@@ -251,17 +249,6 @@ def fit_classifier(
         fitted = Pipeline([("missing", gaps), *getattr(fitted, "steps", [("classifier", fitted)])])
     fitted.schema_ = schema
     return fitted
-
-
-def _cross_predict(
-    estimator: BaseEstimator,
-    X: TableLike,
-    y: ArrayLike,
-    stated: Stated,
-    *protocol: Any,
-) -> pd.DataFrame:
-    cohort = prepare_cohort(X, y, stated, estimator)
-    return tabulate(cohort, run_folds(partial(_fit_and_answer, estimator), cohort, *protocol))
 
 
 def _fit_and_answer(estimator: BaseEstimator, fold: Fold) -> dict[str, NDArray]:

@@ -66,7 +66,7 @@ def refuse_rare_classes(classes: Sequence[object]) -> None:
 class Equation:
     """A logistic regression in the features' own units, which holds no patient's values.
 
-    Get one from ``RiskEquation().fit(X, y).equation_`` or from `load`.
+    Get one as the ``equation_`` of a fitted :class:`RiskEquation`, or from `load`.
 
     Parameters
     ----------
@@ -93,10 +93,6 @@ class Equation:
         The columns that it needs.
     formula : str
         How to get a risk from its `table`.
-
-    See Also
-    --------
-    RiskEquation : The estimator that fits it.
 
     Examples
     --------
@@ -131,9 +127,8 @@ class Equation:
     @property
     def schema(self) -> Schema:
         columns = [term.column for term in self.terms] + [Column(self.time, TIME)] * bool(self.time)
-        return Schema(
-            tuple(columns), tuple(self.id_columns), self.outcome, self.event, self.horizon
-        )
+        facts = tuple(self.id_columns), self.outcome, self.event, self.horizon
+        return Schema(tuple(columns), *facts)
 
     @property
     def formula(self) -> str:
@@ -190,10 +185,7 @@ class Equation:
             By feature, after the intercept: the ``term`` in words and its ``coefficient``
             for the `event` or else the second class. With more classes, each has one.
         """
-        rows = [
-            ("Intercept", "1"),
-            *((c.name, words) for c, _ in self.terms for words in _words(c)),
-        ]
+        rows = [("Intercept", "1")] + [(c.name, w) for c, _ in self.terms for w in _words(c)]
         values = np.vstack([self.intercepts, *(term.coefficients for term in self.terms)])
         names = self.classes
         if len(names) == 2:
@@ -249,11 +241,7 @@ class Equation:
             unrecorded = _UNRECORDED if version == 1 else {}
             terms = [_term(unrecorded | term) for term in fields.pop("terms")]
             if version == 1:
-                fields |= {
-                    "time": None,
-                    "id_columns": [],
-                    "columns": [t.column.name for t in terms],
-                }
+                fields |= {"time": None, "id_columns": [], "columns": [c.name for c, _ in terms]}
             columns, equation = fields.pop("columns"), cls(**fields, terms=terms)
             _require(len(fields) == len(vars(equation)) - 2, "a field is missing")
             _check(equation)
@@ -272,10 +260,6 @@ class Equation:
         ----------
         path : str or path
             Usually ``model.json``.
-
-        Returns
-        -------
-        None
         """
         write_outputs({Path(path): self.to_json()})
 
@@ -317,9 +301,7 @@ def _stored(term: Term) -> dict[str, Any]:
 
 def _term(stored: dict[str, Any]) -> Term:
     role = CATEGORY if "levels" in stored else NUMBER
-    facts: dict[str, Any] = {
-        n: tuple(v) if isinstance(v := stored[n], list) else v for n in _STORED[role]
-    }
+    facts: dict = {n: tuple(v) if isinstance(v := stored[n], list) else v for n in _STORED[role]}
     return Term(Column(stored["column"], role, **facts), stored["coefficients"])
 
 
@@ -349,9 +331,7 @@ def _check(equation: Equation) -> None:
     _numbers([equation.n_patients], (1,), "the patients")
     _numbers([1 if equation.horizon is None else equation.horizon], (1,), "the horizon")
     names = [name for name in (equation.outcome, equation.time) if name is not None]
-    _require(
-        _are_texts(names, equation.id_columns), "the name of its outcome, time or id is not text"
-    )
+    _require(_are_texts(names, equation.id_columns), "its outcome, time or id is not text")
     _require(len(set(equation.columns)) == len(equation.terms), "a column has two terms")
     for column, coefficients in equation.terms:
         name, is_number = repr(column.name), column.role == NUMBER
@@ -360,9 +340,8 @@ def _check(equation: Equation) -> None:
         _require(sound and isinstance(column.log, bool), f"a setting of {name} is impossible")
         _numbers(coefficients, (1 if is_number else len(column.levels), k), name)
         for pair in (column.bounds, column.limits) if is_number else ():
-            low, high, typical = _numbers(
-                [*((0, 1) if pair is None else pair), column.typical], (3,), name
-            )
+            ends = (0, 1) if pair is None else pair
+            low, high, typical = _numbers([*ends, column.typical], (3,), name)
             _require(low < high, f"the limits of {name} are impossible")
         _require(not column.log or min(low, typical) > 0, f"the limits of {name} are impossible")
 

@@ -1,16 +1,18 @@
 """Logistic models whose risks are calibrated by their evidence."""
 
 from functools import partial
+from typing import ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
 
+from ..._core._errors import InputError
 from ..._core._parameters import Seed
-from ..._core._tables import Table
+from ..._core._tables import TableLike, as_table
+from ..._core._tasks import one_blas_thread
 from ..cohort._scaling import Scale
-from ..cohort._training import Training, check_patients
-from ._classes import RiskClassifier
+from ..cohort._training import CohortClassifier, Training, check_training
 from ._laplace import Outcome
 from ._surfaces import Surface, fit_average, fit_ridge, gaussian
 
@@ -19,13 +21,89 @@ from ._surfaces import Surface, fit_average, fit_ridge, gaussian
 MOST_LANDMARKS, MOST_UNKNOWNS = 400, 800
 
 
+class RiskClassifier(CohortClassifier):
+    """A classifier that takes follow-up, and predicts from its risks. A subclass has `_fit`."""
+
+    __metadata_request__fit: ClassVar = {"groups": True, "sample_weight": True, "follow_up": True}
+
+    def fit(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        follow_up: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : table of shape (n_patients, n_features)
+            Numbers, with none missing. Only `RiskEquation` takes gaps and words.
+        y : array-like of shape (n_patients,)
+            Outcome. With `follow_up`, whether the event was seen by the horizon.
+        groups : array-like of shape (n_patients,), optional
+            The patient of each row, whose rows together count as one. By default each row is a
+            patient.
+        sample_weight : array-like of shape (n_patients,), optional
+            The number of patients that each row counts as.
+        follow_up : array-like of shape (n_patients, 3), optional
+            Each patient's time, whether it ended in the event, and the horizon. The risks
+            are then those by the horizon, and allow for censoring without any weights.
+
+        Returns
+        -------
+        self
+        """
+        table = as_table(X)
+        features = self._check(table, reset=True)
+        training = check_training(table, y, groups, sample_weight).per_patient()
+        with one_blas_thread():
+            self._fit(features, self._outcome(training, follow_up), training)
+        return self
+
+    def _predict(self, X: TableLike) -> NDArray:
+        """Return the class whose risk is highest against its share of the training patients."""
+        return self.classes_[np.argmax(self._risks(X) / self.shares_, axis=1)]
+
+    def _outcome(self, training: Training, follow_up: ArrayLike | None) -> Outcome:
+        """Learn the classes and their shares, and return what is to be fitted."""
+        self.classes_, codes, weights, _ = training
+        if follow_up is None:
+            outcome = Outcome((np.eye(len(self.classes_))[codes] * weights[:, None])[:, None])
+            self.shares_ = training.sizes / training.sizes.sum()
+        else:
+            outcome = _follow(training, follow_up)
+            stayed = np.prod(outcome.rates[: outcome.n_before, outcome.free])
+            self.shares_ = np.where(np.arange(2) == outcome.free, stayed, 1 - stayed)
+        self.threshold_ = float(self.shares_[1]) if len(self.classes_) == 2 else np.nan
+        return outcome
+
+
+def _follow(training: Training, follow_up: ArrayLike) -> Outcome:
+    values, (classes, codes, weights, _) = np.asarray(follow_up, dtype=float), training
+    if values.shape != (len(codes), 3) or not (np.isfinite(values) & (values >= 0)).all():
+        raise InputError(
+            "Follow-up needs a row for each patient, with the time, 1 or 0 for the event, and the "
+            "horizon. None may be missing or negative.",
+            "follow_up",
+        )
+    times, events, horizon = values[:, 0], values[:, 1] > 0, values[0, 2]
+    in_time = events & (times <= horizon)
+    event = int(codes[in_time.argmax()])
+    if len(classes) != 2 or np.ptp(values[:, 2]) or np.any(in_time != (codes == event)):
+        raise InputError(
+            "With follow-up, all patients share one horizon, and the outcome has two classes: "
+            "an event by the horizon, and none seen by then.",
+            "follow_up",
+        )
+    return Outcome.from_times(times, events & (weights > 0), horizon, weights, 1 - event)
+
+
 class _ScaledLogistic(RiskClassifier):
     def __init__(self, *, standardize: bool | str = "rank", random_state: Seed = None) -> None:
         self.standardize = standardize
         self.random_state = random_state
-
-    def _check(self, table: Table, reset: bool) -> NDArray:
-        return check_patients(self, table, reset)
 
     def _fit(self, X: NDArray, outcome: Outcome, training: Training) -> None:
         self.scaler_ = Scale(X, self.standardize, training.weights)

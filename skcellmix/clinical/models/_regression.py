@@ -11,11 +11,11 @@ from ..._core._tables import Table
 from ..cohort._decisions import Names
 from ..cohort._encoder import RawTableEstimator
 from ..cohort._scaling import Scale
-from ..cohort._schema import CATEGORY, Schema
+from ..cohort._schema import Schema
 from ..cohort._training import Training
-from ._classes import RiskClassifier
 from ._equation import FEWEST_PATIENTS, Equation, Term, design_of
 from ._laplace import Outcome
+from ._logistic import RiskClassifier
 from ._surfaces import fit_average, linear
 
 
@@ -83,10 +83,7 @@ class RiskEquation(RiskClassifier, RawTableEstimator):
         blocks = [design_of(column, features[column.name]) for column in columns]
         # A term adds nothing at a category's shares, or else at 0.
         totals = [weights @ np.nan_to_num(block) for block in blocks]
-        means = [
-            t / t.sum() if c.role == CATEGORY else 0 * t
-            for c, t in zip(columns, totals, strict=True)
-        ]
+        means = [t / t.sum() if len(t) > 1 else 0 * t for t in totals]
         sources = np.repeat(np.arange(len(columns)), [block.shape[1] for block in blocks])
         centred = [np.nan_to_num(block - mean) for block, mean in zip(blocks, means, strict=True)]
         design = np.hstack(centred or [np.zeros((len(frame), 1))])
@@ -98,10 +95,9 @@ class RiskEquation(RiskClassifier, RawTableEstimator):
         kept, slopes = _shorten(scaled, weights, lines[1:], sources, self.max_features)
         terms = []
         for i in kept:
-            own, column = (slopes / units[:, None])[sources == i], columns[i]
-            terms.append(
-                Term(column._replace(name=str(column.name)), (own - means[i] @ own).tolist())
-            )
+            own = (slopes / units[:, None])[sources == i]
+            column = columns[i]._replace(name=str(columns[i].name))
+            terms.append(Term(column, (own - means[i] @ own).tolist()))
         facts, counted = self._settled or Schema(()), weights > 0
         self.equation_ = Equation(
             self.classes_.tolist(),

@@ -65,10 +65,8 @@ class SVMSearch(BayesSearchCV):
     def results_by_sigma(self) -> dict[str, Any]:
         """Return `cv_results_` with σ and the box in place of gamma and C."""
         results = dict(self.cv_results_)
-        sigmas, boxes = (
-            sigma_of(results.pop("param_gamma")),
-            np.array(results.pop("param_C"), float),
-        )
+        sigmas = sigma_of(results.pop("param_gamma"))
+        boxes = np.array(results.pop("param_C"), float)
         pairs = zip(sigmas.tolist(), boxes.tolist(), strict=True)
         params = [{"sigma": sigma, "box": box} for sigma, box in pairs]
         return results | {"param_sigma": sigmas, "param_box": boxes, "params": params}
@@ -90,15 +88,14 @@ def search_options(
     starts = np.array([(box, gamma_of(ratio * distance)) for box, ratio in STARTS])
     decades = np.ptp(np.log10(bounds), axis=1)
     kernel = Matern(np.array([DECADES_OF_BOX, DECADES_OF_GAMMA]) / decades, "fixed", nu=2.5)
+    surrogate = GaussianProcessRegressor(kernel, alpha=NOISE, optimizer=None, normalize_y=True)
     return {
         "search_spaces": {
             name: Real(*bound, prior="log-uniform", name=name)
             for name, bound in zip(["C", "gamma"], bounds.tolist(), strict=True)
         },
         "optimizer_kwargs": {
-            "base_estimator": GaussianProcessRegressor(
-                kernel, alpha=NOISE, optimizer=None, normalize_y=True
-            ),
+            "base_estimator": surrogate,
             "n_initial_points": len(starts),
             "initial_point_generator": _GivenPoints(np.clip(starts, *bounds.T)),
             # skopt minimises minus the score, so its lower bound is the score's upper one.

@@ -121,12 +121,9 @@ def fit_average(
 
     first, second = softmax([judged.evidence, few.evidence - price])
     betas = first * many.beta, *np.split(second * few.beta * np.sqrt(sizes)[:, None], [len(picked)])
-    return _surface(
-        first * many.intercepts + second * few.intercepts,
-        list(zip([leaning, strong, plain], betas, strict=True)),
-        first * many.amplitude + second * few.amplitude,
-        outcome,
-    )
+    intercepts = first * many.intercepts + second * few.intercepts
+    fits = list(zip([leaning, strong, plain], betas, strict=True))
+    return _surface(intercepts, fits, first * many.amplitude + second * few.amplitude, outcome)
 
 
 def _strongest(

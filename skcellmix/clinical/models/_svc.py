@@ -1,13 +1,25 @@
-"""The Bayes-tuned support vector classifier."""
+"""The Bayes-tuned support vector classifier, and the risks that follow from its scores.
+
+The log-odds of class k are slope · scoreₖ + offsetₖ (Platt 1999, for any number of
+classes). An SVM that weighs class k by wₖ aims at the boundary where wₖ · riskₖ is equal
+for all, which offsets of −log wₖ describe. Other offsets are fitted only where they
+improve Akaike's criterion.
+
+``CalibratedClassifierCV`` is as accurate, but its one-model form takes only folds that hold out
+each row once, and its risks can run against the SVM's scores and predictions.
+"""
 
 from collections.abc import Callable, Mapping
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from scipy.optimize import OptimizeResult, minimize
+from scipy.special import log_softmax, softmax
 from sklearn import config_context
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.metrics import get_scorer
 from sklearn.svm import SVC
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
@@ -19,20 +31,20 @@ from ..._core._tasks import one_blas_thread
 from ..cohort._folds import Splitter
 from ..cohort._scaling import Scale
 from ..cohort._training import (
-    CohortClassifierMixin,
+    CohortClassifier,
     Training,
-    check_patients,
     check_training,
     merge_copies,
 )
 from . import _search
-from ._calibration import Scorer, calibrate
 
 # An SVM's time grows as rows² or faster, so a candidate is trained on about this many at most.
 MOST_ROWS = 600
+# A positive slope keeps the risks in the order of the scores, however poor those are.
+LEAST_SLOPE = 1e-3
 
 
-class BayesSVC(CohortClassifierMixin, BaseEstimator):
+class BayesSVC(CohortClassifier):
     """A Gaussian-kernel SVM whose σ and box are tuned by Bayesian optimisation.
 
     The kernel is exp(−‖a − b‖² / 2σ²). The search starts near the median distance
@@ -153,12 +165,11 @@ class BayesSVC(CohortClassifierMixin, BaseEstimator):
 
         Returns
         -------
-        BayesSVC
-            Itself, fitted.
+        self
         """
         self._check_parameters()
         table = as_table(X)
-        features = check_patients(self, table, reset=True)
+        features = self._check(table, reset=True)
         training = check_training(table, y, groups, sample_weight)
         self.classes_, codes, weights, _ = training
         fold_seed, search_seed = check_random_state(self.random_state).randint(2**31 - 1, size=2)
@@ -170,7 +181,7 @@ class BayesSVC(CohortClassifierMixin, BaseEstimator):
 
         class_weights = training.class_weights(self.class_weight)
         svc = SVC(class_weight=dict(zip(self.classes_.tolist(), class_weights, strict=True)))
-        rng = np.random.default_rng(fold_seed)
+        rng, ranges = np.random.default_rng(fold_seed), (self.sigma_range, self.box_range)
         self.search_ = search = _search.SVMSearch(
             svc,
             n_iter=int(self.n_iter),
@@ -178,9 +189,7 @@ class BayesSVC(CohortClassifierMixin, BaseEstimator):
             cv=[(_thinned(train, codes, rng), test) for train, test in folds],
             refit=False,
             random_state=int(search_seed),
-            **_search.search_options(
-                self.sigma_range, self.box_range, features, weights, self.kappa
-            ),
+            **_search.search_options(*ranges, features, weights, self.kappa),
         )
         # BayesSearchCV cannot route metadata, and everything has been checked already.
         quick = {"assume_finite": True, "skip_parameter_validation": True}
@@ -188,14 +197,10 @@ class BayesSVC(CohortClassifierMixin, BaseEstimator):
             search.fit(features, pd.Series(self.classes_[codes]), weights, self.margin)
             svc = clone(svc).set_params(**search.best_params_)
             self.estimator_ = _fit_rows(svc, features, training, np.flatnonzero(weights))
-            scores = [
-                _fit_rows(svc, features, training, train).decision_function(features[test])
-                for train, test in folds
-            ]
+            fits = [(_fit_rows(svc, features, training, train), test) for train, test in folds]
+            scores = np.concatenate([fit.decision_function(features[test]) for fit, test in fits])
         rows = np.concatenate([test for _, test in folds])
-        self.calibration_ = calibrate(
-            np.concatenate(scores), codes[rows], weights[rows], class_weights
-        )
+        self.calibration_ = calibrate(scores, codes[rows], weights[rows], class_weights)
         self.cv_results_, self.best_score_ = search.results_by_sigma(), search.best_score_
         self.best_index_ = self.kept_index_ = search.best_index_
         self.best_params_ = self.cv_results_["params"][self.best_index_]
@@ -203,21 +208,6 @@ class BayesSVC(CohortClassifierMixin, BaseEstimator):
         binary = len(self.classes_) == 2
         self.threshold_ = float(self.calibration_.risks(np.zeros(1))[0, 1]) if binary else np.nan
         return self
-
-    def predict(self, X: TableLike) -> NDArray:
-        """Return each patient's class, with the classes weighed as `class_weight` says.
-
-        Parameters
-        ----------
-        X : table of shape (n_patients, n_features)
-            The columns that `fit` had.
-
-        Returns
-        -------
-        ndarray of shape (n_patients,)
-        """
-        features = self._standardized(X)
-        return self.estimator_.predict(features)
 
     def decision_function(self, X: TableLike) -> NDArray:
         """Return the SVM's scores. With two classes, positive means ``classes_[1]``.
@@ -231,28 +221,17 @@ class BayesSVC(CohortClassifierMixin, BaseEstimator):
         -------
         ndarray of shape (n_patients,) or (n_patients, n_classes)
         """
-        features = self._standardized(X)
-        return self.estimator_.decision_function(features)
-
-    def predict_proba(self, X: TableLike) -> NDArray:
-        """Return each patient's risk of each class, in a population like the training one.
-
-        Parameters
-        ----------
-        X : table of shape (n_patients, n_features)
-            The columns that `fit` had.
-
-        Returns
-        -------
-        ndarray of shape (n_patients, n_classes)
-            The columns are in the order of `classes_`.
-        """
-        scores = self.decision_function(X)
-        return self.calibration_.risks(scores)
-
-    def _standardized(self, X: TableLike) -> NDArray:
         check_is_fitted(self)
-        return self.scaler_.transform(check_patients(self, as_table(X)))
+        return self._scores(self._check(as_table(X), reset=False))
+
+    def _scores(self, X: NDArray) -> NDArray:
+        return self.estimator_.decision_function(self.scaler_.transform(X))
+
+    def _risks(self, X: NDArray) -> NDArray:
+        return self.calibration_.risks(self._scores(X))
+
+    def _predict(self, X: NDArray) -> NDArray:
+        return self.estimator_.predict(self.scaler_.transform(X))
 
     def _check_parameters(self) -> None:
         for name in ("sigma_range", "box_range"):
@@ -279,3 +258,80 @@ def _fit_rows(svc: SVC, features: NDArray, training: Training, rows: NDArray) ->
     first, totals, _ = merge_copies(features[rows], codes[rows], weights[rows])
     totals *= weights.sum() / totals.sum()
     return clone(svc).fit(features[rows[first]], classes[codes[rows[first]]], totals)
+
+
+class Calibration(NamedTuple):
+    """A fitted map from scores to risks."""
+
+    slope: float
+    offsets: NDArray
+
+    def risks(self, scores: NDArray) -> NDArray:
+        """Return patients × classes."""
+        return softmax(self.slope * _by_class(scores) + self.offsets, axis=1)
+
+
+def calibrate(
+    scores: NDArray, codes: NDArray, weights: NDArray, class_weights: NDArray
+) -> Calibration:
+    """Fit to the scores of held-out patients, by maximum likelihood."""
+    scores, n_classes = _by_class(scores), len(class_weights)
+    # A small box gives scores that hardly differ, among which the optimiser would stall.
+    unit = np.sqrt(np.average(scores.var(axis=1), weights=weights)) or 1.0
+    scores = scores / unit
+    expected = -np.log(np.maximum(class_weights, 1e-12))
+    # Platt's targets stop short of 0 and 1, so separated classes give a finite slope.
+    targets = np.eye(n_classes)[codes] + 1 / np.bincount(codes, weights)[codes, None]
+    targets /= targets.sum(axis=1, keepdims=True)
+
+    def loss(parameters: NDArray) -> tuple[float, NDArray]:
+        logs = log_softmax(parameters[0] * scores + expected + parameters[1:], axis=1)
+        excess = weights[:, None] * (np.exp(logs) - targets)
+        gradient = np.r_[np.sum(excess * scores), excess.sum(axis=0)]
+        return -weights @ np.sum(targets * logs, axis=1), gradient
+
+    def fit(reach: float) -> OptimizeResult:
+        bounds = [(LEAST_SLOPE, np.inf), *[(-reach, reach)] * n_classes]
+        return minimize(loss, np.eye(n_classes + 1)[0], jac=True, method="L-BFGS-B", bounds=bounds)
+
+    fixed, free = fit(0), fit(np.inf)
+    best = free if fixed.fun - free.fun > n_classes - 1 else fixed
+    return Calibration(float(best.x[0] / unit), expected + best.x[1:])
+
+
+class Scorer(NamedTuple):
+    """Score a candidate on held-out rows, which the index of their outcome names."""
+
+    scoring: str | Callable[..., float]
+    training: Training
+    class_weights: NDArray
+
+    def __call__(self, svc: SVC, X: NDArray, y: pd.Series, sample_weight: object = None) -> float:
+        # Only from 1.7 does scikit-learn's search hand on the weights itself.
+        codes, weights = self.training.codes[y.index], self.training.weights[y.index]
+        if self.scoring == "balanced_accuracy":
+            # The checks in scikit-learn's would take longer than the fit.
+            totals = np.bincount(codes, weights)
+            right = np.bincount(codes, weights * (svc.predict(X) == y.to_numpy()))
+            return float(np.mean(right[totals > 0] / totals[totals > 0]))
+        candidate = _WithRisks(svc, (codes, weights, self.class_weights))
+        options = {"sample_weight": weights} if np.ptp(weights) else {}
+        return get_scorer(self.scoring)(candidate, X, y.to_numpy(), **options)
+
+
+class _WithRisks(ClassifierMixin, BaseEstimator):
+    """A fitted SVC, with the risks that it would have if calibrated on the rows being scored."""
+
+    def __init__(self, svc: SVC, truth: tuple[NDArray, NDArray, NDArray]) -> None:
+        self.svc, self.truth = svc, truth
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self.svc, name)
+
+    def predict_proba(self, X: NDArray) -> NDArray:
+        scores = self.svc.decision_function(X)
+        return calibrate(scores, *self.truth).risks(scores)
+
+
+def _by_class(scores: NDArray) -> NDArray:
+    return np.c_[np.zeros(len(scores)), scores] if scores.ndim == 1 else scores

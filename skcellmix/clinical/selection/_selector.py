@@ -14,12 +14,11 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 
-from ..._core._blocks import row_blocks
+from ..._core._blocks import add_by_group, row_blocks
 from ..._core._errors import InputError, issue, warn
 from ..._core._estimators import TableSelectorMixin
 from ..._core._parameters import Seed, check_number, find_name
 from ..._core._roles import FEW_VALUES
-from ..._core._sums import add_by_group
 from ..._core._tables import Matrix, TableLike, as_table
 from ..._core._tasks import one_blas_thread, run_tasks
 from ..cohort._folds import Split, Splitter
@@ -191,8 +190,7 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
 
         Returns
         -------
-        NCASelector
-            Itself, fitted.
+        self
         """
         table = as_table(X)
         values = check_patients(self, table, reset=True)
@@ -244,14 +242,8 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
     def _check_parameters(self) -> None:
         for alpha in list(np.ravel(np.array(self.alpha, dtype=object))) or [self.alpha]:
             check_number("alpha", alpha, 0, also=("cv",))
-        check_number(
-            "n_features_to_select",
-            self.n_features_to_select,
-            1,
-            self.n_features_in_,
-            integer=True,
-            also=(None,),
-        )
+        count, most = self.n_features_to_select, self.n_features_in_
+        check_number("n_features_to_select", count, 1, most, integer=True, also=(None,))
         check_number("threshold", self.threshold, 0)
         check_number("n_resamples", self.n_resamples, 0, integer=True)
         check_number("length_scale", self.length_scale, 0, above=True)
@@ -307,9 +299,7 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
         thin = partial(_nca.thin, codes=sample.y, limit=most, rng=np.random.default_rng(seed))
         max_iter = None if self.n_resamples else self.max_iter
         tasks = [(sample, thin(a), thin(b), self.alphas_, max_iter) for a, b in folds]
-        losses = run_tasks(
-            _nca.held_out_losses, tasks, len(tasks), label="Penalty", n_jobs=self.n_jobs
-        )
+        losses = run_tasks(_nca.held_out_losses, tasks, "Penalty", self.n_jobs)
         self.loss_path_ = np.column_stack(list(losses))
         # Of equal losses, the last is the sparsest model.
         self.alpha_ = float(self.alphas_[::-1][self.loss_path_.mean(axis=1)[::-1].argmin()])
@@ -329,9 +319,7 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
         self.n_iter_ = self.n_resamples
         draws = _nca.draw_halves(sample, self.n_resamples, np.random.default_rng(seed))
         tasks = [(sample, draws[b], self.alpha_) for b in row_blocks(len(draws), DRAWS_PER_TASK)]
-        outputs = run_tasks(
-            _nca.resampled_weights, tasks, len(tasks), label="Resamples", n_jobs=self.n_jobs
-        )
+        outputs = run_tasks(_nca.resampled_weights, tasks, "Resamples", self.n_jobs)
         rises = np.log(np.concatenate(list(outputs)) / _nca.soft_weight(sample.X.shape[1]))
         n_fits, rise = np.isfinite(rises).sum(axis=0), np.nanmean(rises, axis=0)
         error = np.nanstd(rises, axis=0) / np.sqrt(n_fits)

@@ -171,9 +171,8 @@ def _trace(
     """
     space, contrast = fit.space[members], fit.contrasts[term, members]
     blocks = row_blocks(len(genes.effects), 2**16 // len(fractions) + 1)
-    evidence = np.concatenate(
-        [_evidence(genes.take(block), fractions, space, contrast) for block in blocks]
-    )
+    parts = (_evidence(genes.take(block), fractions, space, contrast) for block in blocks)
+    evidence = np.concatenate(list(parts))
     likelihood, prior = special.softmax(evidence, axis=1), np.ones(evidence.shape[1])
     for _ in range(20):
         chances = likelihood * prior / (likelihood @ prior)[:, None]

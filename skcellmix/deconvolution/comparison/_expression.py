@@ -100,9 +100,8 @@ def compare_genes(
     confidence: float = 0.95,
 ) -> pd.DataFrame:
     """Do the work of `compare_expression` on checked tables, with the same genes in both."""
-    profiles, fractions = _match_types(
-        profiles, fractions.iloc[design.rows], load(lineages, read_pairs)
-    )
+    groups = load(lineages, read_pairs)
+    profiles, fractions = _match_types(profiles, fractions.iloc[design.rows], groups)
     values, members = samples.values, pd.get_dummies(design.groups).to_numpy(np.float32)
     values = values[:, design.rows] if len(design.rows) < values.shape[1] else values
     detected = (2 * (values > 0) @ members >= members.sum(axis=0)).any(axis=1)
@@ -113,14 +112,8 @@ def compare_genes(
             "unchanged ones set each sample's depth, and pick yours from the result."
         )
     names, tables = np.array([*fractions.columns, CANNOT_TELL], dtype=object), []
-    for tests, sources in find_changes(
-        values[tested],
-        profiles.to_numpy()[tested],
-        fractions.to_numpy(),
-        design.indicators,
-        design.adjusted,
-        confidence,
-    ):
+    arrays = values[tested], profiles.to_numpy()[tested], fractions.to_numpy()
+    for tests, sources in find_changes(*arrays, design.indicators, design.adjusted, confidence):
         chance = sources.max(axis=1)
         types = names[np.where(chance > 0.5, sources.argmax(axis=1), -1)]
         table = pd.DataFrame(tests | {"cell_type": types, "probability": chance}, tested)

@@ -185,9 +185,8 @@ def compare_groups(
         fractions = pd.DataFrame(shares, result.flags.index, result.calibration.members.index)
         if result.unknown:
             fractions = check_fractions(fractions.assign(**{UNKNOWN: result.verdict.unknown}))
-        genes = compare_genes(
-            profiles, samples, fractions, design, options.get("lineages"), confidence
-        )
+        lineages = options.get("lineages")
+        genes = compare_genes(profiles, samples, fractions, design, lineages, confidence)
     return Comparison(differences, genes, result, design, confidence)
 
 

@@ -255,12 +255,10 @@ def match_profiles(
     scale: str = "auto",
 ) -> pd.DataFrame:
     """Return a profile for each row of the `samples`, NaN if there is none, and prepare them."""
-    profiles = read_signature(source)
+    profiles, given = read_signature(source), samples.given
     # After a signature, the samples' names have had their warnings.
     with holding_warnings() if samples.scales.size else nullcontext():
-        naming, keys, shared = _genes.match(
-            profiles.values, samples.given, gene_map, samples.in_file
-        )
+        naming, keys, shared = _genes.match(profiles.values, given, gene_map, samples.in_file)
     matched = select(profiles, naming.known, shared).values
     # A thousand genes show the scale and a join as well as all do.
     some = matched[:: len(shared) // 1000 + 1]

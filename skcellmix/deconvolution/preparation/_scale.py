@@ -120,9 +120,8 @@ def are_counts(values: NDArray) -> bool:
 def _are_whole(values: NDArray) -> bool:
     """Allow for the rounding of logarithms in a file."""
     values = values[values > 0]
-    return bool(
-        np.sum((values > 0.5) & (np.abs(values - np.rint(values)) < 0.02)) > len(values) / 2
-    )
+    are_whole = (values > 0.5) & (np.abs(values - np.rint(values)) < 0.02)
+    return bool(are_whole.sum() > len(values) / 2)
 
 
 def _relative_fit(design: NDArray, values: NDArray) -> NDArray:

@@ -56,29 +56,18 @@ def fit_cibersort(
         rows = standardize_rows(np.ascontiguousarray(mixtures[batch]))
         targets = np.repeat(rows, n_nus, axis=0)
         nu = np.tile(nus, len(rows))
-        solution = solver.solve(
-            targets,
-            nu,
-            None if gene_weights is None else np.repeat(gene_weights[batch], n_nus, 0),
-            tol=ROUGH_TOL if rough else tol,
-            max_iter=max_iter,
-        )
+        weights = None if gene_weights is None else np.repeat(gene_weights[batch], n_nus, 0)
+        limit = ROUGH_TOL if rough else tol
+        solution = solver.solve(targets, nu, weights, tol=limit, max_iter=max_iter)
         fitted = to_fractions(solution.coef) @ signature.T
         rmse = np.sqrt(np.mean((fitted - targets) ** 2, axis=1))
         best = np.nan_to_num(rmse, nan=np.inf).reshape(-1, n_nus).argmin(axis=1)
         best += n_nus * np.arange(len(rows))
         failed = np.isnan(rmse[best])
-        fits.append(
-            Fit(
-                solution.coef[best],
-                solution.intercept[best],
-                np.where(failed, np.nan, nu[best]),
-                rmse[best],
-                np.where(failed, np.nan, correlate_rows(fitted[best], rows)),
-                solution.n_iter.reshape(-1, n_nus).max(axis=1),
-                solution.converged.reshape(-1, n_nus).min(axis=1),
-            )
-        )
+        kept = solution.coef[best], solution.intercept[best], np.where(failed, np.nan, nu[best])
+        correlation = np.where(failed, np.nan, correlate_rows(fitted[best], rows))
+        n_iter, converged = (part.reshape(-1, n_nus) for part in solution[2:])
+        fits.append(Fit(*kept, rmse[best], correlation, n_iter.max(axis=1), converged.min(axis=1)))
     return concatenate(fits)
 
 

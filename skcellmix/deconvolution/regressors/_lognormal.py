@@ -75,17 +75,11 @@ def fit_lognormal(
         # Only the prior gives weight to a type that expresses nothing.
         coef *= ~flat[:, None] * design.any(axis=0) * scale / unit
         spread = np.where(flat, 1, whole.std(axis=1, ddof=1))
-        fits.append(
-            Fit(
-                coef * signature.std(ddof=1) / spread[:, None],
-                (signature.mean() * coef.sum(axis=1) - whole.mean(axis=1)) / spread,
-                np.full(len(rows), np.nan),
-                np.where(flat, np.nan, np.sqrt(np.mean((observed - fitted) ** 2, axis=1))),
-                np.where(flat, np.nan, correlate_rows(observed, fitted)),
-                n_iter,
-                converged,
-            )
-        )
+        scaled = coef * signature.std(ddof=1) / spread[:, None]
+        intercept = (signature.mean() * coef.sum(axis=1) - whole.mean(axis=1)) / spread
+        rmse = np.sqrt(np.mean((observed - fitted) ** 2, axis=1))
+        rmse, r = np.where(flat, np.nan, [rmse, correlate_rows(observed, fitted)])
+        fits.append(Fit(scaled, intercept, np.nan * spread, rmse, r, n_iter, converged))
     return concatenate(fits)
 
 

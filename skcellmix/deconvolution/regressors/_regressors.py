@@ -69,11 +69,8 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
 
         spread = mixtures.std(axis=1, ddof=1)
         self.coef_ = fit.weights * (spread / signature.std(ddof=1))[:, None]
-        self.intercept_ = (
-            mixtures.mean(axis=1)
-            + spread * fit.intercept
-            - signature.mean() * self.coef_.sum(axis=1)
-        )
+        centre = mixtures.mean(axis=1) + spread * fit.intercept
+        self.intercept_ = centre - signature.mean() * self.coef_.sum(axis=1)
         if len(y.shape if hasattr(y, "shape") else np.asarray(y).shape) == 1:
             self.coef_, self.intercept_ = self.coef_[0], float(self.intercept_[0])
         return self
@@ -138,7 +135,7 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
         # All samples get the same weights, so none depends on its batch.
         weights = self._generator().exponential(size=(n_resamples, len(signature)))
         tasks = ((signature, np.broadcast_to(y, weights.shape), True, weights) for y in mixtures)
-        fits = run_tasks(method, tasks, len(mixtures), label="Intervals", n_jobs=self.n_jobs)
+        fits = run_tasks(method, tasks, "Intervals", self.n_jobs, len(mixtures))
         return (fit.weights for fit in fits)
 
     @abstractmethod
@@ -199,7 +196,7 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
         blocks = row_blocks(n, 24 * (2000 // len(signature) + 1))
         tasks = ((signature, take(block), rough) for block in blocks)
         label = "Permutations" if rough else "Samples"
-        return concatenate(run_tasks(method, tasks, len(blocks), label=label, n_jobs=self.n_jobs))
+        return concatenate(run_tasks(method, tasks, label, self.n_jobs, len(blocks)))
 
     def _generator(self) -> np.random.Generator:
         return np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))

@@ -183,19 +183,16 @@ class Result:
         fractions = self.fractions
         totals = np.where(self.totals > 0, self.totals, 1)[:, None]
         angles = to_angle(fractions.to_numpy() / totals)
-        variance = self.calibration.remaining(
-            SHIFT * self.verdict.scatter, np.asarray(self.regressor.fractions_)
-        )
+        by_type = np.asarray(self.regressor.fractions_)
+        variance = self.calibration.remaining(SHIFT * self.verdict.scatter, by_type)
         for row, refits in enumerate(self.resample(n_resamples)):
             drawn = to_angle(np.nan_to_num(refits) / totals[row])
             variance[row] += np.mean((drawn - angles[row]) ** 2, axis=0)
         reach = norm.isf((1 - confidence) / 2) * np.sqrt(variance)
         ends = np.stack([angles - reach, angles + reach], axis=2).reshape(len(angles), -1)
-        return pd.DataFrame(
-            np.sin(ends.clip(0, np.pi / 2)) ** 2 * self.totals[:, None],
-            fractions.index,
-            [f"{column}_{side}" for column in fractions for side in _SIDES],
-        )
+        bounds = np.sin(ends.clip(0, np.pi / 2)) ** 2 * self.totals[:, None]
+        names = [f"{column}_{side}" for column in fractions for side in _SIDES]
+        return pd.DataFrame(bounds, fractions.index, names)
 
 
 def check_table_options(confidence: float | None, n_resamples: int, flags: bool) -> None:

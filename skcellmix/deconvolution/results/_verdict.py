@@ -59,9 +59,8 @@ class Verdict(NamedTuple):
         lack = _why_no_unknown(signature)
         spread, agreement, unknown, anchors = np.full((4, len(mixtures)), np.nan)
         disagree = np.zeros(fractions.shape, dtype=bool)
-        solved = np.flatnonzero(
-            (fractions.sum(axis=1) > 0) & (mixtures > 0)[:, markers].any(axis=1)
-        )
+        has_markers = (mixtures > 0)[:, markers].any(axis=1)
+        solved = np.flatnonzero((fractions.sum(axis=1) > 0) & has_markers)
         for block in row_blocks(len(solved), BATCH_VALUES // len(design)):
             rows = solved[block]
             fitted, observed = fractions[rows] @ design.T, mixtures[rows].clip(0)
@@ -103,14 +102,14 @@ class Verdict(NamedTuple):
             samples = listing(self.flags.index[rows])
             fold = f"{np.exp(np.median(self.scatter[rows])):.1f}-fold"
             if flag == UNEXPLAINED:
-                text = (
+                warn(
                     f"Sample {samples} is unexplained: its markers scatter {fold} around the fit, "
                     "are in another order, or are mostly diluted by other RNA. Do not use its "
                     "fractions. Check the gene labels, and that the signature has the tissue's "
                     "main cell types."
                 )
             elif flag == DISTANT:
-                text = (
+                warn(
                     f"Sample {samples} seems to be from a distant platform: its markers follow "
                     f"the signature, but scatter {fold} around the fit. Its fractions can be used, "
                     "though a whole type may be off. Intervals allow for that, and the known "
@@ -118,13 +117,11 @@ class Verdict(NamedTuple):
                 )
             else:
                 named = listing(dict.fromkeys(" | ".join(types[rows]).split(" | ")))
-                text = (
-                    f"The markers of {named} disagree in "
-                    f"sample {samples}, so that fraction is unsure. The cells may be in another "
-                    "state than the reference's, or a cell type that shares some of the markers "
-                    "may be missing from it."
+                warn(
+                    f"The markers of {named} disagree in sample {samples}, so that fraction is "
+                    "unsure. The cells may be in another state than the reference's, or a cell "
+                    "type that shares some of the markers may be missing from it."
                 )
-            warn(text)
 
 
 def _why_no_unknown(signature: Signature) -> str:

@@ -12,12 +12,18 @@ from sklearn.utils import Tags, check_random_state
 
 from ..._core._alignment import align_labels
 from ..._core._blocks import row_totals
-from ..._core._counts import COUNT_OPTIONS, check_counts, is_fractional
 from ..._core._errors import InputError, holding_warnings, listing, warn, warn_of_loss
 from ..._core._estimators import validate
 from ..._core._parameters import Seed, check_choice, check_flags, check_number
-from ..._core._tables import Matrix, Table, TableLike, as_table
-from .._pseudobulk import draw_cells
+from ..._core._tables import (
+    UNCHECKED,
+    Matrix,
+    Table,
+    TableLike,
+    as_table,
+    check_counts,
+    is_fractional,
+)
 from .._rows import correlate_rows
 from ..preparation._signature import CELLS, RNA, Signature
 from ..regressors._regressors import LogNormalRegressor
@@ -216,8 +222,8 @@ class SignatureBuilder(BaseEstimator):
         check_number("n_markers", self.n_markers, 1, integer=True, also=("auto",))
         if y is None:
             raise InputError("fit requires y to be passed, but the target y is None.")
-        table = as_table(X, names_first=True)
-        counts = validate(self, table, reset=True, ensure_min_samples=2, **COUNT_OPTIONS)
+        table = as_table(X, names_first=True, counts=True)
+        counts = validate(self, table, reset=True, ensure_min_samples=2, **UNCHECKED)
         table = table.with_columns(genes)
         counts = check_counts(counts, table)
         totals = row_totals(counts)
@@ -352,13 +358,28 @@ def _error_table(truth: NDArray, estimates: NDArray, types: pd.Index) -> pd.Data
     # Row t of this regression says where the share of type t ends up.
     flow = np.linalg.lstsq(truth, estimates, rcond=None)[0]
     np.fill_diagonal(flow, -np.inf)
-    return pd.DataFrame(
-        {
-            "rmse": np.sqrt(np.mean((estimates - truth) ** 2, axis=0)),
-            "bias": np.mean(estimates - truth, axis=0),
-            "correlation": correlate_rows(truth.T, estimates.T),
-            "confused_with": types[flow.argmax(axis=1)],
-            "confusion": flow.max(axis=1).clip(0, 1),
-        },
-        index=types.rename("cell_type"),
-    )
+    columns = {
+        "rmse": np.sqrt(np.mean((estimates - truth) ** 2, axis=0)),
+        "bias": np.mean(estimates - truth, axis=0),
+        "correlation": correlate_rows(truth.T, estimates.T),
+        "confused_with": types[flow.argmax(axis=1)],
+        "confusion": flow.max(axis=1).clip(0, 1),
+    }
+    return pd.DataFrame(columns, types.rename("cell_type"))
+
+
+def draw_cells(
+    codes: NDArray, n_samples: int, n_cells: int, rng: np.random.RandomState
+) -> tuple[sparse.csr_array, NDArray]:
+    """Return how often each sample holds each cell, and the samples' fractions.
+
+    `codes` numbers the cells' types from 0. Proportions are uniform on the simplex.
+    """
+    n_types = codes.max() + 1
+    shares = rng.dirichlet(np.ones(n_types), n_samples)
+    sizes = np.array([rng.multinomial(n_cells, share) for share in shares])
+    rows = np.concatenate([np.repeat(np.arange(n_samples), size) for size in sizes.T])
+    by_type = [rng.choice(np.flatnonzero(codes == t), n) for t, n in enumerate(sizes.sum(0))]
+    cells = np.concatenate(by_type)
+    drawn = sparse.coo_array((np.ones(len(cells)), (rows, cells)), shape=(n_samples, len(codes)))
+    return drawn.tocsr(), sizes / n_cells

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._core._blocks import row_blocks, take_rows
-from ..._core._sums import add_by_group, sum_by_group
+from ..._core._blocks import add_precisely, sum_by_group
 from ..._core._tables import Matrix
 from .._rows import find_gaps
 from ..preparation._signature import FEWEST_ANCHORS, LEAST_FOLD_CHANGE
@@ -30,7 +29,7 @@ class Profiles(NamedTuple):
 
 def type_profiles(counts: Matrix, totals: NDArray, codes: NDArray) -> Profiles:
     """Pool each type's cells, and scale them to a million. Code -1 skips a cell."""
-    sums = _add_up(counts, codes)
+    sums = add_precisely(counts, codes)
     depth = sums.sum(axis=1, keepdims=True)
     mean = sums / depth
     # The variance of the cells' shares, each cell weighing as much as its total.
@@ -45,9 +44,9 @@ def joined_genes(counts: Matrix, codes: NDArray) -> NDArray:
 
     A part is some of the types, or a run of rows. A gene that only one type has is a marker.
     """
-    by_type = _add_up(counts, codes)
+    by_type = add_precisely(counts, codes)
     rows = np.flatnonzero(codes >= 0)[:: len(codes) // (N_RUNS * RUN_ROWS) + 1]
-    by_run = _add_up(counts[rows], np.arange(len(rows)) * N_RUNS // len(rows))
+    by_run = add_precisely(counts[rows], np.arange(len(rows)) * N_RUNS // len(rows))
     sums = np.r_[by_type, by_run]
     shares = sums / np.maximum(sums.sum(axis=1, keepdims=True), 1e-300)
     # A type should have what is common wherever it occurs, and a run what every type has.
@@ -89,10 +88,3 @@ def pick_anchors(profiles: Profiles, usable: NDArray) -> NDArray:
     spread = np.log(profiles.mean[:, genes] + PSEUDOCOUNT).std(axis=0)
     n_anchors = len(genes) // 10
     return genes[np.argsort(spread, kind="stable")[: n_anchors * (n_anchors >= FEWEST_ANCHORS)]]
-
-
-def _add_up(counts: Matrix, codes: NDArray) -> NDArray:
-    """Sum by code in double precision, without converting the whole matrix."""
-    blocks, n = row_blocks(len(codes), 4096), codes.max() + 1
-    parts = (add_by_group(take_rows(counts, b).astype(float), codes[b], n) for b in blocks)
-    return sum(parts, np.zeros(()))

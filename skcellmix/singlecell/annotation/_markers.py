@@ -8,12 +8,10 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_array
 
-from ..._core._blocks import row_totals
-from ..._core._counts import COUNT_OPTIONS
+from ..._core._blocks import GroupSums, add_by_group, row_totals, sum_by_group
 from ..._core._errors import InputError, listing
 from ..._core._parameters import check_number, find_name
-from ..._core._sums import GroupSums, add_by_group, sum_by_group
-from ..._core._tables import Matrix, TableLike, as_table, dense
+from ..._core._tables import UNCHECKED, Matrix, TableLike, as_table, dense
 from .._input import cluster_codes, raw_counts
 
 # Added to both means of a fold change, in counts per cell of median depth.
@@ -134,7 +132,7 @@ def find_contaminants(
     """
     check_number("min_detection", min_detection, 0, 1)
     table = as_table(counts, names_first=True, counts=True).with_columns(genes)
-    matrix = check_array(table.matrix(), **COUNT_OPTIONS)
+    matrix = check_array(table.matrix(), **UNCHECKED)
     codes, clusters = cluster_codes(labels, table)
     names = pd.Index(_name_markers(markers, table.columns))
     wanted = table.columns.isin(names)
@@ -179,10 +177,8 @@ def rank_markers(
         "detected_outside": (family.detected[parents] - groups.detected) / others,
     }
     gene = best[cluster, rank]
-    return pd.DataFrame(
-        {"cluster": profiles.clusters[cluster], "gene": profiles.genes[gene]}
-        | {name: values[cluster, gene] for name, values in measures.items()}
-    )
+    names = {"cluster": profiles.clusters[cluster], "gene": profiles.genes[gene]}
+    return pd.DataFrame(names | {name: values[cluster, gene] for name, values in measures.items()})
 
 
 def flag_contaminants(

@@ -1,11 +1,16 @@
-"""The Jaccard-Louvain clusterer."""
+"""The Jaccard-Louvain clusterer, which settles borders by a Student distribution for each cluster.
 
-from typing import ClassVar, Self
+A graph draws ragged borders, and lets a small cluster keep the stragglers of a large one.
+Weighing each cluster by its size and shape returns them. No cell leaves its island, which is
+a set of clusters that the graph joins, since no such distribution fits a ring or a crescent.
+"""
+
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.metrics import adjusted_rand_score, silhouette_score
@@ -17,12 +22,18 @@ from ..._core._alignment import align_labels
 from ..._core._blocks import row_blocks
 from ..._core._estimators import validate
 from ..._core._parameters import Seed, check_number
-from ..._core._tables import Table, TableLike, as_table, dense
-from ..._core._tasks import run_tasks
-from .._sampling import first_twin, sample_widely
+from ..._core._tables import UNCHECKED, Table, TableLike, as_table, dense
+from ..._core._tasks import one_blas_thread, run_tasks
+from .._sampling import first_twin, nearest_centre, sample_widely
 from . import _graph
-from ._borders import Borders, settle_borders
 
+# A cluster's covariance is blended with this many cells' worth of the clusters' common one.
+PRIOR_CELLS = 1000
+# More rounds move little, and would let clusters drift from what the graph found.
+N_ROUNDS = 8
+# Heavy tails let a large cluster keep its odd cells, which a small broad one would collect.
+FREEDOM = 10
+BEACONS_A_ROUND = 200
 # Under resolution="auto": k, Louvain's resolution, and the bounds on a sample for the graph.
 FINE_NEIGHBORS, FINE_RESOLUTION, FINE_CELLS = 10, 2.0, (8000, 20_000)
 # At a fixed resolution: k, and cells × k in the graph, which makes about a million edges.
@@ -147,16 +158,14 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
         members = self._choose_members(points, distinct, rng)
         others = distinct[:: -(-len(distinct) // BORDER_CELLS)]
         others = others[~np.isin(others, members)]
-        graph, self._labeller = _partition(
-            points[members], points[others], *self._settings(self.n_neighbors_, rng)
-        )
+        settings = self._settings(self.n_neighbors_, rng)
+        graph, self._labeller = _partition(points[members], points[others], *settings)
         labels = self._label(points)
         self._numbers = np.argsort(np.argsort(-np.bincount(labels), kind="stable"))
         self.labels_ = self._numbers[labels]
         edges = graph.tocoo()
-        self.graph_ = sparse.csr_array(
-            (edges.data, (members[edges.row], members[edges.col])), shape=(n, n)
-        )
+        ends = members[edges.row], members[edges.col]
+        self.graph_ = sparse.csr_array((edges.data, ends), shape=(n, n))
         self.modularity_ = _graph.modularity(_graph.sum_links(self.graph_, self.labels_))
         self.stability_ = self._stability(points[members], self.labels_[members], rng)
         return self
@@ -207,15 +216,8 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
         return float(silhouette_score(points[rows], labels[rows]))
 
     def _check(self, table: Table, reset: bool) -> NDArray:
-        points = validate(
-            self,
-            table,
-            reset=reset,
-            accept_sparse="csr",
-            dtype=np.float64,
-            ensure_all_finite=False,
-            ensure_min_samples=2 if reset else 1,
-        )
+        floats = {"dtype": np.float64, "ensure_min_samples": 2 if reset else 1}
+        points = validate(self, table, reset=reset, **floats, **UNCHECKED)
         table.check_finite(points, "cell", "coordinate", "Remove the cell.")
         return np.ascontiguousarray(dense(points))
 
@@ -254,16 +256,8 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
         return k, self.resolution, self.max_similarity, rng.randint(2**31 - 1)
 
     def _label(self, points: NDArray) -> NDArray:
-        blocks = row_blocks(len(points), 8192)
-        tasks = ((points[block],) for block in blocks)
-        parts = run_tasks(
-            self._labeller.predict,
-            tasks,
-            len(blocks),
-            label="Labels",
-            n_jobs=self.n_jobs,
-            prefer="threads",
-        )
+        tasks = [(points[block],) for block in row_blocks(len(points), 8192)]
+        parts = run_tasks(self._labeller.predict, tasks, "Labels", self.n_jobs, prefer="threads")
         return np.concatenate(list(parts))
 
     def _stability(self, points: NDArray, labels: NDArray, rng: np.random.RandomState) -> NDArray:
@@ -274,7 +268,7 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
         k = min(max(round(0.8 * self.n_neighbors_), 1), size - 1)
         samples = [rng.permutation(len(points))[:size] for _ in range(self.n_resamples)]
         tasks = [(points[rows], *self._settings(k, rng)) for rows in samples]
-        results = run_tasks(_recluster, tasks, len(tasks), label="Resamples", n_jobs=self.n_jobs)
+        results = run_tasks(_recluster, tasks, "Resamples", self.n_jobs)
         overlaps = [
             _graph.best_overlaps(labels[rows], again, n_clusters)
             for rows, again in zip(samples, results, strict=True)
@@ -285,6 +279,79 @@ class JaccardLouvainClusterer(ClusterMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+class Clouds(NamedTuple):
+    """Each cluster's label, centre, whitening matrix and log weight."""
+
+    labels: NDArray
+    centres: NDArray
+    whiteners: NDArray
+    offsets: NDArray
+
+    def likeliest(self, points: NDArray, allowed: NDArray) -> NDArray:
+        """Return each point's likeliest cluster, of those `allowed` (labels × points)."""
+        distances = np.full((len(self.labels), len(points)), np.inf)
+        for out, label, centre, whitener in zip(distances, *self[:3], strict=True):
+            white = (points[allowed[label]] - centre) @ whitener
+            out[allowed[label]] = np.einsum("ij,ij->i", white, white)
+        surprise = (FREEDOM + points.shape[1]) / 2 * np.log1p(distances / FREEDOM)
+        return self.labels[np.argmax(self.offsets[:, None] - surprise, axis=0)]
+
+
+class Borders(NamedTuple):
+    """What labels any cell. Its nearest beacon says which of the clouds it may join."""
+
+    beacons: NDArray
+    allowed: NDArray
+    clouds: Clouds
+
+    def predict(self, points: NDArray) -> NDArray:
+        """Return each point's cluster."""
+        nearest = nearest_centre(points, self.beacons)[0]
+        return self.clouds.likeliest(points, self.allowed[:, nearest])
+
+
+@one_blas_thread()
+def settle_borders(seeds: NDArray, labels: NDArray, islands: NDArray, points: NDArray) -> Borders:
+    """Start from `seeds` with their `labels`, then assign `points` and refit, a few times.
+
+    `islands` has the island of each label.
+    """
+    chosen = _choose_beacons(seeds, islands[labels])
+    allowed = islands[:, None] == islands[labels[chosen]]
+    reachable = allowed[:, nearest_centre(points, seeds[chosen])[0]]
+    clouds = _fit_clouds(seeds, labels)
+    for _ in range(N_ROUNDS - 1):
+        clouds = _fit_clouds(points, clouds.likeliest(points, reachable))
+    used = np.isin(clouds.labels, clouds.likeliest(points, reachable))
+    return Borders(seeds[chosen], allowed, Clouds(*(part[used] for part in clouds)))
+
+
+def _choose_beacons(seeds: NDArray, islands: NDArray) -> NDArray:
+    """Flag a few of the seeds, such that the nearest of them is on every seed's own island."""
+    chosen, lost = np.zeros(len(seeds), dtype=bool), np.arange(len(seeds))
+    while lost.size:
+        chosen[lost[:: -(-len(lost) // BEACONS_A_ROUND)]] = True
+        nearest = nearest_centre(seeds, seeds[chosen])[0]
+        lost = np.flatnonzero((islands[chosen][nearest] != islands) & ~chosen)
+    return chosen
+
+
+def _fit_clouds(points: NDArray, labels: NDArray) -> Clouds:
+    (n, d), (names, sizes) = points.shape, np.unique(labels, return_counts=True)
+    groups = [points[labels == name] for name in names]
+    centres = np.array([cells.mean(axis=0) for cells in groups])
+    scatters = np.array([(x - c).T @ (x - c) for x, c in zip(groups, centres, strict=True)])
+    # The common covariance leans towards a sphere, so that it has an inverse for any cells.
+    pooled = scatters.sum(axis=0)
+    variance = np.trace(pooled) / (n * d) + 1e-12 * points.var(axis=0).mean() or 1.0
+    common = (pooled + d * variance * np.eye(d)) / (n + d)
+    covariances = (scatters + PRIOR_CELLS * common) / (sizes + PRIOR_CELLS)[:, None, None]
+    roots = np.linalg.cholesky(covariances)
+    whiteners = np.array([linalg.solve_triangular(root, np.eye(d), lower=True).T for root in roots])
+    log_volumes = np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1)
+    return Clouds(names, centres, whiteners, np.log(sizes) - log_volumes)
 
 
 def _partition(

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ..._core._sums import add_by_group
+from ..._core._blocks import add_by_group
 
 # igraph draws from one generator for the whole process, and takes no seed.
 _IGRAPH_LOCK = threading.Lock()
@@ -36,9 +36,7 @@ def jaccard_graph(neighbors: NDArray, least: int = 1) -> sparse.csr_array:
     n, k = neighbors.shape
     index = np.int32 if n * k < 2**31 else np.int64
     starts = np.arange(0, n * k + 1, k, dtype=index)
-    lists = sparse.csr_array(
-        (np.ones(n * k), neighbors.ravel().astype(index), starts), shape=(n, n)
-    )
+    lists = sparse.csr_array((np.ones(n * k), neighbors.ravel().astype(index), starts), (n, n))
     graph = (lists @ lists.T).tocsr()
     graph.data[graph.data < least] = 0
     graph.setdiag(0)
@@ -56,9 +54,8 @@ def louvain(graph: sparse.csr_array, resolution: float, seed: int) -> NDArray:
     with _IGRAPH_LOCK:
         igraph.set_random_number_generator(random.Random(int(seed)))
         try:
-            communities = network.community_multilevel(
-                weights=edges.data.tolist(), resolution=float(resolution)
-            )
+            weights = edges.data.tolist()
+            communities = network.community_multilevel(weights, resolution=float(resolution))
         finally:
             igraph.set_random_number_generator(random)
     return np.array(communities.membership)
@@ -124,8 +121,7 @@ def _excess(sums: NDArray, a: int, max_similarity: float) -> NDArray:
     cosine = (centres @ centres[a] + slack) / np.sqrt((lengths + slack) * (lengths[a] + slack))
     squared = np.sum((centres - centres[a]) ** 2, axis=1) / spread
     beyond_chance = np.maximum(squared - CHANCE * (1 / sizes + 1 / sizes[a]) / 2, 0)
-    excess = np.maximum(
-        cosine - GAP_COST * np.sqrt(squared) - max_similarity, NOISE - np.sqrt(beyond_chance)
-    )
+    similarity = cosine - GAP_COST * np.sqrt(squared)
+    excess = np.maximum(similarity - max_similarity, NOISE - np.sqrt(beyond_chance))
     excess[a] = 0
     return excess

@@ -17,8 +17,8 @@ from sklearn.utils.validation import check_is_fitted
 from ..._core._alignment import align_labels
 from ..._core._errors import InputError, listing, warn, warn_of_loss
 from ..._core._estimators import TableTransformerMixin, validate
-from ..._core._parameters import Seed, check_choice, check_flags, check_number
-from ..._core._tables import Matrix, Table, TableLike, as_table, dense
+from ..._core._parameters import Seed, check_choice, check_number
+from ..._core._tables import UNCHECKED, Matrix, Table, TableLike, as_table, dense
 from .._input import in_fitted_order
 from .._sampling import dense_blocks, fingerprints, first_twin, sample_widely
 from ._distances import ANGULAR, Metric, varies
@@ -184,19 +184,8 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
         self.embedding_ = self._coordinates(raw[position], constant, cells.dtype)
         return self
 
-    def fit_transform(self, X: TableLike, y: object = None) -> NDArray:
-        """Compute the map and return its coordinates.
-
-        Parameters
-        ----------
-        X, y
-            As for `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_cells, n_components)
-        """
-        return self._output(self.fit(X).embedding_.copy(), X, y)
+    def _fit_transform(self, X: TableLike, y: object, **params: object) -> NDArray:
+        return self.fit(X, y, **params).embedding_.copy()
 
     def transform(self, X: TableLike) -> NDArray:
         """Place cells in the fitted map, by one step of the walk (Nyström's extension).
@@ -262,27 +251,16 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
         check_number("epsilon", self.epsilon, 0, above=True, also=("local", "auto", "wide"))
         check_number("n_neighbors", self.n_neighbors, 2, integer=True)
         check_number("n_landmarks", self.n_landmarks, 10, integer=True, also=("auto", None))
-        if isinstance(self.scale, str):
-            check_choice("scale", self.scale, ["cells"])
-        else:
-            check_flags(scale=self.scale)
+        check_choice("scale", self.scale, [False, True, "cells"])
         if not callable(self.metric):
             check_choice("metric", self.metric, METRICS)
 
     def _check(self, table: Table, reset: bool) -> tuple[Matrix, NDArray]:
         """Return the cells, and which of them have no defined correlation."""
         correlation = self._metric == "correlation"
-        cells = validate(
-            self,
-            table,
-            reset=reset,
-            accept_sparse="csr",
-            dtype=(np.float64, np.float32),
-            order="C",
-            ensure_all_finite=False,
-            ensure_min_samples=3 if reset else 1,
-            ensure_min_features=2 if reset and correlation else 1,
-        )
+        least = {"ensure_min_samples": 3, "ensure_min_features": 1 + correlation} if reset else {}
+        floats = {"dtype": (np.float64, np.float32), "order": "C"}
+        cells = validate(self, table, reset=reset, **floats, **least, **UNCHECKED)
         if self.metric not in ("auto", "correlation"):
             table.check_finite(cells, "cell", "gene", "Impute it, or use `metric='correlation'`.")
         values = cells.data if isinstance(cells, sparse.csr_array) else cells

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..._core._alignment import align_columns
 from ..._core._errors import InputError, listing, warn
 from ..._core._tables import Table, TableLike
-from ._pools import Design
+from ._negative_binomial import Design
 
 # Limits on categories: in the covariate that has most, and in each of the others.
 MAX_BATCHES, MAX_INDICATORS = 1000, 200

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..._core._errors import warn
 from ..._core._estimators import TableSelectorMixin, validate
 from ..._core._parameters import check_number
-from ..._core._tables import Matrix, TableLike, as_table, dense
+from ..._core._tables import UNCHECKED, Matrix, TableLike, as_table, dense
 from .._input import in_fitted_order
 
 
@@ -69,15 +69,8 @@ class VariableGeneSelector(TableSelectorMixin, BaseEstimator):
         """
         check_number("z", self.z)
         table = as_table(X, names_first=True)
-        values = validate(
-            self,
-            table,
-            reset=True,
-            accept_sparse="csr",
-            dtype=(np.float64, np.float32),
-            ensure_all_finite=False,
-            ensure_min_samples=2,
-        )
+        floats = {"dtype": (np.float64, np.float32), "ensure_min_samples": 2}
+        values = validate(self, table, reset=True, **floats, **UNCHECKED)
         table.check_finite(values, "cell", "gene", "Impute it, or remove the gene.")
         if sparse.issparse(values):
             self.residual_rms_ = np.sqrt(mean_variance_axis(values, axis=0)[1])

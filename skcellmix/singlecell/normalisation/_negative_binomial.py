@@ -2,10 +2,12 @@
 
 A cell's expected count is exp(its batch's intercept + its terms · the slopes). Its θ is shared
 among genes of similar mean.
+
+A gene's likelihood is linear in its counts, so cells whose covariates nearly agree are pooled.
+A few hundred pools stand for any number of cells, batches and covariates.
 """
 
 from collections.abc import Callable, Iterator
-from functools import reduce
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -13,13 +15,16 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import digamma
 
-from ..._core._blocks import as_sparse, row_blocks, take_rows
-from ..._core._sums import add_by_group
+from ..._core._blocks import add_by_group, add_precisely, as_sparse, row_blocks, take_rows
 from ..._core._tables import Matrix, dense
 from ..._core._tasks import one_blas_thread, run_tasks
-from .._sampling import order_cells
-from ._pools import Design, assign_pools, pool_design
+from .._sampling import farthest_first, nearest_centre, order_cells, refine_centres
 
+# Cells are pooled where their covariates agree to this many SDs, if that makes few pools.
+POOL_WIDTH = 0.1
+MAX_POOLS = 256
+# Every gene follows the cell's total, and few follow another covariate as closely.
+DEPTH_WEIGHT = 3.0
 T = TypeVar("T")
 
 CLIP = 30.0
@@ -31,6 +36,58 @@ THETA_RANGE = (0.01, 1e5)
 LOESS_SPAN = 0.33
 # Values in a dense block: one that stays in the cache, and one task's worth.
 CACHE_VALUES, TASK_VALUES = 2**16, 2**23
+
+
+class Design(NamedTuple):
+    """What is known of each cell, or of each pool, apart from its counts."""
+
+    terms: NDArray
+    """Columns of SD 1 or 0 that get a slope: the log total, other numbers, then indicators."""
+    batch: NDArray
+    """Which intercept applies."""
+
+    def take(self, rows: NDArray | slice) -> "Design":
+        """Return some of the rows."""
+        return Design(self.terms[rows], self.batch[rows])
+
+
+def assign_pools(design: Design, n_numeric: int, sample: NDArray) -> NDArray:
+    """Number each cell's pool, in order of batch. No pool mixes categories.
+
+    Where a fine grid would make too many, pools form around k-means centres of the `sample`.
+    """
+    numbers = design.terms[:, :n_numeric]
+    categories = _number_rows(np.c_[design.batch, design.terms[:, n_numeric:] > 0])
+    pools = _number_rows(np.c_[categories, np.rint(numbers / POOL_WIDTH)])
+    n_categories = categories.max() + 1
+    n_centres = max(MAX_POOLS // n_categories, 6 * n_numeric)
+    if pools.max() < n_centres * n_categories:
+        return pools
+    numbers = numbers * np.r_[DEPTH_WEIGHT, np.ones(n_numeric - 1)]
+    # Half of the centres start among typical cells, and half among the most unusual.
+    some = numbers[sample]
+    typical = some[np.linspace(0, len(some) - 1, n_centres // 2).astype(int)]
+    unusual = farthest_first(some, nearest_centre(some, typical)[1], n_centres // 2)
+    centres = refine_centres(some, np.r_[typical, unusual])
+    return _number_rows(np.c_[categories, nearest_centre(numbers, centres)[0]])
+
+
+def pool_design(design: Design, pools: NDArray) -> tuple[Design, NDArray]:
+    """Return each pool's mean design, and the covariance of the terms within pools."""
+    sizes = np.bincount(pools)
+    means = add_by_group(design.terms, pools) / sizes[:, None]
+    batch = np.empty(len(sizes), dtype=np.intp)
+    batch[pools] = design.batch
+    deviations = design.terms - means[pools]
+    return Design(means, batch), deviations.T @ deviations / len(pools)
+
+
+def _number_rows(rows: NDArray) -> NDArray:
+    """Number the distinct rows, in order of the first column."""
+    codes = np.zeros(len(rows), dtype=np.intp)
+    for column in rows.T.astype(np.intp):
+        codes = np.unique(codes * (np.ptp(column) + 1) + column, return_inverse=True)[1]
+    return codes
 
 
 class Model(NamedTuple):
@@ -67,25 +124,19 @@ def fit_genes(
     pools = assign_pools(design, n_numeric, sample)
     pooled, within = pool_design(design, pools)
     sizes = np.bincount(pools)
-    sums = _pooled(counts, pools, len(sizes))[genes]
+    sums = add_precisely(counts, pools).T[genes]
     blocks = row_blocks(len(genes), max(32, CACHE_VALUES // len(sizes)))
 
     def by_gene(function: Callable[..., tuple], *rows: Matrix, shared: tuple) -> list[NDArray]:
         tasks = ((*(part[block] for part in rows), *shared) for block in blocks)
-        parts = run_tasks(
-            function, tasks, len(blocks), label="Genes", n_jobs=n_jobs, prefer="threads"
-        )
+        parts = run_tasks(function, tasks, "Genes", n_jobs, len(blocks), prefer="threads")
         return [np.concatenate(columns) for columns in zip(*parts, strict=True)]
 
     sampled = as_sparse(counts[sample])
     tally, values = _tally_counts(sampled)
-    *start, own = by_gene(
-        _fit_poisson,
-        sums,
-        _pooled(sampled, pools[sample], len(sizes))[genes],
-        tally[genes],
-        shared=(values, np.bincount(pools[sample], minlength=len(sizes)), pooled, sizes),
-    )
+    sample_sums = add_precisely(sampled, pools[sample], len(sizes)).T[genes]
+    shared = values, np.bincount(pools[sample], minlength=len(sizes)), pooled, sizes
+    *start, own = by_gene(_fit_poisson, sums, sample_sums, tally[genes], shared=shared)
     theta = _regularize_theta(sums.sum(axis=1) / len(pools), own)
     intercepts, slopes, converged, squares = by_gene(
         _fit_negative_binomial, sums, *start, theta, shared=(pooled, sizes, bounds)
@@ -108,9 +159,7 @@ def by_cell(
     """Yield ``function(counts, design, *shared)`` for consecutive blocks of cells."""
     blocks = row_blocks(counts.shape[0], TASK_VALUES // counts.shape[1])
     tasks = ((take_rows(counts, block), design.take(block), *shared) for block in blocks)
-    return run_tasks(
-        function, tasks, len(blocks), label="Residuals", n_jobs=n_jobs, prefer="threads"
-    )
+    return run_tasks(function, tasks, "Residuals", n_jobs, len(blocks), prefer="threads")
 
 
 def residuals(
@@ -146,16 +195,6 @@ def pearson_residuals(
     return np.copysign(np.float32(compression) * np.log(size + np.sqrt(size * size + 1)), errors)
 
 
-def _pooled(counts: Matrix, pools: NDArray, n_pools: int) -> NDArray:
-    """Return the summed counts as genes × pools, without converting all of them at once."""
-    blocks = row_blocks(len(pools), THETA_CELLS)
-    parts = (
-        add_by_group(as_sparse(take_rows(counts, b)).astype(float), pools[b], n_pools)
-        for b in blocks
-    )
-    return reduce(np.add, parts).T
-
-
 def _fit_poisson(
     sums: NDArray,
     sample_sums: NDArray,
@@ -168,9 +207,8 @@ def _fit_poisson(
     """Return the Poisson intercepts and slopes, and each gene's own θ in the sample."""
     slopes = np.zeros((len(sums), pools.terms.shape[1]))
     overall, weight = _prior(sums, pools, sizes)
-    intercepts = overall + np.log(
-        (_by_batch(sums, pools) + weight) / (np.exp(overall) * _by_batch(sizes, pools) + weight)
-    )
+    expected = np.exp(overall) * _by_batch(sizes, pools)
+    intercepts = overall + np.log((_by_batch(sums, pools) + weight) / (expected + weight))
     model = Model(intercepts, slopes, np.full(len(sums), np.inf))
     _regress(model, sums, pools, sizes, UNBOUNDED)
     theta = _own_theta(model.mean(pools), sample_sums, sample_sizes, tally, values)
@@ -279,9 +317,8 @@ def _tally_counts(counts: sparse.csr_array) -> tuple[sparse.csr_array, NDArray]:
     small = np.bincount(slots, minlength=n_genes * (n_small + 1)).reshape(n_genes, -1)
     large = np.flatnonzero(rounded >= n_small)
     values, columns = np.unique(rounded[large], return_inverse=True)
-    rest = sparse.coo_array(
-        (np.ones(len(columns)), (counts.indices[large], columns)), shape=(n_genes, len(values))
-    )
+    places = counts.indices[large], columns
+    rest = sparse.coo_array((np.ones(len(columns)), places), shape=(n_genes, len(values)))
     tally = sparse.hstack([sparse.coo_array(small[:, :-1]), rest], format="csr")
     return tally, np.r_[np.arange(n_small), values]
 

@@ -3,23 +3,31 @@
 from typing import ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..._core._blocks import as_sparse, row_blocks, row_totals, take_rows
-from ..._core._counts import COUNT_OPTIONS, WHERE_COUNTS_ARE, check_counts
 from ..._core._errors import InputError, issue, listing, warn
 from ..._core._estimators import TableTransformerMixin, check_input_features, validate
 from ..._core._parameters import check_flags, check_number
-from ..._core._tables import Matrix, Table, TableLike, as_table, is_fractional
+from ..._core._tables import (
+    UNCHECKED,
+    WHERE_COUNTS_ARE,
+    Matrix,
+    Table,
+    TableLike,
+    as_table,
+    check_counts,
+    is_fractional,
+)
 from .._input import in_fitted_order
 from . import _negative_binomial as nb
 from ._covariates import Coding, Scaling, covariate_table
 from ._gene_selector import is_variable
-from ._pools import Design
+from ._negative_binomial import Design
 
 MIN_CELLS = 3
 
@@ -151,7 +159,7 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
         check_is_fitted(self)
         variable = self.genes_[self.variable_]
         table, absent = in_fitted_order(self, as_table(X, names_first=True, counts=True), variable)
-        counts = check_counts(validate(self, table, reset=False, **COUNT_OPTIONS), table)
+        counts = check_counts(validate(self, table, reset=False, **UNCHECKED), table)
         totals = _totals(counts, table)
         self._check_units(counts, totals)
         # The total makes up for the share of counts that the missing genes had in the fit.
@@ -179,20 +187,8 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
         """
         return self._output(self._residuals(*self._fit(X, covariates)), X, y)
 
-    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray:
-        """Name the variable genes.
-
-        Parameters
-        ----------
-        input_features : array-like of shape (n_genes,), optional
-            The names of all genes, where `fit` had none.
-
-        Returns
-        -------
-        ndarray of shape (n_variable,)
-        """
-        check_is_fitted(self)
-        return check_input_features(self, input_features)[self.genes_[self.variable_]]
+    def _names_out(self, genes: NDArray) -> NDArray:
+        return genes[self.genes_[self.variable_]]
 
     def _fit(self, X: TableLike, covariates: TableLike | None) -> tuple[Matrix, Design, NDArray]:
         check_number("variable_z", self.variable_z, also=("auto", None))
@@ -202,7 +198,7 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
         check_number("slope_limit", self.slope_limit, 0, above=True, also=(None,))
         check_flags(counts_per_gene=self.counts_per_gene)
         table = as_table(X, names_first=True, counts=True)
-        counts = validate(self, table, reset=True, ensure_min_samples=MIN_CELLS, **COUNT_OPTIONS)
+        counts = validate(self, table, reset=True, ensure_min_samples=MIN_CELLS, **UNCHECKED)
         counts = check_counts(counts, table)
         self._whole = not is_fractional(counts)
         if not self._whole:
@@ -238,12 +234,8 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
         )
         if not converged.all():
             names = check_input_features(self, None)[self.genes_[~converged]]
-            issue(
-                ConvergenceWarning(
-                    f"The fit of gene {listing(names)} had not settled after {nb.MAX_STEPS} "
-                    "steps, so its residuals are rough. Look for extreme covariate values."
-                )
-            )
+            text = f"The fit of gene {listing(names)} had not settled after {nb.MAX_STEPS} steps,"
+            issue(ConvergenceWarning(f"{text} so its residuals are rough. Check the covariates."))
         level = np.exp(model.intercepts) @ np.bincount(design.batch) / len(design.batch)
         self.coef_, self.theta_ = np.c_[np.log(level), model.slopes], model.theta
         self.batch_effects_ = model.intercepts - self.coef_[:, :1]

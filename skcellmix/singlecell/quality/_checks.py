@@ -8,11 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse, special
 
 from ..._core._alignment import align_labels
-from ..._core._blocks import as_sparse, row_totals
-from ..._core._counts import check_counts
+from ..._core._blocks import add_by_group, as_sparse, row_totals
 from ..._core._parameters import find_name
-from ..._core._sums import add_by_group
-from ..._core._tables import Table, TableLike
+from ..._core._tables import Table, TableLike, check_counts
 from ..._core._tasks import run_tasks
 from ...io._store import Block, CellStore, Part
 from .._input import raw_counts
@@ -102,9 +100,8 @@ def check_store(
     codes, totals, shares = samples.codes, cells["total"].to_numpy(), cells["mitochondrial"]
     blocks = store.blocks()
     tasks = ((block, totals[block.cells], soups, codes[block.cells]) for block in blocks)
-    has_own = np.concatenate(
-        list(run_tasks(_have_own_genes, tasks, len(blocks), label="Droplets", n_jobs=n_jobs))
-    )
+    flags = run_tasks(_have_own_genes, tasks, "Droplets", n_jobs, len(blocks))
+    has_own = np.concatenate(list(flags))
     members = shares.groupby(codes).indices.values()
     least = np.array([_least_total(totals[rows], has_own[rows]) for rows in members])
     empty = ~has_own & (totals < least[codes]) | (totals == 0)
@@ -112,9 +109,8 @@ def check_store(
     most = shares[~empty].groupby(codes[~empty]).agg(_most_mitochondrial)
     most = most.reindex(range(len(least))).to_numpy()
     reasons = np.select([empty, shares > most[codes]], [0, 1], -1)
-    cells = cells.assign(
-        kept=reasons < 0, reason=pd.Categorical.from_codes(reasons, [EMPTY, DYING])
-    )
+    reason = pd.Categorical.from_codes(reasons, [EMPTY, DYING])
+    cells = cells.assign(kept=reasons < 0, reason=reason)
     return cells, pd.DataFrame({"total": least, "mitochondrial": most}, samples.categories)
 
 
@@ -128,14 +124,10 @@ def _measure(
     store: CellStore, samples: pd.Categorical, mitochondrial: NDArray, n_jobs: int | None
 ) -> tuple[pd.DataFrame, NDArray]:
     """Return the measures of each barcode, and each sample's soup."""
-    blocks, genes = store.blocks(), store.var_names
-    tasks = (
-        (b, store.obs.index[b.cells], genes, samples.codes[b.cells], mitochondrial) for b in blocks
-    )
+    blocks, cells, genes = store.blocks(), store.obs.index, store.var_names
+    tasks = ((b, cells[b.cells], genes, samples.codes[b.cells], mitochondrial) for b in blocks)
     measures, sums = [], np.zeros((len(samples.categories), 2, len(genes)))
-    for own, present, added in run_tasks(
-        _measure_block, tasks, len(blocks), label="Checks", n_jobs=n_jobs
-    ):
+    for own, present, added in run_tasks(_measure_block, tasks, "Checks", n_jobs, len(blocks)):
         measures.append(own)
         sums[present] += added
     soups = np.array([_soup_shares(small, small + rest) for rest, small in sums])

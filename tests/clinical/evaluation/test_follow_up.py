@@ -19,7 +19,7 @@ from skcellmix import (
     make_cohort_pipeline,
     validate_classifier,
 )
-from skcellmix.clinical.cohort._censoring import censoring_weights, kaplan_meier
+from skcellmix.clinical.cohort._outcome import censoring_weights, kaplan_meier
 from skcellmix.exceptions import InputError
 from tests.data import r_table
 

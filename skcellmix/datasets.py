@@ -1,4 +1,4 @@
-"""Simulated single-cell counts, and bulk samples pooled from cells."""
+"""Seeded simulators with known truth. Nothing here is real data."""
 
 from collections.abc import Sequence
 
@@ -6,19 +6,78 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
+from scipy.special import expit
 from sklearn.utils import Bunch, check_random_state
 
-from .._core._alignment import align_labels
-from .._core._blocks import row_blocks
-from .._core._errors import InputError
-from .._core._parameters import Seed, check_number
-from .._core._tables import TableLike, as_table
-from .._core._tasks import progress
-from ..deconvolution._pseudobulk import draw_cells
+from ._core._alignment import align_labels
+from ._core._blocks import row_blocks
+from ._core._errors import InputError
+from ._core._parameters import Seed, check_number
+from ._core._tables import TableLike, as_table
+from ._core._tasks import progress
+from .deconvolution.signature._builder import draw_cells
+
+__all__ = ["make_cohort", "make_counts", "make_mixtures", "make_pseudobulk"]
 
 THETA = 2.0
 # Most molecules in a block of cells that are drawn one by one.
 MAX_MOLECULES = 2**25
+
+
+def make_mixtures(
+    n_samples: int = 20,
+    n_genes: int = 300,
+    n_types: int = 6,
+    *,
+    noise: float = 0.2,
+    random_state: Seed = None,
+) -> Bunch:
+    """Simulate a signature and bulk samples mixed from it.
+
+    Expression is heavy-tailed, and cell types come in correlated lineages of about
+    three, as in blood.
+
+    Parameters
+    ----------
+    n_samples, n_genes, n_types : int
+        Sizes.
+    noise : float, default=0.2
+        SD of the log-normal error on each value of the mixtures.
+    random_state : int, RandomState or None, default=None
+        Seed.
+
+    Returns
+    -------
+    Bunch
+        DataFrames ``signature`` (genes × types), ``mixtures`` (genes × samples) and
+        the true ``fractions`` (samples × types).
+
+    See Also
+    --------
+    make_pseudobulk : Bulk samples summed from single cells.
+
+    Examples
+    --------
+    >>> make_mixtures(n_samples=5, random_state=0).mixtures.shape
+    (300, 5)
+    """
+    rng = check_random_state(random_state)
+    lineage = np.arange(n_types) // 3
+    log_signature = (
+        rng.normal(4.0, 1.5, (n_genes, 1))
+        + rng.normal(0.0, 1.0, (n_genes, lineage[-1] + 1))[:, lineage]
+        + rng.normal(0.0, 0.5, (n_genes, n_types))
+    )
+    log_signature[np.arange(n_genes), np.arange(n_genes) % n_types] += 1.5
+    genes = pd.Index([f"GENE{i}" for i in range(n_genes)], name="gene")
+    types = [f"type {i}" for i in range(n_types)]
+    samples = [f"sample {i}" for i in range(n_samples)]
+
+    signature = pd.DataFrame(np.exp(log_signature), genes, types)
+    fractions = pd.DataFrame(rng.dirichlet(np.ones(n_types), n_samples), samples, types)
+    error = rng.lognormal(0.0, noise, (n_genes, n_samples))
+    mixtures = signature @ fractions.T * error
+    return Bunch(signature=signature, mixtures=mixtures, fractions=fractions)
 
 
 def make_counts(
@@ -98,12 +157,9 @@ def make_counts(
     ]
     genes = np.array([f"GENE{i}" for i in range(n_genes)], dtype=object)
     types = np.array([f"type {i}" for i in range(n_types)], dtype=object)
-    return Bunch(
-        counts=sparse.vstack(blocks, format="csr"),
-        genes=genes,
-        labels=types[kinds],
-        markers=dict(zip(types, genes[markers].tolist(), strict=True)),
-    )
+    named = dict(zip(types, genes[markers].tolist(), strict=True))
+    counts = sparse.vstack(blocks, format="csr")
+    return Bunch(counts=counts, genes=genes, labels=types[kinds], markers=named)
 
 
 def make_pseudobulk(
@@ -155,11 +211,8 @@ def make_pseudobulk(
     rng = check_random_state(random_state)
     drawn, fractions = draw_cells(codes, n_samples, n_cells, rng)
     samples = [f"sample {i}" for i in range(n_samples)]
-    mixtures = (drawn @ sparse.csr_array(matrix)).toarray().T
-    return Bunch(
-        mixtures=pd.DataFrame(mixtures, names, samples),
-        fractions=pd.DataFrame(fractions, samples, types),
-    )
+    mixtures = pd.DataFrame((drawn @ sparse.csr_array(matrix)).toarray().T, names, samples)
+    return Bunch(mixtures=mixtures, fractions=pd.DataFrame(fractions, samples, types))
 
 
 def _draw(
@@ -172,9 +225,8 @@ def _draw(
     """
     if totals.sum() > MAX_MOLECULES:
         mean = profiles[kinds] * totals[:, None]
-        return sparse.csr_array(
-            rng.negative_binomial(THETA, THETA / (THETA + mean)), dtype=np.int32
-        )
+        drawn = rng.negative_binomial(THETA, THETA / (THETA + mean))
+        return sparse.csr_array(drawn, dtype=np.int32)
     counts = np.zeros((len(kinds), profiles.shape[1]), dtype=np.int32)
     for kind, profile in enumerate(profiles):
         cells = np.flatnonzero(kinds == kind)
@@ -192,3 +244,73 @@ def _draw(
     starts = np.searchsorted(filled, np.arange(len(kinds) + 1) * counts.shape[1])
     parts = counts.ravel()[filled], filled % counts.shape[1], starts.astype(np.int32)
     return sparse.csr_array(parts, shape=counts.shape)
+
+
+def make_cohort(
+    n_patients: int = 90,
+    n_features: int = 28,
+    n_events: int = 20,
+    *,
+    n_risk_factors: int = 3,
+    effect: float = 1.5,
+    follow_up: float | None = None,
+    random_state: Seed = None,
+) -> Bunch:
+    """Simulate a small cohort with a few risk factors among irrelevant features.
+
+    Features are independent and have their own units. A third of the irrelevant
+    ones are yes-or-no; the rest are normal.
+
+    Parameters
+    ----------
+    n_patients, n_features, n_events : int
+        Sizes. The defaults are those of a study of hepatitis B reactivation.
+    n_risk_factors : int, default=3
+        Features that are higher in patients with the event. 0 gives pure noise.
+    effect : float, default=1.5
+        By how many SDs they are higher.
+    follow_up : float, optional
+        Also simulate a time for each patient, of up to this many days: to the event, or
+        else to the last contact. Events come sooner where the risk factors are higher.
+    random_state : int, RandomState or None, default=None
+        Seed.
+
+    Returns
+    -------
+    Bunch
+        ``data`` (a DataFrame), ``target`` (1 for the event, otherwise 0) and the
+        names of the ``risk_factors``. With `follow_up`, also each patient's ``time``.
+
+    See Also
+    --------
+    skcellmix.evaluate_classifier : Scores a model on such a cohort.
+
+    Examples
+    --------
+    >>> cohort = make_cohort(random_state=0)
+    >>> cohort.data.shape, int(cohort.target.sum())
+    ((90, 28), 20)
+    """
+    check_number("n_events", n_events, 0, n_patients, integer=True)
+    check_number("n_risk_factors", n_risk_factors, 0, n_features, integer=True)
+    rng = check_random_state(random_state)
+    risky, others = np.split(rng.permutation(n_features), [n_risk_factors])
+    centre, unit = rng.uniform(5, 10, n_features), rng.lognormal(0, 1.5, n_features)
+    binary = others[: len(others) // 3]
+    prevalence = rng.uniform(0.2, 0.5, len(binary))
+
+    target = rng.permutation(np.arange(n_patients) < n_events).astype(int)
+    values = rng.normal(size=(n_patients, n_features))
+    values[:, risky] += effect * target[:, None]
+    lateness = expit(-values[:, risky].sum(axis=1) / 2 + effect * n_risk_factors / 2)
+    values = (values + centre) * unit
+    values[:, binary] = rng.uniform(size=(n_patients, len(binary))) < prevalence
+    names = pd.Index([f"feature {i}" for i in range(n_features)])
+    cohort = Bunch(data=pd.DataFrame(values, columns=names), target=pd.Series(target, name="event"))
+    cohort.risk_factors = names[np.sort(risky)].tolist()
+    if follow_up is not None:
+        check_number("follow_up", follow_up, 0, above=True)
+        share = rng.uniform(size=n_patients)
+        time = np.ceil(follow_up * np.where(target, share * lateness, np.sqrt(share)))
+        cohort.time = pd.Series(time.astype(int), name="time")
+    return cohort
