@@ -189,6 +189,10 @@ CALLS = {
         lambda X, y: cm.fit_classifier(cm.make_cohort_pipeline(), X, y).predict_proba(X),
     ),
     "validate_classifier": ("patients", validated),
+    "predict_risks": (
+        "patients",
+        lambda X, y: cm.predict_risks(cm.fit_classifier(cm.make_cohort_pipeline(), X, y), X),
+    ),
     "estimate_odds_ratios": ("patients", cm.estimate_odds_ratios),
     "compare_feature_subsets": (
         "patients",
@@ -200,6 +204,7 @@ CALLS = {
 # These take our own results, or are called by scikit-learn, and meet no table of the user's.
 WITHOUT_TABLES = {"CellStudy", "score_predictions", "compare_predictions"}
 WITHOUT_TABLES |= {"sensitivity_scorer", "specificity_scorer"}
+WITHOUT_TABLES |= {"Comparison", "Result", "SubsetComparison"}
 
 
 def numbers(answer):

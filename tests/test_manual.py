@@ -4,14 +4,24 @@ They take minutes, so they run with ``pytest -m manual``. A page's blocks run in
 in one folder. ``console`` blocks install, test and benchmark, and are not run here.
 """
 
+import ast
+import doctest
+import os
 import re
 import runpy
 import shlex
 import subprocess
+import sys
+from io import BytesIO
+from zipfile import ZipFile
 
 import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
 import pytest
+from pandas.testing import assert_frame_equal
 
+import skcellmix
 from skcellmix.cli import main
 from tests.data import ROOT
 
@@ -59,25 +69,61 @@ def test_page(page, tmp_path, monkeypatch):
 
 
 # The commit of the last release, whose manual users have followed.
-RELEASES = ["b61ad9c"]
+RELEASE = "bbd1d2a"
+RELEASED = [
+    "deconvolution",
+    "comparing",
+    "single-cells",
+    "clinical",
+    "pitfalls",
+    "files",
+    "parallel",
+]
+NUMBER = re.compile(r"(?<![\w.])-?\d+\.?\d*(?:e[-+]?\d+)?")
+# Runs a page with the skcellmix of the folder that is first on the path.
+RUNNER = "import sys, pathlib, tests.test_manual as m; m.run_page(pathlib.Path(sys.argv[1]))"
 
 
-@pytest.mark.filterwarnings("ignore::skcellmix.exceptions.SkcellmixWarning")
-@pytest.mark.parametrize("release", RELEASES)
-@pytest.mark.parametrize(
-    "name",
-    [
-        "README",
-        *(
-            f"docs/{n}"
-            for n in ["deconvolution", "single-cells", "clinical", "pitfalls", "files", "parallel"]
-        ),
-    ],
-)
-def test_a_released_page_still_runs(release, name, tmp_path, monkeypatch):
-    shown = subprocess.run(["git", "show", f"{release}:{name}.md"], cwd=ROOT, capture_output=True)
-    if shown.returncode:
+@pytest.fixture(scope="module")
+def release(tmp_path_factory):
+    """Return a folder with the release's manual and source."""
+    command = ["git", "archive", "--format=zip", RELEASE, "README.md", "docs", "skcellmix"]
+    archive = subprocess.run(command, cwd=ROOT, capture_output=True)
+    if archive.returncode:
         pytest.skip("the project's history is absent")
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "page.md").write_bytes(shown.stdout)
-    run_page(tmp_path / "page.md")
+    ZipFile(BytesIO(archive.stdout)).extractall(folder := tmp_path_factory.mktemp("release"))
+    return folder
+
+
+def follow(page, source, folder):
+    """Return the numbers that a page prints, and the tables that it writes."""
+    folder.mkdir()
+    paths = {"PYTHONPATH": os.pathsep.join(map(str, [source, ROOT])), "MPLBACKEND": "agg"}
+    command, environment = [sys.executable, "-c", RUNNER, page], os.environ | paths
+    run = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    tables = {path.name: pd.read_csv(path, sep="\t") for path in folder.glob("*.tsv")}
+    return [float(number) for number in NUMBER.findall(run.stdout)], tables
+
+
+@pytest.mark.parametrize("name", ["README", *(f"docs/{name}" for name in RELEASED)])
+def test_a_released_page_gives_the_numbers_that_it_gave(release, name, tmp_path):
+    printed_then, tables_then = follow(release / f"{name}.md", release, tmp_path / "then")
+    printed, tables = follow(release / f"{name}.md", ROOT, tmp_path / "now")
+    assert printed_then or tables_then
+    assert printed == pytest.approx(printed_then, rel=1e-6)
+    for file, table in tables_then.items():
+        assert_frame_equal(tables[file], table, rtol=1e-6, obj=file)
+
+
+def test_the_released_reference_gives_its_documented_output(release):
+    """Its examples find their own function's name, and NumPy, without an import."""
+    modules = [skcellmix, skcellmix.datasets, skcellmix.io, skcellmix.plotting, skcellmix.report]
+    names = {name: getattr(module, name) for module in modules for name in module.__all__}
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS)
+    for path in sorted((release / "skcellmix").rglob("*.py")):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name in names:
+                text, known = ast.get_docstring(node), names | {"np": np}
+                runner.run(doctest.DocTestParser().get_doctest(text, known, node.name, None, None))
+    assert runner.failures == 0 < runner.tries

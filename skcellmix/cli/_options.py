@@ -170,7 +170,8 @@ def _evaluate(add: Add) -> None:
     add("--features FILE", "for the risk factors (default: OUTPUT with _features)")
     add("--external FILE", "another hospital's patients, to test the model on")
     add("--subgroups COLUMN...", "features, such as sex, to report the scores by", default=[])
-    add("--folds K...", "default: 10, or fewer for a rare outcome", **between(int, 2, 1000))
+    folds = between(int, 2, 1000) | {"action": "store"}
+    add("--folds K...", "numbers of folds (default: 10, or fewer for a rare outcome)", **folds)
     add("--repeats N", "of each fold count (default: 3)", "n_repeats", **between(int, 1, 10_000))
     add("--sizes K...", "also score the top K features", **_COUNT)
     add(

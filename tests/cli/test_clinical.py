@@ -119,7 +119,7 @@ def test_predict_names_other_units_known_patients_and_absent_columns(new, capsys
     assert "on 100 rows" in printed.out
     new.drop(columns="smoker").to_csv("new.csv")
     assert main(PREDICT.split()) == 1
-    assert "new.csv has no column 'smoker'" in capsys.readouterr().err
+    assert "The new patients have no column 'smoker'" in capsys.readouterr().err
 
 
 def test_predict_says_when_the_risks_are_worthless(capsys):
@@ -153,7 +153,7 @@ def test_an_id_that_is_dropped_or_named_keeps_patients_whole(name, option, capsy
         (
             "No",
             np.r_[1001:1046, 2001:2046],
-            "--id",
+            "--drop",
             ["--id No", "--drop No", "--keep No", "--id none"],
         ),
         ("os_days", np.arange(90) // 2 * 17, "--time", ["--drop os_days", "--time none"]),
@@ -167,7 +167,7 @@ def test_a_question_names_its_option_and_the_answer_is_final(
     )
     command = f"evaluate cohort.csv --target died --method logistic {QUICK}"
     assert main(command.split()) == 1
-    assert re.search(rf"'{column}'.*\(Option: {option}\)", capsys.readouterr().err)
+    assert re.search(rf"'{column}'.*`{option} ", capsys.readouterr().err)
     for answer in answers:
         run(f"{command} {answer}")
         is_feature = column in pd.read_csv("out_features.tsv", sep="\t", index_col=0).index

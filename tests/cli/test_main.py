@@ -31,7 +31,7 @@ def test_names_that_the_terminal_cannot_show_do_not_fail_the_run(bulk, monkeypat
 def test_a_remedy_names_the_option_and_not_the_keyword(cohort, capsys):
     cohort.data.assign(died=cohort.target + 1).to_csv("cohort.csv", index=False)
     assert main(["evaluate", "cohort.csv", "--target", "died", "-o", "out.tsv"]) == 1
-    assert "(Option: --positive)" in capsys.readouterr().err
+    assert "`--positive 1` or `--positive 2`" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from sklearn.utils import check_array
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from skcellmix._core import _tasks
-from skcellmix._core._errors import DataLossWarning, warn
+from skcellmix._core._errors import DataLossWarning, warn_of_loss
 
 
 def inner_loop(n):
@@ -31,7 +31,7 @@ def test_only_slow_outer_work_shows_a_bar(capsys, monkeypatch):
 
 def complain(n):
     if n % 2:
-        warn(DataLossWarning("Odd.", "n"))
+        warn_of_loss("Odd.", "n")
     return check_array(np.ones((200, 200))).sum() + n
 
 

@@ -107,5 +107,5 @@ def test_tcgas_gaps():
 
 
 def test_many_numbers_among_more_words_are_not_retyped(read):
-    with pytest.raises(ValueError, match="'AFP' holds numbers, but here it is 'see notes'"):
+    with pytest.raises(ValueError, match="'AFP' holds numbers, but also 'see notes'"):
         read({"AFP": ["see notes"] * 20 + [1.5, 2, 3, 9, 12, 70], "y": [0, 1] * 13})

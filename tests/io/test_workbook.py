@@ -4,7 +4,7 @@ import pytest
 import xlsxwriter
 
 from skcellmix.exceptions import InputError
-from skcellmix.io import _workbook, read_cohort, read_expression
+from skcellmix.io import _text, read_cohort, read_expression
 from tests.data import CASES
 
 
@@ -59,7 +59,7 @@ def test_whole_numbers_as_ids_and_names_keep_their_spelling(tmp_path):
 
 
 def test_too_many_cells_are_refused(book, tmp_path, monkeypatch):
-    monkeypatch.setattr(_workbook, "MAX_CELLS", 11)
+    monkeypatch.setattr(_text, "MAX_CELLS", 11)
     with pytest.raises(InputError, match="more than 11 cells"):
         read(book, tmp_path)
 

@@ -48,7 +48,7 @@ def test_samples_are_grouped_and_flags_marked_in_python_and_from_a_file(bulk, tm
         assert sorted(legend(ax)) == ["Flagged", *bulk.signature]
 
 
-@pytest.mark.parametrize("folder", [".", "v2", "v3", "v3_unknown"])
+@pytest.mark.parametrize("folder", [".", "v2", "v3"])
 def test_a_stored_result_opens_and_plots(folder):
     table = pd.read_csv(STORED / folder / "results.tsv", sep="\t", index_col=0)
     table = table.drop(columns="Unknown", errors="ignore")

@@ -71,9 +71,9 @@ def test_a_ring_beats_logistic_regression_and_a_giveaway_is_named():
     y = spread > spread.median()
     assert "beats chance, and beats logistic" in words(make_report(compare(cohort.data, y)))
     X = cohort.data.assign(stay=spread)
-    assert "Check stay." in words(make_report(compare(X, y)))
+    assert "Check stay." in words(make_report(compare(X, y, keep=["stay"])))
     with pytest.raises(ValueError, match="needs 'logistic' among the models"):
-        make_report(compare(X, y, models=["kernel"]))
+        make_report(compare(X, y, keep=["stay"], models=["kernel"]))
 
 
 def test_three_classes_are_named_and_each_is_scored():
@@ -108,7 +108,7 @@ def test_follow_up_an_external_cohort_subgroups_and_the_equation():
 
 def describe(values, n_events=40):
     X, y = pd.DataFrame({"x": values}), np.arange(len(values)) < n_events
-    return Patients(prepared(X, y, id_column=None, missing=None)).describe(["x"])[0]
+    return Patients(prepared(X, y, keep=["x"], missing=None)).describe(["x"])[0]
 
 
 @pytest.mark.parametrize("visit", [1, 2])

@@ -44,7 +44,7 @@ class Stated:
         """Spell every column as the table does. The id becomes a list of them, if it is stated."""
         columns = known_columns(frame, settled)
 
-        def find(names: Any, parameter: str, known: pd.Index = columns) -> list[Hashable]:
+        def find(names: Any, parameter: str, known: dict = columns) -> list[Hashable]:
             names = [names] if isinstance(names, str | int) else names
             return [n if n in known else find_name(n, known, "column", parameter) for n in names]
 
@@ -53,7 +53,7 @@ class Stated:
         if isinstance(self.time, str) and not is_asked(self.time):
             (spelt["time"],) = find(self.time, "time")
         if (ids := self.id_column) is not None and not is_asked(ids):
-            known = columns.append(pd.Index(filter(None, frame.index.names))).unique()
+            known = columns | dict.fromkeys(filter(None, frame.index.names))
             # "centre,id" is two columns, unless one is called so.
             is_list = isinstance(ids, str) and ids not in known
             spelt["id_column"] = find(ids.split(",") if is_list else ids, "id_column", known)
@@ -151,10 +151,10 @@ def decide(
     return Decisions(schema, features, found, questions)
 
 
-def known_columns(frame: pd.DataFrame, settled: Schema | None) -> pd.Index:
+def known_columns(frame: pd.DataFrame, settled: Schema | None) -> dict[Hashable, None]:
     """Return the names that a statement may use. It may have been made of the whole cohort."""
     names = [settled.outcome, *(column.name for column in settled.columns)] if settled else []
-    return frame.columns.append(pd.Index([n for n in names if n not in frame and n], dtype=object))
+    return dict.fromkeys([*frame, *filter(None, names)])
 
 
 def _read_words(column: Column, cells: pd.Series, is_declared: bool) -> tuple[Column, pd.Series]:

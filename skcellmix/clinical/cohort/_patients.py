@@ -271,8 +271,9 @@ class _Doubts(NamedTuple):
     def restarts(self, ids: pd.Series) -> Iterator[InputError]:
         """Ask about ids that come again at another site, or in unlike rows further down."""
         key, frame = id_key(ids), self.frame
+        levels = [level for level in index_levels(frame.index) if not level.is_unique]
         parts = frame.loc[:, frame.nunique().between(2, len(frame) / 5)].items()
-        for site in [*index_levels(frame.index), *(column for _, column in parts)]:
+        for site in [*levels, *(column for _, column in parts)]:
             sites, words = pd.factorize(site, use_na_sentinel=False)[0], words_of(site.name)
             rows = first_rows(key * (sites.max() + 1) + sites)
             # Of the ids beyond the largest site's, most have been used before.

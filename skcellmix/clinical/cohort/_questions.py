@@ -28,7 +28,9 @@ _FOLLOW_UP = re.compile(
 )
 # Names of any length of time, and of those that are over when follow-up begins.
 _DURATION = re.compile(rf"time|(?:days|weeks|months|years)\b|\b{_UNIT}\b|^dur|^t[12]?$|surv|exit")
-_BEFOREHAND = re.compile(r"\bage|birth|gest|pregnan|pack|smok|educ|school|since|prior|before")
+_BEFOREHAND = re.compile(
+    r"\bage|birth|gest|pregnan|pack|smok|educ|school|since|prior|before|^pro ?time|thromb|clot"
+)
 _OTHER_OUTCOME = re.compile(rf"{_ENDPOINT}(?: status| event)?$")
 _EVENT = re.compile(r"recur|relaps|progress|event|censor|stat(?:us)?$")
 

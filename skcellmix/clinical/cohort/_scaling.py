@@ -88,7 +88,7 @@ def usual_ranges(X: NDArray, weights: NDArray, fewest: int) -> list[dict[str, An
     # A grade that few patients have may lie a step or two beyond those that were seen.
     common = ends(np.minimum(up_to, total - below) >= fewest - 1e-9)
     facts = {
-        "typical": typical.tolist(),
+        "typical": np.where(n_values, typical, np.nan).tolist(),
         "limits": _pairs(np.array(limits), n_values > 2),
         "log": log.tolist(),
         "bounds": _pairs(common + np.outer([-2, 2], n_values > 2), is_coded),

@@ -166,7 +166,7 @@ class Schema:
             text = f"Column {listing(names[blank])} is blank for all, so all get its typical value."
             warn_of_loss(text)
         if len(lacking := frame.index[~self.has_enough(frame)]):
-            text = f"Patient {listing(lacking)} lacks most features, which is too many for a risk."
+            text = f"Patient {listing(lacking)} lacks most features, so any risk would be a guess."
             warn_of_loss(text)
         _warn_of_far_values([column for column in self.features if column.role == NUMBER], frame)
         return frame
@@ -273,11 +273,12 @@ def _warn_of_far_values(columns: list[Column], frame: pd.DataFrame) -> None:
     low, high = _ends([c.limits for c in columns])
     typical = np.array([c.typical for c in columns])
     values[:, ~np.isnan(_ends([c.bounds for c in columns])[0])] = np.nan
-    # An amount can shrink tenfold, and yet lie within a few SDs.
-    far = (values > 0) & (values < low / 2)
+    log = np.array([c.log for c in columns], dtype=bool)
+    # Unless it is logged, an amount can shrink tenfold and yet lie within a few SDs.
+    far = (values > 0) & (values < low / 2) & ~log
     # Where a column had one value or two, a new one is measured against their size.
     high = np.where(np.isnan(high), typical + np.maximum(np.abs(typical), 1), high)
-    scaled, log = np.vstack([typical, high, values]), np.array([c.log for c in columns], dtype=bool)
+    scaled = np.vstack([typical, high, values])
     scaled[:, log] = np.log(np.where(scaled[:, log] > 0, scaled[:, log], np.nan))
     distances = REACH * np.abs(scaled[2:] - scaled[0]) / (scaled[1] - scaled[0])
     # A skewed column has so wide a range that other units fit inside it.

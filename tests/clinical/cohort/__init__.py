@@ -37,6 +37,23 @@ def visits(n_patients=40, n_visits=3, shuffled=True):
     return pd.DataFrame(values, columns=list("abcd")).assign(died=died), patients
 
 
+def raw_patients(n=200, seed=0):
+    """Simulate a table as a hospital keeps it, in which age, CRP and smoking raise the risk."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(
+        {
+            "age": rng.normal(60, 10, n).round(),
+            "albumin": rng.normal(3.8, 0.4, n).round(2),
+            "CRP": rng.lognormal(1, 0.7, n).round(2),
+            "smoker": rng.integers(2, size=n),
+            "grade": rng.integers(1, 4, size=n),
+            "stage": rng.choice(["I", "II", "III"], n),
+        }
+    )
+    log_odds = (table["age"] - 60) / 8 + np.log(table["CRP"]) + table["smoker"] - 2
+    return table.assign(died=(rng.logistic(size=n) < log_odds).astype(int))
+
+
 def assert_whole(predictions, patients):
     folds = predictions.groupby([patients[predictions["row"]], "repeat"])["fold"].nunique()
     assert folds.max() == 1

@@ -91,7 +91,7 @@ def test_the_date_of_death_is_no_risk_factor(read):
 def test_a_code_for_a_gap_is_asked_about(saved, values, code):
     table = with_column(np.where(np.arange(60) % 10 == 0, code, values))
     blanked = table.assign(x=table["x"].mask(table["x"] == code))
-    with pytest.raises(InputError, match=rf"cohort.csv has {code} in 'x'.*Parameter: missing"):
+    with pytest.raises(InputError, match=rf"cohort.csv has {code} in 'x'.*`missing=None`"):
         read_cohort(saved(table))
     with pytest.raises(InputError, match=f"has {code} in 'x'"):
         prepare(table)
@@ -123,7 +123,7 @@ def test_other_programs_gaps_are_missing(saved, code):
 
 def test_an_unknown_word_among_grades_is_asked_about(saved):
     path = saved(with_column([1, 2, 3, "XX"]))
-    with pytest.raises(InputError, match=r"here it is 'XX'.*missing value.*categorical"):
+    with pytest.raises(InputError, match=r"but also 'XX'.*missing value.*categorical"):
         read_cohort(path)
     assert read_cohort(path, missing="xx")["x"].max() == 3
     assert read_cohort(saved(with_column([1, 2, "3a"])))["x"].dtype == "category"
@@ -143,7 +143,7 @@ def test_neighbouring_yes_or_no_columns_are_two_features(output):
 )
 def test_follow_up_among_the_features_is_asked_about(name):
     table = with_column(AGES * 10, name)
-    with pytest.raises(InputError, match=rf"'{name}' looks like the follow-up.*Parameter: time"):
+    with pytest.raises(InputError, match=rf"'{name}' looks like a follow-up.*`time=None`"):
         prepare(table)
     assert name in prepare(table, time=None).features.columns
     assert name not in prepare(table, time=name, horizon=600).features.columns

@@ -105,8 +105,7 @@ def test_a_splitter_that_parts_a_patient_is_refused():
         inner_folds(TimeSeriesSplit(3), np.arange(2), table["died"].to_numpy(), patients, 0)
 
 
-def test_an_estimator_follows_an_id_in_the_index():
+def test_an_estimator_keeps_the_groups_that_it_is_given_whole():
     table, patients = visits()
-    X = table[list("abcd")].set_axis(pd.Index(patients, name="patient"))
-    folds = BayesSVC(n_iter=2).fit(X, table["died"].to_numpy()).search_.cv
+    folds = BayesSVC(n_iter=2).fit(table[list("abcd")], table["died"], patients).search_.cv
     assert all(set(patients[train]).isdisjoint(patients[test]) for train, test in folds)

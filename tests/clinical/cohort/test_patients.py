@@ -65,7 +65,9 @@ def test_an_id_under_another_name_is_no_feature(read, name, column, n_patients):
 
 def test_a_score_that_decides_the_outcome_is_no_id():
     score = np.random.default_rng(0).integers(30, size=200)
-    cohort = prepared(pd.DataFrame({"score": score}), score > 14)
+    with pytest.raises(InputError, match=r"^Column 'score' gives the outcome away"):
+        prepared(pd.DataFrame({"score": score}), score > 14)
+    cohort = prepared(pd.DataFrame({"score": score}), score > 14, keep=["score"])
     assert cohort.groups is None
     assert not cohort.schema.left_out
 
@@ -107,7 +109,7 @@ def test_a_few_coded_columns_repeat_honestly(noise):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.integers(2, size=(200, 5)), columns=list("abcde"))
     y = (X["a"] == 1) ^ (rng.random(200) < noise)
-    assert cross_predict(GaussianNB(), X, y, **QUICK)["patient"].nunique() == 200
+    assert cross_predict(GaussianNB(), X, y, keep=["a"], **QUICK)["patient"].nunique() == 200
 
 
 def test_a_column_that_the_model_names_is_not_taken_from_it():
@@ -166,7 +168,7 @@ def test_a_plain_id_of_few_patients_works_unasked(saved, name, n_patients, n_row
 def test_repeats_that_share_an_outcome_are_asked_about(spell, n_patients):
     table, patients = visits(n_patients, 12)
     table = table.assign(Kennung=list(map(spell, patients)), died=patients % 2)
-    with pytest.raises(InputError, match=r"'Kennung'.*name the id.*id is none.*id_column"):
+    with pytest.raises(InputError, match=r"'Kennung'.*`id_column='Kennung'`.*`keep="):
         predict(table)
     assert_whole(predict(table, id_column="Kennung"), patients)
     assert prepare(table, id_column=None).groups is None
@@ -223,7 +225,7 @@ def test_an_id_that_begins_with_the_site_is_plain(form):
 )
 @quiet
 def test_a_running_number_is_asked_about(saved, numbers):
-    table = visits(100, 1)[0].assign(No=numbers, died=np.arange(100) // 50)
+    table = visits(100, 1)[0].assign(No=numbers)
     for form in (table, read_cohort(saved(table))):
         with pytest.raises(InputError, match="'No' may be a running number"):
             prepare(form)
@@ -296,11 +298,13 @@ def test_real_cohorts_get_no_question_however_they_are_sorted(folder):
     assert len(paths) == {"cohorts": 18, "follow_up": 6}[folder]
     for path in paths:
         table = read_cohort(path).rename(columns={"event": "died"})
+        stated = {"time": "time", "horizon": table["time"].median()} if "time" in table else {}
+        n_features = table.shape[1] - 1 - bool(stated)
         # Order counts only in a column of whole numbers or of words.
         whole = [n for n, c in table.items() if c.dtype.kind != "f" or not (c % 1).any()]
         for name in [None, *(n for n in whole if table[n].nunique() > 5), "died"]:
-            cohort = prepare(table.sort_values(name or [], ignore_index=True), time=None)
-            assert cohort.features.shape == (len(table), table.shape[1] - 1), (path.name, name)
+            cohort = prepare(table.sort_values(name or [], ignore_index=True), **stated)
+            assert cohort.features.shape == (len(table), n_features), (path.name, name)
             assert cohort.groups is None
 
 

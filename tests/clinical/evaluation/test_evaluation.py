@@ -138,7 +138,7 @@ def test_a_warning_from_the_folds_is_shown_once(cohort):
 
 
 def test_an_id_column_and_a_small_class_are_named(cohort):
-    with pytest.warns(UserWarning, match="'patient_id' identifies patients"):
+    with pytest.raises(ValueError, match="'patient_id' identifies patients"):
         evaluate_classifier(
             GaussianNB(), cohort.data.assign(patient_id=range(90)), cohort.target, **QUICK
         )

@@ -100,7 +100,7 @@ def test_the_time_may_be_a_column_or_come_apart_and_in_another_order():
         ("2020-01-31", {}, "must be a number"),
         (1, {"horizon": 5000}, "Only 0 patients were followed to 5000"),
         (1, {"horizon": 1}, "had the event by 1, and 10 are needed"),
-        (1, {"horizon": None}, "say by what time"),
+        (1, {"horizon": None}, "`horizon=130`"),
         (1, {"horizon": -1}, "horizon must be a number above 0"),
         (1, {"time": None}, "A horizon needs each patient's follow-up time"),
         (1, {"time": "dayz"}, "Did you mean 'days'"),

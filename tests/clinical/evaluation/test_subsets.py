@@ -27,6 +27,7 @@ def test_subsets_models_and_fold_counts(cohort, monkeypatch):
         X,
         cohort.target,
         sizes=[1, 3, 99],
+        keep=["stage"],
         subsets={"noise": noise},
         selector=NCASelector(0.02, n_resamples=10),
         classifier=BayesSVC(n_iter=3),

@@ -132,6 +132,6 @@ def test_intervals_hold_the_true_ratio_though_patients_are_lost():
 
 def test_what_was_recorded_only_after_the_event_gets_no_ratio(cohort):
     X = cohort.data.assign(autopsy=cohort.data.sum(axis=1).where(cohort.target == 1))
-    row = estimate_odds_ratios(X, cohort.target).loc["autopsy"]
+    row = estimate_odds_ratios(X, cohort.target, keep=["autopsy"]).loc["autopsy"]
     assert row[["odds_ratio", "adjusted_odds_ratio"]].isna().all()
     assert not row["risk_factor"]

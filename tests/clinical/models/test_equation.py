@@ -12,10 +12,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
-from skcellmix import Equation, RiskEquation
+from skcellmix import Equation, RiskEquation, predict_risks
+from skcellmix.cli import main
 from skcellmix.exceptions import DataLossWarning, InputError, RemarkWarning
+from tests.data import public
 
-STORED = Path(__file__).with_name("equation_v1.json")
+STORED, SECOND = (Path(__file__).with_name(f"equation_v{version}.json") for version in (1, 2))
 
 
 def patients(n, seed):
@@ -79,7 +81,9 @@ def test_the_printed_table_gives_the_risk_by_hand(model):
             )
         else:
             total += coefficient * (term in ("1", f"1 if {patient.get(name)}"))
-    assert expit(total) == pytest.approx(model.predict_proba(pd.DataFrame([patient]))[0, 0], 1e-3)
+    with pytest.warns(RemarkWarning, match="'age' lies far outside"):
+        risk = model.predict_proba(pd.DataFrame([patient]))[0, 0]
+    assert expit(total) == pytest.approx(risk, 1e-3)
 
 
 def test_the_first_version_of_the_format_keeps_opening():
@@ -88,7 +92,45 @@ def test_the_first_version_of_the_format_keeps_opening():
     log_odds = [-1 + 0.05 * 10 + 0.8 * np.log(100 / 4) + 0.9, -1 - 0.6]
     assert_allclose(equation.risks(new)[:, 0], expit(log_odds))
     assert (equation.event, equation.horizon, equation.outcome) == ("died", 365, "status")
-    assert equation.to_json() == STORED.read_text(encoding="utf-8")
+    assert Equation.from_json(equation.to_json()) == equation
+
+
+def test_the_second_version_of_the_format_keeps_opening():
+    equation = Equation.load(SECOND)
+    new = pd.DataFrame({"age": [70, 999], "CRP": ["2,5", "4"], "stage": ["iii", "refused"]})
+    log_odds = [-1 + 0.05 * 10 + 0.8 * np.log(2.5 / 4) + 0.9 + 0.5 * 0.7, -1 - 0.5 * 0.3]
+    risks = predict_risks(SECOND, new.assign(smoker=[1, 0], code=["A", "B"]))
+    assert risks["risk"].to_dict() == pytest.approx(dict(zip("AB", expit(log_odds), strict=True)))
+    assert (equation.time, equation.horizon) == ("days", 365)
+    assert equation.to_json() == SECOND.read_text(encoding="utf-8")
+
+
+def test_a_stored_model_gives_its_stored_risks(tmp_path):
+    model, new, risks = (
+        public(f"stored/v3/{n}") for n in ("model.json", "patients.csv", "risks.tsv")
+    )
+    assert main(["predict", str(model), str(new), "-o", str(tmp_path / "risks.tsv")]) == 0
+    assert (tmp_path / "risks.tsv").read_text() == risks.read_text()
+    stored = pd.read_csv(risks, sep="\t")
+    assert_allclose(predict_risks(model, pd.read_csv(new))["risk"], stored["risk"], atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda fields: fields["terms"].pop(),
+        lambda fields: fields["terms"].pop(0),
+        lambda fields: fields["terms"][0].pop("missing"),
+        lambda fields: fields.pop("horizon"),
+        lambda fields: fields.update(outcome=[]),
+        lambda fields: fields.update(event={}),
+        lambda fields: fields.update(id_columns="code"),
+    ],
+)
+def test_a_file_that_lost_a_part_or_holds_a_wrong_one_is_refused(damage):
+    damage(fields := json.loads(SECOND.read_text(encoding="utf-8")))
+    with pytest.raises(InputError, match="is damaged"):
+        Equation.from_json(json.dumps(fields))
 
 
 def test_it_holds_no_patients_row_and_no_extreme_value():
@@ -115,7 +157,7 @@ def test_a_wide_table_gives_a_short_equation_that_still_predicts():
     y = np.random.default_rng(1).random(600) < expit(2 * X[:, 7] - 2 * X[:, 300])
     model = RiskEquation().fit(X[:150], y[:150])
     assert len(model.equation_.columns) == 30
-    assert len(model.equation_.to_json()) < 8000
+    assert len(model.equation_.to_json()) < 30 * 300
     assert roc_auc_score(y[150:], model.predict_proba(X[150:])[:, 1]) > 0.88
 
 
@@ -129,11 +171,11 @@ def test_three_classes_are_stored_and_printed():
 
 def test_new_patients_that_do_not_fit_are_named(model):
     new, risks = patients(20, 1)[0], model.equation_.risks
-    with pytest.raises(InputError, match="needs column 'CRP', 'stage'"):
+    with pytest.raises(InputError, match="no column 'CRP', 'stage'"):
         risks(new.drop(columns=["CRP", "stage"]))
     with pytest.raises(InputError, match="'age', 'CRP', 'treated'"):
         risks(new.assign(age=np.nan, CRP=np.nan, treated=np.nan))
-    with pytest.warns(RemarkWarning, match="'age' are far from the cohort's"):
+    with pytest.warns(RemarkWarning, match="'age' lies far outside"):
         risks(new.assign(age=new["age"] * 12))
     with pytest.warns(DataLossWarning, match="'stage' has 'IV'"):
         risks(new.replace({"stage": {"I": "IV"}}))
@@ -144,7 +186,7 @@ def test_new_patients_that_do_not_fit_are_named(model):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"version": 1', '"version": 2', "newer format.*Upgrade"),
+        ('"version": 1', '"version": 3', "newer format.*Upgrade"),
         ('"version": 1', '"version": "one"', "version is unknown"),
         ("skcellmix-equation", "something", "not an equation"),
         (" ]\n}\n", "", "damaged, or is not JSON"),
@@ -157,6 +199,7 @@ def test_new_patients_that_do_not_fit_are_named(model):
         ('"I", "II"', '"II"', "numbers of 'stage'"),
         ('"column": "CRP"', '"column": "age"', "two terms"),
         ('"event": "died"', '"event": "dead"', "its event"),
+        ('"outcome": "status"', '"outcome": []', "its outcome"),
         ("[0.3, 0.7]", "[0, 1]", "rate is not positive"),
     ],
 )

@@ -169,10 +169,9 @@ def test_nothing_but_constants_gives_the_event_rate(model):
     assert_allclose(model().fit(X, y).predict_proba(X)[:, 1], 0.25, atol=1e-3)
 
 
-def test_the_baseline_can_choose_its_penalty_in_folds():
+def test_the_baselines_penalty_follows_the_signal():
     weak, strong = (
-        RidgeLogistic(cv=5, random_state=0).fit(*simulate(300, np.full(5, effect))[:2])
-        for effect in (0, 1.0)
+        RidgeLogistic().fit(*simulate(300, np.full(5, effect))[:2]) for effect in (0, 1.0)
     )
     assert strong.C_ > 10 * weak.C_
     assert_allclose(strong.coef_, np.ones((1, 5)), atol=0.4)

@@ -1,5 +1,6 @@
 import matplotlib.figure
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV, CalibrationDisplay
@@ -169,14 +170,20 @@ def test_weights_reach_the_search_and_the_risks():
     assert model.predict_proba([[1, 0]])[0, 1] > 0.9
 
 
-def test_a_narrow_lead_is_not_taken_and_the_search_still_tells_the_truth():
+@pytest.mark.parametrize("margin", [0, 2])
+def test_the_search_describes_the_model_that_was_fitted(margin):
     cohort = make_cohort(effect=1.0, random_state=0)
-    model = BayesSVC(random_state=0).fit(cohort.data, cohort.target)
-    search, results = model.search_, model.search_.cv_results_
-    assert model.kept_index_ == 0 < search.best_index_
-    assert model.box_ == results["params"][0]["C"]
-    assert search.best_score_ == pytest.approx(results["mean_test_score"].max())
-    assert search.best_params_ == results["params"][search.best_index_]
+    model = BayesSVC(margin=margin, random_state=0).fit(cohort.data, cohort.target)
+    search, results, kept = model.search_, model.cv_results_, model.best_index_
+    assert search.best_params_ == {"C": model.estimator_.C, "gamma": model.estimator_.gamma}
+    assert model.best_params_ == results["params"][kept]
+    assert model.best_params_["box"] == results["param_box"][kept] == model.estimator_.C
+    assert 0.5 / model.best_params_["sigma"] ** 2 == pytest.approx(model.estimator_.gamma)
+    assert model.best_score_ == search.best_score_ == results["mean_test_score"][kept]
+    assert kept == model.kept_index_ == search.best_index_
+    assert len(pd.DataFrame(results)) == 30
+    # A narrow lead over the first candidate is not taken.
+    assert (model.best_score_ == pytest.approx(results["mean_test_score"].max())) == (margin == 0)
 
 
 def test_a_mistyped_value_costs_next_to_nothing():

@@ -9,7 +9,7 @@ from skcellmix import CibersortRegressor, SignatureBuilder, compare_groups, deco
 from skcellmix.cli import main
 from skcellmix.deconvolution import Signature
 from skcellmix.exceptions import InputError
-from tests.data import STORED
+from tests.data import STORED, public
 
 SAVED = {
     "corner renamed": lambda table: table.rename_axis("Gene symbol").to_csv(sep="\t"),
@@ -54,10 +54,10 @@ def test_a_later_format_is_refused(built, pooled):
 
 @pytest.mark.parametrize(
     ("folder", "options"),
-    [(".", {}), ("v2", {"adapt": False}), ("v3", {}), ("v3_unknown", {"unknown": True})],
+    [(".", {}), ("v2", {"adapt": False}), ("v3", {"unknown": True}), (None, {})],
 )
 def test_stored_signatures_give_their_stored_results(folder, options):
-    files = STORED / folder
+    files = STORED / folder if folder else public("stored/v3")
     stored = pd.read_csv(files / "results.tsv", sep="\t", index_col=0)
     table = deconvolve(files / "signature.tsv", files / "mixtures.tsv", flags=True, **options)
     assert_frame_equal(table[stored.columns], stored, atol=1e-6, rtol=0, check_dtype=False)
@@ -65,8 +65,8 @@ def test_stored_signatures_give_their_stored_results(folder, options):
 
 def test_stored_profiles_compare_genes(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    signature, profiles = (STORED / "v3" / f"{name}.tsv" for name in ("signature", "profiles"))
-    mixtures = pd.read_csv(STORED / "v3/mixtures.tsv", sep="\t", index_col=0)
+    signature, profiles = (public(f"stored/v3/{name}.tsv") for name in ("signature", "profiles"))
+    mixtures = pd.read_csv(public("stored/v3/mixtures.tsv"), sep="\t", index_col=0)
     groups = pd.Series([*"ababab"], mixtures.columns, name="group")
     planted = pd.read_csv(profiles, sep="\t", index_col=0).min(axis=1).idxmax()
     mixtures.loc[planted, groups == "b"] *= 8
