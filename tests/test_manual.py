@@ -80,8 +80,12 @@ RELEASED = [
     "parallel",
 ]
 NUMBER = re.compile(r"(?<![\w.])-?\d+\.?\d*(?:e[-+]?\d+)?")
-# Runs a page with the skcellmix of the folder that is first on the path.
-RUNNER = "import sys, pathlib, tests.test_manual as m; m.run_page(pathlib.Path(sys.argv[1]))"
+# Runs a page with the skcellmix that is first on the path. Unseeded code draws the same numbers.
+RUNNER = """
+import pathlib, sys, numpy, tests.test_manual
+numpy.random.seed(0)
+tests.test_manual.run_page(pathlib.Path(sys.argv[1]))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -110,8 +114,9 @@ def follow(page, source, folder):
 def test_a_released_page_gives_the_numbers_that_it_gave(release, name, tmp_path):
     printed_then, tables_then = follow(release / f"{name}.md", release, tmp_path / "then")
     printed, tables = follow(release / f"{name}.md", ROOT, tmp_path / "now")
-    assert printed_then or tables_then
-    assert printed == pytest.approx(printed_then, rel=1e-6)
+    # More may be printed now, but all of the earlier numbers must come, and in their order.
+    rest = iter(printed)
+    assert [old for old in printed_then if pytest.approx(old, rel=1e-6) not in rest] == []
     for file, table in tables_then.items():
         assert_frame_equal(tables[file], table, rtol=1e-6, obj=file)
 

@@ -74,16 +74,11 @@ def find_name(name: Any, known: Iterable[Any], kind: str, parameter: str | None 
     matches = [item for item in known if str(item).strip().casefold() == folded]
     if len(matches) == 1:
         return matches[0]
-    raise InputError(f"There is no {kind} {name!r}. {suggestion(name, known)}", parameter)
-
-
-def suggestion(name: object, known: Iterable[object]) -> str:
-    """Offer the known names nearest to one that was not found."""
-    folded = {str(item).casefold(): item for item in known}
-    near = get_close_matches(str(name).casefold(), folded, n=3)
-    if near:
-        return f"Did you mean {listing(folded[item] for item in near)}?"
-    return f"Choose from {listing(folded.values(), 8)}." if folded else "There are none."
+    spellings = {str(item).casefold(): item for item in known}
+    remedy = f"Choose from {listing(known, 8)}." if known else "There are none."
+    if near := get_close_matches(folded, spellings, n=3):
+        remedy = f"Did you mean {listing(spellings[item] for item in near)}?"
+    raise InputError(f"There is no {kind} {name!r}. {remedy}", parameter)
 
 
 def import_extra(module: str) -> ModuleType:

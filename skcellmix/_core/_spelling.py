@@ -101,9 +101,9 @@ def reads_two_ways(numbers: pd.Series, words: pd.Series) -> bool:
     return bool(numbers.count() > len(words) or numbers.nunique() > 5)
 
 
-def category_key(cell: str) -> str:
+def category_key(cell: object) -> str:
     """Return what all spellings of a category share: ``Yes`` and ``yes``, 1 and 1.0."""
-    folded = " ".join(unicodedata.normalize("NFKC", cell).casefold().split())
+    folded = " ".join(unicodedata.normalize("NFKC", str(cell)).casefold().split())
     return re.sub(r"(?<=^\d)\.0*$|(?<=\d\d)\.0+$|(?<=.)\.$", "", folded)
 
 

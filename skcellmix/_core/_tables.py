@@ -127,7 +127,8 @@ def as_table(X: TableLike, *, names_first: bool = False, counts: bool = False) -
     if isinstance(X, pd.Series):
         X = X.to_frame()
     if isinstance(X, pd.DataFrame):
-        is_sparse = X.shape[1] and hasattr(X, "sparse") and _fills_with_zero(X)
+        is_sparse = X.shape[1] and hasattr(X, "sparse")
+        is_sparse = is_sparse and all(dtype.fill_value == 0 for dtype in set(X.dtypes))
         values = sparse.csr_array(X.sparse.to_coo()) if is_sparse else X
         return Table(values, X.index, X.columns, True, True)
     values = _as_matrix(X)
@@ -240,10 +241,6 @@ def _as_matrix(values: Any) -> Matrix:
     array = np.asarray(values)
     # NumPy would make text of the numbers and gaps in a list that also has words.
     return np.array(values, dtype=object) if array.dtype.kind == "U" else array
-
-
-def _fills_with_zero(frame: pd.DataFrame) -> bool:
-    return all(dtype.fill_value == 0 for dtype in set(frame.dtypes))
 
 
 def _from_anndata(data: Any, counts: bool) -> Table:

@@ -22,6 +22,7 @@ T = TypeVar("T")
 QUIET_SECONDS = 3.0
 
 _in_task = ContextVar("in_task", default=False)
+_thread_pools = cache(ThreadpoolController)
 
 
 def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
@@ -99,8 +100,3 @@ def _run_task(function: Callable[..., T], *arguments: Any) -> tuple[T, list[Warn
             return function(*arguments), held
     finally:
         _in_task.reset(token)
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from .._core._errors import InputError, MissingExtraError
-from ._messages import relay, say
-from ._parser import build_parser
+from ._parser import build_parser, relay, say
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

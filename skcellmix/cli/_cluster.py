@@ -10,8 +10,7 @@ from ..report._cells import make_cell_report
 from ..singlecell import make_clustering_pipeline
 from ..study import CellStudy, cluster_cells
 from ..study._result import FORMATS
-from ._messages import say, show
-from ._parser import COUNTS, READING, pick
+from ._parser import COUNTS, READING, pick, say, show
 
 PASSED_ON = "gene_map sample batch covariates markers keep_all mitochondrial random_state n_jobs"
 

@@ -15,8 +15,7 @@ from ..io._table import TableFile
 from ..io._write import beside, check_outputs, write_outputs
 from ..report import make_comparison_report
 from ._deconvolve import describe, fit_inputs, read_fit_inputs
-from ._messages import say, show
-from ._parser import pick
+from ._parser import pick, say, show
 
 
 def run(options: Namespace) -> None:

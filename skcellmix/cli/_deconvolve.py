@@ -13,8 +13,7 @@ from ..deconvolution.results._result import FLAG, IN_WORDS
 from ..deconvolution.results._verdict import OK
 from ..io import read_expression
 from ..io._write import check_outputs, write_outputs
-from ._messages import say, show
-from ._parser import READING, pick
+from ._parser import READING, pick, say, show
 
 _PASSED_ON = "method adapt joined quantile_normalize scale gene_lengths min_coverage max_iter"
 

@@ -16,8 +16,7 @@ from ..clinical.evaluation._protocol import N_REPEATS
 from ..io._cohort import read_patients
 from ..io._write import beside, check_outputs, write_outputs
 from ..report import make_report
-from ._messages import say, show
-from ._parser import READING, pick
+from ._parser import READING, pick, say, show
 
 _STATED = "pos_label id_column time horizon keep drop categorical drop_blank_outcomes"
 

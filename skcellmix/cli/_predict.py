@@ -11,7 +11,7 @@ from .._core._parameters import find_name
 from ..clinical.cohort._schema import CATEGORY, has_column
 from ..io._write import check_outputs, write_outputs
 from ._evaluate import read_cohort, read_table, statements, with_interval
-from ._messages import say, show
+from ._parser import say, show
 
 _METRICS = ["auc", "sensitivity", "specificity", "ppv", "npv", "brier", "brier_skill"]
 _METRICS += ["calibration_slope", "observed_expected"]

@@ -11,8 +11,7 @@ from ..deconvolution import SignatureBuilder
 from ..io import Counts, read_counts
 from ..io._table import read_text
 from ..io._write import check_outputs, write_outputs
-from ._messages import say, show
-from ._parser import COUNTS, READING, pick
+from ._parser import COUNTS, READING, pick, say, show
 
 # The column that ``skcellmix cluster`` writes.
 CLUSTER = "cluster"

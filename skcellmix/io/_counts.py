@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -35,9 +35,6 @@ from ._h5ad import Parts, Rows, open_h5ad
 from ._store import CellStore, Part, join, name_samples
 from ._table import TableFile
 from ._text import check_file, naming
-
-if TYPE_CHECKING:
-    from anndata import AnnData
 
 File: TypeAlias = str | PathLike[str]
 Files: TypeAlias = File | Sequence[File] | Mapping[str, File]
@@ -100,7 +97,7 @@ class Counts:
         columns = _positions(genes, self.var_names, "gene")
         return replace(part, X=part.X[:, columns], var_names=self.var_names[columns])
 
-    def to_anndata(self) -> "AnnData":
+    def to_anndata(self) -> TableLike:
         """Copy the counts for scanpy, with repeated gene names numbered.
 
         Returns

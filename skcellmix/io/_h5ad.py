@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import pandas as pd
 from numpy.typing import NDArray
@@ -15,11 +15,8 @@ from scipy import sparse
 from .._core._blocks import as_sparse
 from .._core._errors import InputError
 from .._core._parameters import import_extra
-from .._core._tables import find_counts, made_unique
+from .._core._tables import TableLike, find_counts, made_unique
 from ._text import check_file, naming
-
-if TYPE_CHECKING:
-    from anndata import AnnData
 
 
 @dataclass(frozen=True)
@@ -98,7 +95,7 @@ def _sparse(group: Any) -> Any:
 
 def write_h5ad(
     path: Path,
-    cells: "Path | AnnData | Iterator[sparse.csr_array]",
+    cells: Path | TableLike | Iterator[sparse.csr_array],
     genes: pd.Index,
     obs: pd.DataFrame,
     obsm: Mapping[str, NDArray],

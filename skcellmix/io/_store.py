@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,11 +13,8 @@ from scipy import sparse
 
 from .._core._blocks import row_blocks, take_rows
 from .._core._errors import InputError, listing, warn_of_loss
-from .._core._tables import made_unique
+from .._core._tables import TableLike, made_unique
 from ._h5ad import Rows
-
-if TYPE_CHECKING:
-    from anndata import AnnData
 
 # A block has about this many stored values, and at most this many cells.
 BLOCK_VALUES, BLOCK_CELLS = 2**23, 2**14
@@ -66,7 +63,7 @@ class CellStore:
     """What to call the sample, if ``obs`` has no column of samples."""
     files: tuple[Path, ...] = ()
     """The inputs, which no output may replace."""
-    original: "Path | AnnData | None" = None
+    original: Path | TableLike = None
     """The one ``.h5ad`` file or AnnData whose rows these cells are, if there is one."""
 
     def blocks(self) -> list[Block]:

@@ -66,8 +66,7 @@ def plot_calibration(
     Parameters
     ----------
     predictions : DataFrame, or mapping of str to DataFrame
-        Held-out answers, as from ``cross_predict``, or several under their names. Each
-        model in a table gets a curve, at its largest fold count.
+        As for :func:`plot_roc`.
     n_bins : int, optional
         Groups of equal size, by risk, each drawn with its 95% interval. By default there
         is one for every 40 patients, from 4 to 10.
@@ -114,8 +113,7 @@ def plot_decision_curve(predictions: Predictions, ax: Axes | None = None) -> Axe
     Parameters
     ----------
     predictions : DataFrame, or mapping of str to DataFrame
-        Held-out answers, as from ``cross_predict``, or several under their names. Each
-        model in a table gets a curve, at its largest fold count.
+        As for :func:`plot_roc`.
     ax : Axes, optional
         Where to draw.
 

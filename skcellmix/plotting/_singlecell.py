@@ -139,7 +139,7 @@ def plot_embedding(
         frame = {"xlabel": f"DMC{components[0] + 1}", "ylabel": f"DMC{components[1] + 1}"}
     size = float(np.clip(15_000 / len(points), 0.5, 20))
     if continuous:
-        ax = _draw_numbers(ax, points, size, values, getattr(labels, "name", None))
+        ax = _draw_numbers(ax, points, size, values.rename(getattr(labels, "name", None)))
     else:
         codes, clusters = cluster_codes(values.to_numpy(), table)
         ax = _draw_clusters(ax, points, size, codes, _titles(clusters, names), named=tsne)
@@ -290,9 +290,7 @@ def _is_measurement(values: pd.Series) -> bool:
     return not are_numbered and (values.dtype.kind == "f" or len(sizes) > MAX_COLORS)
 
 
-def _draw_numbers(
-    ax: Axes | None, points: NDArray, size: float, values: pd.Series, title: Hashable
-) -> Axes:
+def _draw_numbers(ax: Axes | None, points: NDArray, size: float, values: pd.Series) -> Axes:
     if values.dtype.kind not in "biuf":
         raise InputError(
             f"A colour bar needs numbers; got {listing(values[:3])}. For a legend, use "
@@ -304,17 +302,12 @@ def _draw_numbers(
     order = np.flatnonzero(known)[np.argsort(numbers[known])]
     ax.scatter(x[~known], y[~known], size, color=_style.FAINT, lw=0, rasterized=True)
     dots = ax.scatter(x[order], y[order], size, numbers[order], lw=0, rasterized=True)
-    ax.figure.colorbar(dots, ax=ax, label="" if title is None else _style.labels([title])[0])
+    ax.figure.colorbar(dots, ax=ax, label=_style.labels([values.name or ""])[0])
     return ax
 
 
 def _draw_clusters(
-    ax: Axes | None,
-    points: NDArray,
-    size: float,
-    codes: NDArray,
-    titles: list[Hashable],
-    named: bool,
+    ax: Axes | None, points: NDArray, size: float, codes: NDArray, titles: list, named: bool
 ) -> Axes:
     ax = _style.axes(ax, 6 + _style.room(titles), max(4.5, 0.2 * min(len(titles), 25)))
     # Small clusters go on top, where large ones cannot hide them.

@@ -55,15 +55,9 @@ def make_clustering_pipeline(
     )
     clusterer = JaccardLouvainClusterer(random_state=random_state, n_jobs=n_jobs)
     if recipe == "mayer":
-        normalizer.set_params(
-            variable_z=1.0,
-            min_detection=0.005,
-            compression=None,
-            counts_per_gene=True,
-            slope_limit=None,
-        )
-        embedding.set_params(
-            max_components=50, eigenvalue_cutoff=0.02, epsilon="auto", scale=True, n_landmarks=None
-        )
+        normalizer.set_params(variable_z=1.0, min_detection=0.005, compression=None)
+        normalizer.set_params(counts_per_gene=True, slope_limit=None)
+        embedding.set_params(epsilon="auto", n_landmarks=None)
+        embedding.set_params(max_components=50, eigenvalue_cutoff=0.02, scale=True)
         clusterer.set_params(n_neighbors=9, resolution=1.0, max_cells=None)
     return make_pipeline(normalizer, embedding, clusterer)

@@ -76,8 +76,12 @@ def label_cells(
             "The pipeline lacks transform or predict for new cells, so it must learn from all "
             f"{kept.sum():,} cells and not from {learned.sum():,}. Use `max_cells=None`."
         )
+    blocks = [block for block in store.blocks() if learned[block.cells].any()]
     try:
-        levels, first = _learn(store, learned, covariates[learned], pipeline, random_state, n_jobs)
+        parts = run_tasks(Block.read, [(b, learned[b.cells]) for b in blocks], "Reading", n_jobs)
+        counts = sparse.vstack(list(parts), format="csr")
+        cells = as_table(counts).with_columns(made_unique(store.var_names))
+        levels, first = _learn(cells, covariates[learned], pipeline, random_state, n_jobs)
     except MemoryError as error:
         raise InputError(
             f"There is not enough memory to learn from {learned.sum():,} cells. Learn from fewer "
@@ -97,17 +101,9 @@ def label_cells(
 
 
 def _learn(
-    store: CellStore,
-    learned: NDArray,
-    covariates: pd.DataFrame,
-    pipeline: Pipeline,
-    random_state: Seed,
-    n_jobs: int | None,
+    cells: Table, covariates: pd.DataFrame, pipeline: Pipeline, seed: Seed, n_jobs: int | None
 ) -> tuple[Levels, Labelled]:
-    blocks = [block for block in store.blocks() if learned[block.cells].any()]
-    tasks = ((block, learned[block.cells]) for block in blocks)
-    parts = run_tasks(Block.read, tasks, "Reading cells", n_jobs, len(blocks))
-    counts, genes = sparse.vstack(list(parts), format="csr"), made_unique(store.var_names)
+    counts, genes = cells.matrix(), cells.columns
     config = get_config() | ({"enable_metadata_routing": True} if covariates.shape[1] else {})
     with config_context(**config):
         placed = _place(steps := pipeline[:-1], "fit_transform", counts, genes, covariates)
@@ -117,7 +113,7 @@ def _learn(
     if -1 in clusters:
         text = f"The clusterer takes {np.sum(clusters[labels] == -1):,} cells for noise."
         warn(f"{text} They are listed as cluster -1, which is no cell type.")
-    subclusters, codes = fit_subclusters(counts, labels, covariates, random_state, n_jobs)
+    subclusters, codes = fit_subclusters(counts, labels, covariates, seed, n_jobs)
     totals = row_totals(counts)
     depth = np.median(totals[totals > 0])
     levels = Levels(pipeline, config, genes, pd.Index(clusters, "int64"), subclusters, depth)

@@ -25,7 +25,6 @@ from ._outcome import (
     encode_outcome,
     find_event,
     read_outcome,
-    read_times,
 )
 from ._patients import find_patients, repeats
 from ._schema import Schema, as_frame, is_numeric
@@ -134,7 +133,7 @@ def prepare_cohort(
         questions.append(question)
     if times is not None:
         try:
-            blanks = gaps.texts(times.name)
+            blanks = gaps.texts(next(iter(stated.times), None))
             follow_up = check_follow_up(times, stated.horizon, classes, codes == event, blanks)
             labels = np.where(follow_up.times <= follow_up.horizon, labels, classes[1 - event])
         except InputError as question:
@@ -174,7 +173,8 @@ def _find_times(
     if stated.time is None or is_asked(stated.time):
         return stated, None
     is_named = isinstance(stated.time, str)
-    times = frame[stated.time] if is_named else read_times(stated.time, table)
+    given = frame[stated.time] if is_named else stated.time
+    times = pd.Series(align_labels(given, table, "The follow-up time", complete=False), frame.index)
     numbers = frame.loc[:, is_numeric(frame)]
     values = pd.to_numeric(times.astype(object), errors="coerce").to_numpy(float)[:, None]
     same = numbers.columns[(numbers.to_numpy(float, na_value=np.nan) == values).all(axis=0)]

@@ -42,7 +42,7 @@ class RawTableEstimator(BaseEstimator):
         vars(copy).update({"_settled": self._settled} if self._settled else {})
         return copy
 
-    def _frame(self, X: TableLike, reset: bool) -> pd.DataFrame:
+    def _check(self, X: TableLike, reset: bool) -> pd.DataFrame:
         """Check the table as scikit-learn does, and give its columns the names of `fit`."""
         table = as_table(X)
         if table.has_column_names:
@@ -169,7 +169,7 @@ class CohortEncoder(TableTransformerMixin, RawTableEstimator):
         ndarray of shape (n_patients, n_features_out)
         """
         check_is_fitted(self)
-        features = self.schema_.apply(self._frame(X, reset=False))
+        features = self.schema_.apply(self._check(X, reset=False))
         return self._output(self._filled(self._encode(features)), X)
 
     def _fit_transform(self, X: TableLike, y: object, **params: object) -> NDArray:
@@ -181,7 +181,7 @@ class CohortEncoder(TableTransformerMixin, RawTableEstimator):
 
     def _fit(self, X: TableLike) -> NDArray:
         """Return the training patients as numbers, with their gaps."""
-        schema, features, *_ = self._decide(self._frame(X, reset=True))
+        schema, features, *_ = self._decide(self._check(X, reset=True))
         self.schema_ = schema.learn(features, np.ones(len(features)))
         self.categories_ = [None if c.role == NUMBER else list(c.levels) for c in schema.columns]
         widths = [len(_indicated(categories)) for categories in self.categories_]

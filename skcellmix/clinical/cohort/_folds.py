@@ -1,6 +1,5 @@
 """Cross-validation folds that keep each patient whole."""
 
-from numbers import Integral
 from typing import TypeAlias
 
 import numpy as np
@@ -14,8 +13,7 @@ from sklearn.model_selection import (
 )
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from ..._core._errors import InputError, listing
-from ..._core._parameters import check_number
+from ..._core._errors import InputError
 from ._patients import repeats
 
 Split: TypeAlias = tuple[NDArray, NDArray]
@@ -49,30 +47,6 @@ def given_folds(cv: Splitter, y: NDArray, patients: NDArray, parameter: str) -> 
             f"folds, or a splitter that takes groups: `{parameter}=StratifiedGroupKFold()`."
         )
     return splits
-
-
-def inner_folds(
-    cv: Splitter, classes: NDArray, codes: NDArray, patients: NDArray, seed: int
-) -> list[Split]:
-    """Fix the folds of a search once, so that every candidate meets the same ones.
-
-    An integer shrinks to the smallest class. A class of one stays in every training set.
-    """
-    if cv is None:
-        cv = 5
-    if not isinstance(cv, Integral):
-        return given_folds(cv, classes[codes], patients, "cv")
-    check_number("cv", cv, 2, integer=True)
-    sizes = patients_per_class(codes, patients)
-    if np.sum(sizes > 1) < 2:
-        raise InputError(
-            f"Class {listing(classes[sizes < 2])} has 1 sample or patient, so nothing "
-            "can be cross-validated. It needs at least 2; add patients or merge classes."
-        )
-    rows = np.flatnonzero(~np.isin(patients, patients[sizes[codes] < 2]))
-    n_folds = min(int(cv), sizes[sizes > 1].min())
-    tests = [rows[test] for _, test in stratified_folds(codes[rows], patients[rows], n_folds, seed)]
-    return [(np.setdiff1d(np.arange(len(codes)), test), test) for test in tests]
 
 
 def takes(consumer: object, method: str, metadata: str) -> bool:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import type_of_target
 
-from ..._core._alignment import align_columns, align_labels
+from ..._core._alignment import align_labels
 from ..._core._errors import InputError, listing
 from ..._core._gaps import far_codes, is_coded
 from ..._core._parameters import check_number, find_name
@@ -65,7 +65,7 @@ def encode_outcome(y: NDArray) -> tuple[NDArray, NDArray]:
 def find_event(classes: NDArray, pos_label: object) -> int:
     """Return the position of the event among the classes, never by guessing."""
     labels = classes.tolist()
-    keys = [category_key(str(label)) for label in labels]
+    keys = [category_key(label) for label in labels]
     if pos_label is None and (labels == [0, 1] or keys == ["0", "1"]):
         return 1
     if pos_label is None and sorted(keys) == ["false", "true"]:
@@ -74,25 +74,13 @@ def find_event(classes: NDArray, pos_label: object) -> int:
         choices = " or ".join(f"`pos_label={label!r}`" for label in labels[:5])
         text = f"The outcome is coded {listing(labels)}, so it is unclear which is the event."
         raise InputError(f"{text} Give {choices}.", "pos_label")
-    if keys.count(key := category_key(str(pos_label))) == 1:
+    if keys.count(key := category_key(pos_label)) == 1:
         return keys.index(key)
     return labels.index(find_name(pos_label, labels, "outcome", "pos_label"))
 
 
-def read_times(time: ArrayLike, table: Table) -> pd.Series:
-    """Return the follow-up times as they were given, under the rows' names."""
-    times = align_columns(time, table, "The follow-up time", complete=False)
-    if times.shape[1] != 1:
-        raise InputError(f"The follow-up time must be one column; got {times.shape[1]}.", "time")
-    return times.iloc[:, 0]
-
-
 def check_follow_up(
-    given: pd.Series,
-    horizon: float | None,
-    classes: NDArray,
-    events: NDArray,
-    missing: tuple[str, ...],
+    given: pd.Series, horizon: float | None, classes: NDArray, events: NDArray, missing: tuple
 ) -> FollowUp:
     """Check the times, and that enough patients have the event by the horizon, and reach it."""
     if len(classes) > 2:

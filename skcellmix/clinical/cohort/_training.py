@@ -13,8 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 from ..._core._alignment import align_labels
 from ..._core._errors import InputError, listing
 from ..._core._estimators import validate
+from ..._core._parameters import check_number
 from ..._core._tables import Table, TableLike, as_table, row_names
-from ._folds import Split, Splitter, inner_folds, patients_per_class
+from ._folds import Split, Splitter, given_folds, patients_per_class, stratified_folds
 from ._outcome import encode_outcome
 
 _REMEDY = "Put CohortEncoder() first in the Pipeline, so that it is fitted in each fold."
@@ -123,12 +124,27 @@ class Training(NamedTuple):
             return self.sizes.mean() / self.sizes
         return compute_class_weight(class_weight, classes=self.classes, y=self.classes)
 
-    def folds(self, cv: Splitter, seed: int) -> list[Split]:
-        """Return inner folds of the rows that have any weight."""
-        rows = np.flatnonzero((self.weights > 0) | (not isinstance(cv, Integral)))
-        splits = inner_folds(cv, self.classes, self.codes[rows], self.patients[rows], seed)
-        counts = self.weights[rows] > 0
-        return [(rows[a][counts[a]], rows[b][counts[b]]) for a, b in splits]
+    def folds(self, cv: Splitter | None, seed: int) -> list[Split]:
+        """Fix the folds of a search once, for the rows that have any weight.
+
+        An integer shrinks to the smallest class. A class of one stays in every training set.
+        """
+        counted, n_folds = self.weights > 0, 5 if cv is None else cv
+        if not isinstance(n_folds, Integral):
+            splits = given_folds(n_folds, self.classes[self.codes], self.patients, "cv")
+            return [(train[counted[train]], test[counted[test]]) for train, test in splits]
+        check_number("cv", n_folds, 2, integer=True)
+        sizes = patients_per_class(self.codes[counted], self.patients[counted])
+        if np.sum(sizes > 1) < 2:
+            raise InputError(
+                f"Class {listing(self.classes[sizes < 2])} has 1 sample or patient, so nothing "
+                "can be cross-validated. It needs at least 2; add patients or merge classes."
+            )
+        alone = self.patients[counted & (sizes[self.codes] < 2)]
+        rows = np.flatnonzero(counted & ~np.isin(self.patients, alone))
+        count = min(int(n_folds), sizes[sizes > 1].min())
+        splits = stratified_folds(self.codes[rows], self.patients[rows], count, seed)
+        return [(np.setdiff1d(np.flatnonzero(counted), rows[b]), rows[b]) for _, b in splits]
 
 
 def check_training(

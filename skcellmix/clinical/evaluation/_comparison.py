@@ -100,14 +100,6 @@ class SubsetComparison(_Tables):
         The table of :func:`cross_predict`, with the columns ``subset`` and ``model``.
     equation : Equation or None
         If it is among the models, the equation of the whole cohort.
-
-    Examples
-    --------
-    >>> from skcellmix.datasets import make_cohort
-    >>> cohort = make_cohort(n_features=5, random_state=0)
-    >>> found = compare_feature_subsets(cohort.data, cohort.target, sizes=None, models=["equation"])
-    >>> len(found.equation.columns)
-    5
     """
 
     predictions: pd.DataFrame
@@ -209,7 +201,41 @@ def compare_feature_subsets(
     classifier = BayesSVC() if classifier is None else classifier
     protocol = folds, n_repeats, confidence, random_state
     plan = Plan(sizes, subsets or {}, models, selector, classifier, *protocol)
-    return _run_plan(plan, cohort, outside, n_jobs)
+    check_number("confidence", confidence, 0, 0.999, above=True)
+    if not models:
+        raise InputError("There are no models to compare. Name one.", "models")
+    for size in sizes or ():
+        check_number("sizes", size, 1, integer=True)
+    columns = cohort.features.columns
+    fixed = {name: _mask(name, wanted, columns) for name, wanted in plan.subsets.items()}
+    task = partial(_fit_fold, plan, fixed)
+    results = run_folds(task, cohort, folds, n_repeats, random_state, n_jobs)
+    choices, answers, settings = zip(*results, strict=True)
+    tables = [tabulate(cohort, pieces) for pieces in zip(*answers, strict=True)]
+    equation = None
+    for subset, name in dict.fromkeys([plan.headline, BASELINE, EQUATION]):
+        if name not in models or (outside is None and name != "equation"):
+            continue
+        model = plan.model(name, subset == "selected")
+        fitted = fit_clone(model, as_table(cohort.features), cohort, slice(None), random_state)
+        equation = getattr(fitted, "equation_", equation)
+        if outside is not None:
+            said = Fitted.of(fitted).test(outside)
+            tables.append(said.assign(subset=EXTERNAL, model=name, folds=0))
+
+    predictions = pd.concat(tables, ignore_index=True)
+    medians = pd.DataFrame([row for rows in settings for row in rows]).groupby(list(KEYS)).median()
+    ratios = odds_ratios(cohort, confidence)
+    features = clearest(ratios)
+    if choices[0]:
+        means = {name: np.mean([fold[name] for fold in choices], axis=0) for name in choices[0]}
+        features = pd.DataFrame(means, columns.rename("feature")).join(features)
+        features = features.sort_values("weight", ascending=False, kind="stable")
+    scores = score_predictions(predictions, confidence).join(medians)
+    result = SubsetComparison(scores, features)
+    result.predictions, result.equation, result.ratios = predictions, equation, ratios
+    result.cohort, result.outside, result.plan = cohort, outside, plan
+    return result
 
 
 def _prepare_external(external: tuple[TableLike, ...], cohort: Cohort, stated: Stated) -> Cohort:
@@ -224,47 +250,6 @@ def _prepare_external(external: tuple[TableLike, ...], cohort: Cohort, stated: S
         return model.prepare(X, y, stated, seen)
     except InputError as error:
         raise InputError(f"In the external cohort: {error.text}", error.parameter) from error
-
-
-def _run_plan(
-    plan: Plan, cohort: Cohort, outside: Cohort | None, n_jobs: int | None
-) -> SubsetComparison:
-    """Cross-validate the plan's models, and test those of a report on the `outside` cohort."""
-    check_number("confidence", plan.confidence, 0, 0.999, above=True)
-    if not plan.models:
-        raise InputError("There are no models to compare. Name one.", "models")
-    for size in plan.sizes or ():
-        check_number("sizes", size, 1, integer=True)
-    columns = cohort.features.columns
-    fixed = {name: _mask(name, wanted, columns) for name, wanted in plan.subsets.items()}
-    task = partial(_fit_fold, plan, fixed)
-    results = run_folds(task, cohort, plan.folds, plan.n_repeats, plan.random_state, n_jobs)
-    choices, answers, settings = zip(*results, strict=True)
-    tables = [tabulate(cohort, pieces) for pieces in zip(*answers, strict=True)]
-    equation = None
-    for subset, name in dict.fromkeys([plan.headline, BASELINE, EQUATION]):
-        if name not in plan.models or (outside is None and name != "equation"):
-            continue
-        model = plan.model(name, subset == "selected")
-        fitted = fit_clone(model, as_table(cohort.features), cohort, slice(None), plan.random_state)
-        equation = getattr(fitted, "equation_", equation)
-        if outside is not None:
-            said = Fitted.of(fitted).test(outside)
-            tables.append(said.assign(subset=EXTERNAL, model=name, folds=0))
-
-    predictions = pd.concat(tables, ignore_index=True)
-    medians = pd.DataFrame([row for rows in settings for row in rows]).groupby(list(KEYS)).median()
-    ratios = odds_ratios(cohort, plan.confidence)
-    features = clearest(ratios)
-    if choices[0]:
-        means = {name: np.mean([fold[name] for fold in choices], axis=0) for name in choices[0]}
-        features = pd.DataFrame(means, columns.rename("feature")).join(features)
-        features = features.sort_values("weight", ascending=False, kind="stable")
-    scores = score_predictions(predictions, plan.confidence).join(medians)
-    result = SubsetComparison(scores, features)
-    result.predictions, result.equation, result.ratios = predictions, equation, ratios
-    result.cohort, result.outside, result.plan = cohort, outside, plan
-    return result
 
 
 def _mask(name: str, wanted: Sequence[Hashable], columns: pd.Index) -> NDArray:

@@ -204,7 +204,11 @@ class Equation:
         refuse_rare_classes(self.rare_classes)
         fields = {"format": FORMAT, "version": VERSION} | vars(self) | {"columns": self.columns}
         del fields["terms"], fields["rare_classes"]
-        terms = ",\n".join(f"  {_dump(_stored(term))}" for term in self.terms)
+        stored = (
+            {"column": c.name} | {n: getattr(c, n) for n in _STORED[c.role]} | {"coefficients": own}
+            for c, own in self.terms
+        )
+        terms = ",\n".join(f"  {_dump(term)}" for term in stored)
         head = "".join(f' "{name}": {_dump(value)},\n' for name, value in fields.items())
         return f'{{\n{head} "terms": [\n{terms}\n ]\n}}\n'
 
@@ -292,11 +296,6 @@ def _words(column: Column) -> list[str]:
     words = f"ln(value / {typical})" if column.log else f"value {sign} {typical}"
     held = f", with the value held between {low:.{digits}g} and {high:.{digits}g}"
     return [words + held * bool(column.limits)]
-
-
-def _stored(term: Term) -> dict[str, Any]:
-    facts = {name: getattr(term.column, name) for name in _STORED[term.column.role]}
-    return {"column": term.column.name} | facts | {"coefficients": term.coefficients}
 
 
 def _term(stored: dict[str, Any]) -> Term:

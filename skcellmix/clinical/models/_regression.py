@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 from ..._core._errors import holding_warnings
 from ..._core._gaps import Missing
 from ..._core._parameters import check_number
-from ..._core._tables import Table
 from ..cohort._decisions import Names
 from ..cohort._encoder import RawTableEstimator
 from ..cohort._scaling import Scale
@@ -19,7 +18,7 @@ from ._logistic import RiskClassifier
 from ._surfaces import fit_average, linear
 
 
-class RiskEquation(RiskClassifier, RawTableEstimator):
+class RiskEquation(RawTableEstimator, RiskClassifier):
     """A penalised logistic regression on a raw table, whose equation can be handed on.
 
     It is fitted as :class:`KernelLogistic` is, but is linear in the features' own units,
@@ -115,9 +114,6 @@ class RiskEquation(RiskClassifier, RawTableEstimator):
 
     def _risks(self, frame: pd.DataFrame) -> NDArray:
         return self.equation_.risks(frame)
-
-    def _check(self, table: Table, reset: bool) -> pd.DataFrame:
-        return self._frame(table, reset)
 
 
 def _shorten(

@@ -76,15 +76,13 @@ class SVMSearch(BayesSearchCV):
 
 
 def search_options(
-    sigma_range: Sequence[float],
-    box_range: Sequence[float],
-    X: NDArray,
-    weights: NDArray,
-    kappa: float,
+    sigma_range: Sequence[float], box_range: Sequence[float], X: NDArray, kappa: float
 ) -> dict[str, Any]:
     """Return a new search space, which skopt will mutate, and the optimiser's options."""
     bounds = np.array([box_range, gamma_of(np.asarray(sigma_range, float)[::-1])], float)
-    distance = _typical_distance(np.unique(X[weights > 0], axis=0))
+    distinct = np.unique(X, axis=0)
+    distances = pdist(distinct[:: -(-len(distinct) // 500)])
+    distance = np.median(distances[distances > 0]) if distances.any() else 1.0
     starts = np.array([(box, gamma_of(ratio * distance)) for box, ratio in STARTS])
     decades = np.ptp(np.log10(bounds), axis=1)
     kernel = Matern(np.array([DECADES_OF_BOX, DECADES_OF_GAMMA]) / decades, "fixed", nu=2.5)
@@ -106,11 +104,6 @@ def search_options(
             "model_queue_size": 1,
         },
     }
-
-
-def _typical_distance(features: NDArray) -> float:
-    distances = pdist(features[:: -(-len(features) // 500)])
-    return float(np.median(distances[distances > 0])) if distances.any() else 1.0
 
 
 class _GivenPoints(InitialPointGenerator):

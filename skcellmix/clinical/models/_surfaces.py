@@ -24,10 +24,6 @@ class Part(NamedTuple):
         X = X * self.scales
         return (X if self.landmarks is None else _kernel(X, self.landmarks)) @ self.coefficients
 
-    def combine(self, beta: NDArray) -> "Part":
-        """Return the one function that is this combination of its columns."""
-        return self._replace(coefficients=self.coefficients @ beta)
-
 
 class Surface(NamedTuple):
     """The intercepts of the intervals up to the horizon, and the parts that are added to them."""
@@ -142,7 +138,7 @@ def _surface(
     intercepts: NDArray, fits: list[tuple[Basis, NDArray]], amplitude: float, outcome: Outcome
 ) -> Surface:
     shift = sum(basis.means @ beta for basis, beta in fits)
-    parts = [basis.part.combine(beta) for basis, beta in fits]
+    parts = [b.part._replace(coefficients=b.part.coefficients @ beta) for b, beta in fits]
     return Surface(intercepts[: outcome.n_before] - shift, parts, outcome.free, float(amplitude))
 
 

@@ -189,7 +189,7 @@ class BayesSVC(CohortClassifier):
             cv=[(_thinned(train, codes, rng), test) for train, test in folds],
             refit=False,
             random_state=int(search_seed),
-            **_search.search_options(*ranges, features, weights, self.kappa),
+            **_search.search_options(*ranges, features[weights > 0], self.kappa),
         )
         # BayesSearchCV cannot route metadata, and everything has been checked already.
         quick = {"assume_finite": True, "skip_parameter_validation": True}

@@ -135,12 +135,6 @@ def soft_weight(n_columns: int) -> float:
     return float(np.sqrt(SOFT_START / np.sqrt(max(n_columns, 2 * FEWEST_FEATURES))))
 
 
-def everyone(sample: Sample) -> Neighborhoods:
-    """Let every row choose among all the others."""
-    rows = np.arange(len(sample.y))
-    return Neighborhoods(sample, rows, rows)
-
-
 def held_out_losses(
     sample: Sample, train: NDArray, test: NDArray, alphas: NDArray, max_iter: int | None
 ) -> NDArray:

@@ -305,8 +305,9 @@ class NCASelector(TableSelectorMixin, BaseEstimator):
         self.alpha_ = float(self.alphas_[::-1][self.loss_path_.mean(axis=1)[::-1].argmin()])
 
     def _fit_once(self, sample: _nca.Sample) -> _Fit:
+        rows = np.arange(len(sample.y))
         with one_blas_thread():
-            everyone = _nca.everyone(sample)
+            everyone = _nca.Neighborhoods(sample, rows, rows)
             weights, self.n_iter_ = everyone.fit(self.alpha_, self.tol, self.max_iter)
             (slope,) = everyone.evaluate(weights[None])[1]
         if self.n_iter_ >= self.max_iter:

@@ -27,16 +27,7 @@ GENES_PER_WITNESS = 3
 
 
 class Comparison(NamedTuple):
-    """What :func:`compare_groups` found, which the report reads.
-
-    Examples
-    --------
-    >>> from skcellmix.datasets import make_mixtures
-    >>> data = make_mixtures(n_samples=8, n_types=3, random_state=0)
-    >>> found = compare_groups(data.signature, data.mixtures, ["a", "b"] * 4)
-    >>> found.differences.index.tolist(), found.result.method
-    (['type 0', 'type 1', 'type 2'], 'cibersort')
-    """
+    """What :func:`compare_groups` found, which the report reads."""
 
     differences: pd.DataFrame
     """The table of :func:`compare_fractions`."""
@@ -210,7 +201,7 @@ def _compare_shares(
         # An effect is a difference of two weighted means, so refitting those two is enough.
         sides = np.zeros((len(result.flags), 2))
         sides[design.rows] = np.c_[contrast, -contrast].clip(0)
-        higher, lower = map(_log_odds, result.resample(n_resamples, sides))
+        higher, lower = map(_log_odds, result._resample(n_resamples, sides))
         # By quartiles, since a few refits that drop a type altogether would decide a variance.
         of_genes = inflation * (sides[:, 0].sum() * scatter((higher - lower).T)) ** 2
         errors = np.sqrt(fit.variance * fit.error_factor(term) + of_genes)

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..._core._errors import InputError, listing, warn_of_loss
+from ..._core._spelling import category_key
 
 Lineages: TypeAlias = Mapping[Hashable, Hashable] | pd.Series | None
 
@@ -62,8 +63,8 @@ def name_groups(names: pd.Index, lineages: Lineages) -> pd.Index:
     # Cluster numbers come back from a file as text.
     exact = {str(name): group for name, group in lineages.items() if not pd.isna(group)}
     own = set(map(str, names))
-    loose = {_fold(name): group for name, group in exact.items() if name not in own}
-    return pd.Index([exact.get(str(name), loose.get(_fold(name), name)) for name in names])
+    loose = {category_key(name): group for name, group in exact.items() if name not in own}
+    return pd.Index([exact.get(str(name), loose.get(category_key(name), name)) for name in names])
 
 
 def group_members(types: pd.Index, lineages: Lineages) -> pd.DataFrame:
@@ -110,13 +111,9 @@ def calibrate(
     return Calibration(plain.members, factors, covered, len(truth), misfit)
 
 
-def _fold(name: Hashable) -> str:
-    return " ".join(str(name).casefold().split())
-
-
 def _check_keys(types: pd.Index, keys: list[Hashable]) -> None:
     """Ask about a key that matches no type, but is much like one that has no key."""
-    ours, theirs = ({_fold(name): name for name in names} for names in (types, keys))
+    ours, theirs = ({category_key(name): name for name in names} for names in (types, keys))
     strays = theirs.keys() - ours.keys()
     if len(strays) == len(theirs):
         raise InputError(

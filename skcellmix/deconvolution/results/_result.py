@@ -39,15 +39,6 @@ class Result:
     """A deconvolution: the prepared samples, their fit, and what the checks found.
 
     It is :class:`CellFractionTransformer`'s ``result_``, and a :class:`Comparison`'s ``result``.
-
-    Examples
-    --------
-    >>> from skcellmix import CellFractionTransformer
-    >>> from skcellmix.datasets import make_mixtures
-    >>> data = make_mixtures(n_samples=2, random_state=0)
-    >>> result = CellFractionTransformer(data.signature).fit(data.mixtures.T).result_
-    >>> result.method, result.fractions.shape, result.flags.tolist()
-    ('cibersort', (2, 6), ['ok', 'ok'])
     """
 
     samples: pd.DataFrame
@@ -151,20 +142,8 @@ class Result:
             table.attrs["diagnosis"]["no_unknown"] = self.verdict.no_unknown
         return table
 
-    def resample(self, n_resamples: int, combinations: NDArray | None = None) -> Iterator[NDArray]:
-        """Refit each sample, with random gene weights that all samples share.
-
-        Parameters
-        ----------
-        n_resamples : int
-            Number of refits.
-        combinations : ndarray of shape (n_samples, k), optional
-            Weights of the samples. Their k weighted means are refitted instead.
-
-        Returns
-        -------
-        iterator of ndarray of shape (n_resamples, n_cell_types)
-        """
+    def _resample(self, n_resamples: int, combinations: NDArray | None = None) -> Iterator[NDArray]:
+        """Refit each sample, or each column of `combinations` of them, with random gene weights."""
         if not hasattr(self.regressor, "resample"):
             text = "This needs a regressor with a resample method, as the built-in ones have."
             raise InputError(text, "regressor")
@@ -185,7 +164,7 @@ class Result:
         angles = to_angle(fractions.to_numpy() / totals)
         by_type = np.asarray(self.regressor.fractions_)
         variance = self.calibration.remaining(SHIFT * self.verdict.scatter, by_type)
-        for row, refits in enumerate(self.resample(n_resamples)):
+        for row, refits in enumerate(self._resample(n_resamples)):
             drawn = to_angle(np.nan_to_num(refits) / totals[row])
             variance[row] += np.mean((drawn - angles[row]) ** 2, axis=0)
         reach = norm.isf((1 - confidence) / 2) * np.sqrt(variance)

@@ -5,7 +5,7 @@ Weighing each cluster by its size and shape returns them. No cell leaves its isl
 a set of clusters that the graph joins, since no such distribution fits a ring or a crescent.
 """
 
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -379,8 +379,6 @@ def _partition(
     return graph, voters.fit(seeds, labels)
 
 
-def _recluster(
-    points: NDArray, k: int, resolution: float | str, similarity: float, seed: int
-) -> NDArray:
+def _recluster(points: NDArray, *settings: Any) -> NDArray:
     """Return a label for every cell of a resample."""
-    return _partition(points, points[:0], k, resolution, similarity, seed)[1].predict(points)
+    return _partition(points, points[:0], *settings)[1].predict(points)

@@ -123,15 +123,17 @@ def _find_mitochondrial(genes: pd.Index, stated: Sequence[Hashable] | None) -> N
 def _measure(
     store: CellStore, samples: pd.Categorical, mitochondrial: NDArray, n_jobs: int | None
 ) -> tuple[pd.DataFrame, NDArray]:
-    """Return the measures of each barcode, and each sample's soup."""
+    """Return the measures of each barcode, and each gene's share of each sample's free RNA."""
     blocks, cells, genes = store.blocks(), store.obs.index, store.var_names
     tasks = ((b, cells[b.cells], genes, samples.codes[b.cells], mitochondrial) for b in blocks)
     measures, sums = [], np.zeros((len(samples.categories), 2, len(genes)))
     for own, present, added in run_tasks(_measure_block, tasks, "Checks", n_jobs, len(blocks)):
         measures.append(own)
         sums[present] += added
-    soups = np.array([_soup_shares(small, small + rest) for rest, small in sums])
-    return pd.concat(measures).set_axis(store.obs.index), soups
+    # One more of each gene, since a gene that was not seen is not impossible.
+    in_all = sums.sum(axis=1) + 1
+    soups = sums[:, 1] + PRIOR_COUNTS * in_all / in_all.sum(axis=1, keepdims=True)
+    return pd.concat(measures).set_axis(store.obs.index), soups / soups.sum(axis=1, keepdims=True)
 
 
 def _measure_block(
@@ -165,13 +167,6 @@ def _least_total(totals: NDArray, has_own: NDArray) -> float:
     limits = typical * np.geomspace(1 / 10, 1 / 2, 17)
     nearby = np.searchsorted(ordered, 1.3 * limits) - np.searchsorted(ordered, limits / 1.3)
     return float(limits[nearby.argmin()])
-
-
-def _soup_shares(in_droplets: NDArray, in_all: NDArray) -> NDArray:
-    """Return each gene's share of the free RNA, from two sums of counts."""
-    # One more of each gene, since a gene that was not seen is not impossible.
-    soup = in_droplets + PRIOR_COUNTS * (in_all + 1) / (in_all + 1).sum()
-    return soup / soup.sum()
 
 
 def _have_own_genes(block: Block, totals: NDArray, soups: NDArray, samples: NDArray) -> NDArray:

@@ -14,7 +14,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, TargetEncoder
 
 from skcellmix import BayesSVC, CohortEncoder, cross_predict
-from skcellmix.clinical.cohort._folds import inner_folds
 from skcellmix.exceptions import InputError, RemarkWarning
 from tests.clinical.cohort import assert_whole, quiet, visits
 
@@ -102,7 +101,7 @@ def test_a_copied_row_does_not_replace_the_users_splitter(splitter):
 def test_a_splitter_that_parts_a_patient_is_refused():
     table, patients = visits()
     with pytest.raises(InputError, match="one patient's rows on both sides"):
-        inner_folds(TimeSeriesSplit(3), np.arange(2), table["died"].to_numpy(), patients, 0)
+        BayesSVC(cv=TimeSeriesSplit(3)).fit(table[list("abcd")], table["died"], patients)
 
 
 def test_an_estimator_keeps_the_groups_that_it_is_given_whole():

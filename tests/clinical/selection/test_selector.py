@@ -20,7 +20,7 @@ from skcellmix.datasets import make_cohort
 def everyone(X, y, weights=None):
     rows = np.arange(len(y))
     weights = np.ones(len(y)) if weights is None else weights
-    return _nca.everyone(_nca.Sample(X, y, rows, weights, weights))
+    return _nca.Neighborhoods(_nca.Sample(X, y, rows, weights, weights), rows, rows)
 
 
 def test_matlabs_documented_example():

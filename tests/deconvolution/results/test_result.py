@@ -65,11 +65,11 @@ def test_intervals_span_what_twin_types_leave_open(bulk):
 def test_refits_share_their_gene_weights_between_samples(shifted):
     twice = shifted.mixtures.iloc[:, [0, 1, 0]]
     result = estimate_fractions(shifted.signature, twice, method="lognormal", random_state=0)
-    refits = np.array(list(result.resample(20)))
+    refits = np.array(list(result._resample(20)))
     assert refits.shape == (3, 20, 4)
     assert_allclose(refits[0], refits[2])
     assert refits[0].std(axis=0).min() > 0
-    assert_allclose(next(result.resample(20, np.array([[0.5], [0], [0.5]]))), refits[0], atol=1e-6)
+    assert_allclose(next(result._resample(20, np.array([[0.5], [0], [0.5]]))), refits[0], atol=1e-6)
 
 
 def test_every_output_says_what_the_shares_are_of(cells, built, pooled, bulk):
