@@ -24,13 +24,18 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 class AnyWidthTransformer(skcellmix.CellFractionTransformer):
     """The checks choose their own number of genes, which no fixed signature fits."""
 
-    def _match(self, mixtures, *rest):
+    def fit(self, X, y=None):
         stated = self.signature
-        self.signature = np.random.default_rng(0).lognormal(size=(len(mixtures), 2))
         try:
-            return super()._match(mixtures, *rest)
+            return super().fit(X, y)
         finally:
             self.signature = stated
+
+    def _turn(self, table, reset):
+        mixtures = super()._turn(table, reset)
+        if reset:
+            self.signature = np.random.default_rng(0).lognormal(size=(len(mixtures), 2))
+        return mixtures
 
 
 ESTIMATORS = [

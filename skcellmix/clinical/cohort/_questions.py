@@ -139,7 +139,7 @@ def find_giveaways(features: pd.DataFrame, events: NDArray, slack: float = 0.001
     A cut-off may do that, or one word, or the blanks that the living have for a cause of death.
     """
     numbers, recorded = features.loc[:, is_numeric(features)].astype(float), features.notna()
-    ranks = numbers.fillna(numbers.median()).rank(pct=True)
+    ranks = numbers.rank(pct=True).fillna(0.5)
     lead = (ranks[events].mean() - ranks[~events].mean()).abs()
     for name, cells in features.loc[:, ~is_numeric(features)].items():
         shares = pd.crosstab(pd.factorize(cells)[0], events, normalize="columns").loc[0:]

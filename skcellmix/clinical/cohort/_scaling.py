@@ -87,11 +87,12 @@ def usual_ranges(X: NDArray, weights: NDArray, fewest: int) -> list[dict[str, An
     is_coded = ((n_values == 2) | is_whole) & (n_values > 1) & (total >= 5 * n_values)
     # A grade that few patients have may lie a step or two beyond those that were seen.
     common = ends(np.minimum(up_to, total - below) >= fewest - 1e-9)
+    step = np.fmax((common[1] - common[0]) / (n_values - 1).clip(1), 1) * (n_values > 2)
     facts = {
         "typical": np.where(n_values, typical, np.nan).tolist(),
         "limits": _pairs(np.array(limits), n_values > 2),
         "log": log.tolist(),
-        "bounds": _pairs(common + np.outer([-2, 2], n_values > 2), is_coded),
+        "bounds": _pairs(common + np.outer([-2, 2], step), is_coded),
         "n_differing": total - np.max((up_to - below) * (weights > 0), axis=0),
     }
     return [dict(zip(facts, column, strict=True)) for column in zip(*facts.values(), strict=True)]

@@ -131,10 +131,12 @@ def test_a_model_gets_the_date_that_it_uses():
 def wrappers(cv):
     ours, members = make_cohort_pipeline(), [("kernel", make_cohort_pipeline())]
     members += [("equation", RiskEquation())]
-    plain = [("kernel", KernelLogistic()), ("bayes", GaussianNB())]
+    plain, last = [("kernel", KernelLogistic()), ("bayes", GaussianNB())], LogisticRegression()
     return {
-        "stack": StackingClassifier(members, LogisticRegression(), cv=cv),
-        "stack in a pipeline": make_pipeline(CohortEncoder(), StackingClassifier(plain, cv=cv)),
+        "stack": StackingClassifier(members, last, cv=cv),
+        "stack in a pipeline": make_pipeline(
+            CohortEncoder(), StackingClassifier(plain, last, cv=cv)
+        ),
         "calibration": CalibratedClassifierCV(ours, cv=cv),
         "threshold": TunedThresholdClassifierCV(ours, cv=cv, thresholds=5),
         "search": GridSearchCV(ours, {"classifier__standardize": ["rank", True]}, cv=cv),

@@ -97,8 +97,8 @@ def test_the_first_version_of_the_format_keeps_opening():
 
 def test_the_second_version_of_the_format_keeps_opening():
     equation = Equation.load(SECOND)
-    new = pd.DataFrame({"age": [70, 999], "CRP": ["2,5", "4"], "stage": ["iii", "refused"]})
-    log_odds = [-1 + 0.05 * 10 + 0.8 * np.log(2.5 / 4) + 0.9 + 0.5 * 0.7, -1 - 0.5 * 0.3]
+    new = pd.DataFrame({"age": [70, 999], "CRP": ["2,5", "4"], "stage": ["iii", "I"]})
+    log_odds = [-1 + 0.05 * 10 + 0.8 * np.log(2.5 / 4) + 0.9 + 0.5 * 0.7, -1 - 0.6 - 0.5 * 0.3]
     risks = predict_risks(SECOND, new.assign(smoker=[1, 0], code=["A", "B"]))
     assert risks["risk"].to_dict() == pytest.approx(dict(zip("AB", expit(log_odds), strict=True)))
     assert (equation.time, equation.horizon) == ("days", 365)
