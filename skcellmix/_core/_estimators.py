@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.feature_selection import SelectorMixin
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from ._alignment import in_another_order
@@ -33,6 +34,11 @@ def check_columns(estimator: BaseEstimator, table: Table, *, reset: bool) -> Non
 def check_input_features(estimator: BaseEstimator, input_features: ArrayLike | None) -> NDArray:
     """Return the input names for `get_feature_names_out`, checked as usual."""
     return OneToOneFeatureMixin.get_feature_names_out(estimator, input_features)
+
+
+def takes(consumer: object, method: str, metadata: str) -> bool:
+    """Say whether scikit-learn's routing would hand this metadata to a method."""
+    return bool(get_routing_for_object(consumer).consumes(method, [metadata]))
 
 
 class TableTransformerMixin(TransformerMixin):

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._core._columns import ID, Codes, Missing, find_roles, is_named_as_id, patient_rank
 from .._core._errors import InputError, ask_all, listing, warn, warn_of_loss
-from .._core._gaps import Codes, Missing
 from .._core._parameters import find_name
-from .._core._roles import ID, find_roles, is_named_as_id, patient_rank
 from .._core._spelling import as_text, reads_two_ways, split_numbers, unify_spelling
 from ._expression import TOTALS
 from ._table import TableFile

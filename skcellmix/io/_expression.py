@@ -10,12 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .._core._errors import (
-    InputError,
-    listing,
-    warn,
-    warn_of_loss,
-)
+from .._core._errors import InputError, listing, warn, warn_of_loss
 from .._core._parameters import find_name
 from .._core._spelling import is_missing, is_number, to_number, to_numbers
 from ._dialect import PLAIN, find_decimal

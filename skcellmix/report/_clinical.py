@@ -8,9 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
+from .._core._columns import ID
 from .._core._errors import InputError
 from .._core._parameters import find_name
-from .._core._roles import ID
 from ..clinical import make_cohort_pipeline
 from ..clinical.cohort._cohort import Cohort
 from ..clinical.cohort._folds import patients_per_class
@@ -91,7 +91,8 @@ def make_report(
     outside = None
     if comparison.outside is not None:
         tested = {title: held_out(comparison, EXTERNAL, key[1], 0) for key, title in keys.items()}
-        outside = _findings(tested, Patients(comparison.outside), shown, plan.confidence)
+        others = Patients(comparison.outside, "external cohort")
+        outside = _findings(tested, others, shown, plan.confidence)
         outside["n_unscored"] = len(comparison.outside.y) - len(tested[keys[plan.headline]])
         outside |= {"remarks": comparison.outside.remarks, "n_blank": comparison.outside.n_blank}
     names = [find_name(name, cohort.features.columns, "feature", "subgroups") for name in subgroups]
@@ -141,10 +142,10 @@ class Characteristic(NamedTuple):
 class Patients:
     """Each patient's first row, and whether any of their rows had the event."""
 
-    def __init__(self, cohort: Cohort) -> None:
+    def __init__(self, cohort: Cohort, name: str = "cohort") -> None:
         first = first_rows(cohort.patients)
         sizes = patients_per_class(cohort.codes, cohort.patients)
-        refuse_rare_classes(cohort.classes[sizes < FEWEST_PATIENTS].tolist())
+        refuse_rare_classes(cohort.classes[sizes < FEWEST_PATIENTS].tolist(), name)
         self.frame, self.n_rows = cohort.features.iloc[first], len(cohort.y)
         self.events = np.bincount(cohort.patients, cohort.events) > 0
         self.known = np.bincount(cohort.patients, cohort.weights) > 0

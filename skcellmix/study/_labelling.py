@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn import config_context, get_config
 from sklearn.pipeline import Pipeline
-from sklearn.utils.metadata_routing import get_routing_for_object
 
 from .._core._blocks import GroupSums, row_totals
 from .._core._errors import InputError, listing, warn
-from .._core._estimators import TableTransformerMixin
+from .._core._estimators import TableTransformerMixin, takes
 from .._core._parameters import Seed
 from .._core._tables import Matrix, Table, TableLike, as_table, dense, made_unique
 from .._core._tasks import run_tasks
@@ -51,7 +50,7 @@ def check_pipeline(pipeline: Pipeline, covariates: list[str]) -> None:
             "The pipeline must be a Pipeline of steps that give each cell coordinates, and then "
             "a clusterer with fit_predict. `pipeline=None` takes the default one."
         )
-    if covariates and not _takes_covariates(pipeline[:-1], "fit_transform"):
+    if covariates and not takes(pipeline[:-1], "fit_transform", "covariates"):
         raise InputError(
             f"No step of the pipeline takes covariates, so {listing(covariates)} cannot be "
             "regressed out. Begin it with NBResidualNormalizer, or do without: `batch=None` and "
@@ -142,12 +141,8 @@ def _place(
     if not isinstance(steps[0], TableTransformerMixin):
         # Other people's steps know names only in a DataFrame. pandas 3 fills its gaps with NaN.
         cells = pd.DataFrame.sparse.from_spmatrix(counts, covariates.index, genes).fillna(0)
-    is_routed = covariates.shape[1] and _takes_covariates(steps, method)
+    is_routed = covariates.shape[1] and takes(steps, method, "covariates")
     return getattr(steps, method)(cells, **({"covariates": covariates} if is_routed else {}))
-
-
-def _takes_covariates(steps: Pipeline, method: str) -> bool:
-    return bool(get_routing_for_object(steps).consumes(method, ["covariates"]))
 
 
 def _with_sums(counts: Matrix, codes: NDArray, placed: TableLike, levels: Levels) -> Labelled:

@@ -20,6 +20,7 @@ TENTH, DIED = TABLE.index % 10 == 0, TABLE["died"]
 DAYS = np.where(DIED, RNG.integers(1, 900, 120), RNG.integers(300, 2000, 120))
 VISITS, PATIENTS = visits(40, 3, shuffled=False)
 NAMES = pd.Series([f"K{patient}" for patient in PATIENTS])
+SITES = np.repeat([*"AB"], 60)
 CAUSES = np.where(DIED, RNG.choice([f"cause {i}" for i in range(12)], 120), None)
 
 # The words of the question, the number of its remedies, the table, and what was stated.
@@ -34,6 +35,15 @@ CASES = [
         TABLE.assign(age=TABLE["age"].mask(TENTH, 999), smoker=TABLE["smoker"].mask(TENTH, 9)),
         {"missing": 999},
     ),
+    ("999 in 'died'", 2, TABLE.assign(died=DIED.mask(TENTH, 999)), {"pos_label": 1}),
+    (
+        "time is 9999",
+        1,
+        TABLE.assign(days=np.where(TENTH, 9999, DAYS)),
+        {"time": "days", "horizon": 700},
+    ),
+    ("'PFI' looks", 2, TABLE.assign(dtime=DAYS, PFI=1 * (DIED | TENTH)), {"time": None}),
+    ("come again", 2, TABLE.assign(id=np.r_[1:61, 1:61], **{"Site, name": SITES}), {}),
     ("but also", 3, TABLE.assign(age=TABLE["age"].astype(object).mask(TENTH, "not told")), {}),
     ("like a follow-up", 3, TABLE.assign(ttr=DAYS), {}),
     ("like a follow-up", 3, TABLE.assign(dtime=DAYS, recur=DIED | TENTH, rtime=DAYS // 2), {}),
@@ -52,7 +62,7 @@ CASES = [
     ("different numbers", 2, VISITS.assign(patient_id=NAMES, subject_id=NAMES.index // 2), {}),
     ("visits of one", 1, VISITS.assign(ID=NAMES + "_V" + np.tile([*"123"], 40)), {}),
     ("is blank in", 1, VISITS.assign(patient_id=NAMES.where(NAMES.index % 3 == 0)), {}),
-    ("come again", 2, TABLE.assign(id=np.r_[1:61, 1:61], centre=np.repeat([*"AB"], 60)), {}),
+    ("come again", 2, TABLE.assign(id=np.r_[1:61, 1:61], centre=SITES), {}),
     ("too few for", 1, TABLE.assign(died=1 * (DIED.cumsum() * DIED).between(1, 4)), {"folds": 9}),
 ]
 each_case = pytest.mark.parametrize(
@@ -62,7 +72,7 @@ each_case = pytest.mark.parametrize(
 
 def remedies(question):
     """A sentence, or each side of its "or", is one remedy. COLUMN is one yet to be made."""
-    parts = re.split(r"(?<=`)\. |(?<=`) or ", question)
+    parts = re.split(r"\. (?=[A-Z])|(?<=`) or ", question)
     return [
         found for part in parts if "COLUMN" not in part if (found := re.findall("`(.+?)`", part))
     ]
@@ -90,6 +100,7 @@ def test_each_remedy_works_in_python(words, n_remedies, table, stated):
 def test_each_remedy_works_on_the_command_line(words, n_remedies, table, stated, capsys):
     table.to_csv("cohort.csv", index=False)
     options = " ".join(f"--{name} {np.ravel(value)[0]}" for name, value in stated.items())
+    options = options.replace("pos_label", "positive")
     command = "evaluate cohort.csv --target died --method logistic --repeats 1 --jobs 1 -o out.tsv"
     command += f" {options}" + " --folds 2" * ("folds" not in stated)
     assert main(shlex.split(command)) == 1

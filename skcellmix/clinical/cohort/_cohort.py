@@ -10,22 +10,13 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 
 from ..._core._alignment import align_labels
+from ..._core._columns import ID, Codes, is_asked
 from ..._core._errors import InputError, ask_all, listing, warn, warn_of_loss
-from ..._core._gaps import Codes, is_asked
 from ..._core._parameters import check_flags
-from ..._core._roles import ID
 from ..._core._tables import Table, TableLike, as_table
-from . import _questions
+from . import _outcome, _questions
 from ._decisions import Stated, decide, known_columns
 from ._models import Handover
-from ._outcome import (
-    FollowUp,
-    censoring_weights,
-    check_follow_up,
-    encode_outcome,
-    find_event,
-    read_outcome,
-)
 from ._patients import find_patients, repeats
 from ._schema import Schema, as_frame, is_numeric
 
@@ -44,7 +35,7 @@ class Cohort:
     y: NDArray
     """The outcome; with follow-up, as far as it had been seen by the horizon."""
     classes: NDArray
-    follow_up: FollowUp | None
+    follow_up: _outcome.FollowUp | None
     patients: NDArray
     """For each row its patient's number, from 0."""
     names: NDArray
@@ -74,7 +65,7 @@ class Cohort:
         """How much each row counts: 1, or with follow-up its censoring weight."""
         if self.follow_up is None:
             return np.ones(len(self.y))
-        return censoring_weights(*self.follow_up)
+        return _outcome.censoring_weights(*self.follow_up)
 
     def take(self, rows: NDArray, remark: str) -> Self:
         """Return these rows, with a remark on the others."""
@@ -104,37 +95,31 @@ def prepare_cohort(
     """
     check_flags(drop_blank_outcomes=stated.drop_blank_outcomes)
     table, name = as_table(X), getattr(y, "name", None)
-    frame = as_frame(table)
+    frame, name = as_frame(table), name if isinstance(name, str) else None
     handover = Handover(model, frame.columns)
     stated, times = _find_times(stated.spelt_as(frame), frame, table)
     stated = handover.stating(stated, frame)
     if not table.has_column_names:
         missing = None if is_asked(stated.missing) else stated.missing
         stated = replace(stated, keep=list(frame), missing=missing)
-    gaps = Codes(stated.missing, [*known_columns(frame, settled), name])
+    gaps = Codes(stated.missing, [*known_columns(frame, settled), name or "y"])
     stated = replace(stated, missing={key: gaps[key] for key in gaps if key in frame or key == "*"})
 
-    outcome = read_outcome(y, table, gaps.texts(name))
-    rows, labels, questions = outcome.index.to_numpy(), outcome.to_numpy(), []
-    if len(rows) < len(frame):
-        text = f"The outcome is missing for row {listing(frame.index.delete(rows))}"
-        if stated.drop_blank_outcomes:
-            warn_of_loss(f"{text}, so those {len(frame) - len(rows):,} are left out.")
-        else:
-            remedy = "Fill it in, or give `drop_blank_outcomes=True` to leave those rows out."
-            questions.append(InputError(f"{text}. {remedy}", "drop_blank_outcomes"))
-    classes, codes = encode_outcome(labels)
+    outcome, questions = _known_outcomes(y, table, gaps, name or "y", stated.drop_blank_outcomes)
+    rows, labels = outcome.index.to_numpy(), outcome.to_numpy()
+    classes, codes = _outcome.encode_outcome(labels)
     times, frame = None if times is None else times.iloc[rows], frame.iloc[rows]
     # Until the user names the event, the other questions take the rarest class for it.
     event, follow_up = int(np.bincount(codes).argmin()), None
     try:
-        event = find_event(classes, stated.pos_label)
+        event = _outcome.find_event(classes, stated.pos_label)
     except InputError as question:
         questions.append(question)
+    ended = codes == event
     if times is not None:
         try:
-            blanks = gaps.texts(next(iter(stated.times), None))
-            follow_up = check_follow_up(times, stated.horizon, classes, codes == event, blanks)
+            column = times.rename(stated.times[0] if stated.times else "*")
+            follow_up = _outcome.check_follow_up(column, stated.horizon, classes, ended, gaps)
             labels = np.where(follow_up.times <= follow_up.horizon, labels, classes[1 - event])
         except InputError as question:
             questions.append(question)
@@ -147,9 +132,8 @@ def prepare_cohort(
     whose = find_patients(frame, decisions, codes, replace(stated, groups=groups))
     doubted = decisions.features.drop(columns=[*stated.keep, *stated.categorical], errors="ignore")
     has_id = groups is not None or bool(stated.ids) or ID in decisions.found.values()
-    questions += [*decisions.questions, *handover.ask(decisions, stated), *whose.questions]
-    if stated.time is not None:
-        questions += _questions.ask_about_follow_up(doubted, codes == event, times, stated)
+    questions += [*decisions.questions, *handover.ask(decisions), *whose.questions]
+    questions += _questions.ask_about_follow_up(doubted, ended, times, stated)
     if stated.id_column is not None:
         questions += _questions.ask_about_serials(doubted, stated, by_order=not has_id)
     ask_all([*questions, *_questions.ask_about_giveaways(doubted, codes, event, stated)])
@@ -159,11 +143,29 @@ def prepare_cohort(
         if advice:
             warn(f"{remark} {advice}", "id_column")
     facts = {"event": classes.tolist()[event], "horizon": follow_up and follow_up.horizon}
-    outcome_name = name if isinstance(name, str) else None
-    schema = replace(decisions.schema, id_columns=tuple(stated.ids), outcome=outcome_name, **facts)
+    schema = replace(decisions.schema, id_columns=tuple(stated.ids), outcome=name, **facts)
     given = _given(table.take(rows), frame, decisions.features, handover.given(decisions))
     who = whose.patients, whose.names, list(whose.remarks), table.shape[0] - len(rows)
     return Cohort(schema, decisions.features, given, rows, labels, classes, follow_up, *who)
+
+
+def _known_outcomes(
+    y: ArrayLike, table: Table, gaps: Codes, name: str, drop_blank: bool
+) -> tuple[pd.Series, list[InputError]]:
+    """Return the outcomes under their rows' positions, and the question about any blank ones."""
+    outcome = _outcome.read_outcome(y, table, gaps.texts(name)).rename(name)
+    leave_out = "`drop_blank_outcomes=True`, which leaves those rows out"
+    coded = gaps.ask_about_numbers(outcome.to_frame(), "The outcome", f" and {leave_out}")
+    blank, questions = table.rows.delete(outcome.index), coded
+    if len(blank):
+        text = f"The outcome is missing for row {listing(blank)}"
+        if drop_blank:
+            warn_of_loss(f"{text}, so those {len(blank):,} are left out.")
+        else:
+            questions = [*coded, InputError(f"{text}. Fill it in, or give {leave_out}.")]
+    # Until its classes are settled, nothing else can be asked.
+    ask_all(questions if coded or outcome.nunique() < 2 else [])
+    return outcome, questions
 
 
 def _find_times(

@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from ..._core._columns import DATE, ID, MAX_CATEGORIES, TEXT, Codes, Missing, find_roles, is_asked
 from ..._core._errors import InputError, listing, warn_of_loss
-from ..._core._gaps import Codes, Missing, is_asked
 from ..._core._parameters import find_name
-from ..._core._roles import DATE, ID, MAX_CATEGORIES, TEXT, find_roles
 from ..._core._spelling import as_text, reads_two_ways, unify_spelling
 from ._schema import CATEGORY, DROPPED, NUMBER, RAW, TIME, Column, Schema, best_reading, is_numeric
 
@@ -55,8 +54,9 @@ class Stated:
         if (ids := self.id_column) is not None and not is_asked(ids):
             known = columns | dict.fromkeys(filter(None, frame.index.names))
             # "centre,id" is two columns, unless one is called so.
-            is_list = isinstance(ids, str) and ids not in known
-            spelt["id_column"] = find(ids.split(",") if is_list else ids, "id_column", known)
+            if isinstance(ids, str) and ids not in known:
+                ids = ids.rsplit(",", 1 if ids.rpartition(",")[0] in known else -1)
+            spelt["id_column"] = find(ids, "id_column", known)
         return replace(self, **spelt)
 
     @property
@@ -141,13 +141,13 @@ def decide(
                 questions.append(codes.ask_about_words(words, f"Column {name!r}"))
                 cells[name] = cells[name].mask(as_text(cells[name]).isin(words).to_numpy())
             if len(column.levels) > MAX_CATEGORIES:
-                text = f"Column {name!r} holds free text, with over {MAX_CATEGORIES} categories."
+                text = f"Column {name!r} {found.get(name, TEXT)}, of over {MAX_CATEGORIES} kinds."
                 remedy = f"Turn it into a number, or give {stated.adding('drop', [name])}."
                 questions.append(InputError(f"{text} {remedy}"))
         columns[name] = column
     schema = Schema(tuple(columns.get(name) or Column(name, roles[name]) for name in frame))
     features = schema.read(cells)
-    questions += codes.ask_about_numbers(features) if is_whole else []
+    questions += codes.ask_about_numbers(features, "The table") if is_whole else []
     return Decisions(schema, features, found, questions)
 
 

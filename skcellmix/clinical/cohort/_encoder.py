@@ -10,14 +10,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from ..._core._columns import Missing, patient_rank
 from ..._core._errors import InputError, ask_all, listing, warn
-from ..._core._estimators import (
-    TableTransformerMixin,
-    check_columns,
-    validate,
-)
-from ..._core._gaps import Missing
-from ..._core._roles import patient_rank
+from ..._core._estimators import TableTransformerMixin, check_columns, validate
 from ..._core._tables import TableLike, as_table
 from ._decisions import Decisions, Names, Stated, decide
 from ._questions import ask_about_serials
@@ -28,6 +23,7 @@ class RawTableEstimator(BaseEstimator):
     """An estimator that takes a table with gaps and words, and keeps its `Schema`."""
 
     _settled: Schema | None = None
+    _names: pd.Index
 
     def _settle(self, schema: Schema) -> None:
         """Take what was decided on the whole cohort, of which `fit` may see only a fold.
@@ -45,6 +41,10 @@ class RawTableEstimator(BaseEstimator):
     def _check(self, X: TableLike, reset: bool) -> pd.DataFrame:
         """Check the table as scikit-learn does, and give its columns the names of `fit`."""
         table = as_table(X)
+        if table.has_column_names and self._settled and not reset:
+            # The cohort's table may come again, with the columns that `fit` was spared.
+            spared = [name for name in self._settled.left_out if name not in self._names]
+            table = as_table(table.frame().drop(columns=spared, errors="ignore"))
         if table.has_column_names:
             check_columns(self, table, reset=reset)
         else:

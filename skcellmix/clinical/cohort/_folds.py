@@ -11,9 +11,9 @@ from sklearn.model_selection import (
     StratifiedKFold,
     check_cv,
 )
-from sklearn.utils.metadata_routing import get_routing_for_object
 
 from ..._core._errors import InputError
+from ..._core._estimators import takes
 from ._patients import repeats
 
 Split: TypeAlias = tuple[NDArray, NDArray]
@@ -47,8 +47,3 @@ def given_folds(cv: Splitter, y: NDArray, patients: NDArray, parameter: str) -> 
             f"folds, or a splitter that takes groups: `{parameter}=StratifiedGroupKFold()`."
         )
     return splits
-
-
-def takes(consumer: object, method: str, metadata: str) -> bool:
-    """Say whether scikit-learn's routing would hand this metadata to a method."""
-    return bool(get_routing_for_object(consumer).consumes(method, [metadata]))

@@ -9,11 +9,17 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
 
+from ..._core._columns import is_asked
 from ..._core._errors import InputError, listing
-from ..._core._gaps import is_asked
 from ._decisions import Decisions, Stated
 from ._encoder import RawTableEstimator
 from ._training import CohortClassifier
+
+
+def parts_of(model: BaseEstimator | None) -> list[BaseEstimator]:
+    """Return a model and every estimator inside it."""
+    inner = model.get_params().values() if isinstance(model, BaseEstimator) else []
+    return [model, *(part for part in inner if isinstance(part, BaseEstimator))]
 
 
 def entrances(model: BaseEstimator) -> list[BaseEstimator]:
@@ -39,7 +45,7 @@ class Handover:
         self.firsts, self.columns = [] if model is None else entrances(model), columns
         ours = RawTableEstimator | CohortClassifier
         self.is_foreign = not all(isinstance(first, ours) for first in self.firsts)
-        self.picks = self._picks(columns)
+        self.picks, self.parts = _picks(self.firsts, columns), parts_of(model)
         self.takes_the_rest = self.is_foreign and not all(map(_lists_all, self.firsts))
 
     def stating(self, stated: Stated, frame: pd.DataFrame) -> Stated:
@@ -56,7 +62,7 @@ class Handover:
             )
         used = [name for name, is_used in self.picks if is_used]
         ids = [name for name in stated.ids[-1:] if name not in stated.keep]
-        self.withheld = [*stated.drop, *stated.times, *ids]
+        self.stated, self.withheld = stated, [*stated.drop, *stated.times, *ids]
         if both := [name for name in used if name in self.withheld and name not in stated.ids]:
             raise InputError(
                 f"The model picks column {listing(both)}, which is the follow-up time or was "
@@ -74,19 +80,19 @@ class Handover:
         shifts = not self.takes_the_rest and self._shifts(self.withheld)
         return list(self._without([] if shifts else self.withheld))
 
-    def ask(self, decisions: Decisions, stated: Stated) -> Iterator[InputError]:
+    def ask(self, decisions: Decisions) -> Iterator[InputError]:
         """Ask before the model gets what is no feature, or loses count of its columns."""
-        if not self.takes_the_rest:
-            return
-        left_out, by_name = decisions.schema.left_out, "have it pick its columns by name"
-        if self._shifts(self.withheld):
+        left_out, stated = decisions.schema.left_out, self.stated
+        unused = [*self.withheld, *(name for name, _ in self.picks)]
+        remedy = "have it pick its columns by name, or move that to the end and count again"
+        if self.takes_the_rest and self._shifts(self.withheld):
             yield InputError(
                 "The model picks columns by their position, which leaving out "
-                f"{listing(n for n in self.withheld if n in left_out)} would shift. Move that to "
-                f"the end of the table, or {by_name}."
+                f"{listing(n for n in self.withheld if n in left_out)} would shift. So {remedy}."
             )
-        if names := [n for n in left_out if n not in [*self.withheld, *stated.drop]]:
-            leave = by_name if self._shifts(names) else f"give {stated.adding('drop', names)}"
+        if self.takes_the_rest and (names := [name for name in left_out if name not in unused]):
+            drop = f"give {stated.adding('drop', names)}, which moves the later columns up"
+            leave = remedy if self._shifts(names) else drop
             yield InputError(
                 f"Column {' and '.join(f'{n!r} {left_out[n]}' for n in names)}, and your model "
                 f"would get it. To keep it from the model, {leave}. If the model is meant to get "
@@ -98,17 +104,19 @@ class Handover:
         return self.columns.drop([n for n in names if n not in picked], errors="ignore")
 
     def _shifts(self, names: list[Hashable]) -> bool:
-        return self._picks(self._without(names)) != self.picks
+        # A later step's positions are the table's too, unless an earlier one has picked.
+        steps = self.parts if self.takes_the_rest else self.firsts
+        return _picks(steps, self._without(names)) != _picks(steps, self.columns)
 
-    def _picks(self, columns: pd.Index) -> list[tuple[Hashable, bool]]:
-        """Return the columns that a ``ColumnTransformer`` lists, and whether it uses each."""
-        return [
-            (name, not (isinstance(step, str) and step == "drop"))
-            for first in self.firsts
-            if isinstance(first, ColumnTransformer)
-            for _, step, key in first.transformers
-            for name in (() if callable(key) else _picked(key, columns))
-        ]
+
+def _picks(steps: list[BaseEstimator], columns: pd.Index) -> list[tuple[Hashable, bool]]:
+    """Return the columns that a ``ColumnTransformer`` lists, and whether it uses each."""
+    listed = [part for s in steps if isinstance(s, ColumnTransformer) for part in s.transformers]
+    return [
+        (name, not (isinstance(step, str) and step == "drop"))
+        for _, step, key in listed
+        for name in (() if callable(key) else _picked(key, columns))
+    ]
 
 
 def _lists_all(step: BaseEstimator) -> bool:

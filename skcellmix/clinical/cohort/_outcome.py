@@ -9,8 +9,8 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import type_of_target
 
 from ..._core._alignment import align_labels
+from ..._core._columns import NINES, Codes, far_codes, is_coded
 from ..._core._errors import InputError, listing
-from ..._core._gaps import far_codes, is_coded
 from ..._core._parameters import check_number, find_name
 from ..._core._spelling import as_text, category_key, unify_spelling
 from ..._core._tables import Table
@@ -80,7 +80,7 @@ def find_event(classes: NDArray, pos_label: object) -> int:
 
 
 def check_follow_up(
-    given: pd.Series, horizon: float | None, classes: NDArray, events: NDArray, missing: tuple
+    given: pd.Series, horizon: float | None, classes: NDArray, events: NDArray, gaps: Codes
 ) -> FollowUp:
     """Check the times, and that enough patients have the event by the horizon, and reach it."""
     if len(classes) > 2:
@@ -90,10 +90,17 @@ def check_follow_up(
             "time",
         )
     times = pd.to_numeric(given.astype(object), errors="coerce").to_numpy(float)
-    # A patient may well be followed for 999 days, but not where all others had under 100.
-    are_codes = is_coded(given, missing) & np.isin(times, far_codes(times))
-    blank = as_text(given).isna().to_numpy() | are_codes
-    if blank.any():
+    # A patient may well be followed for 999 days, but not where all others had under 100. All
+    # survivors may share the study's last day, but no event does.
+    far, is_stated = far_codes(times), is_coded(given, gaps.texts(given.name))
+    odd = [code for code in far if code in NINES or events[times == code].any()]
+    if (doubted := np.isin(times, odd) & ~is_stated).any() and None not in gaps[given.name]:
+        raise InputError(
+            f"The follow-up time is {listing(odd)} in row {listing(given.index[doubted])}, far "
+            "from the other values. If that stands for a missing time, fill it in or remove those "
+            f"rows. If it is real, give {gaps.setting({given.name: [*gaps[given.name], None]})}."
+        )
+    if (blank := as_text(given).isna().to_numpy() | np.isin(times, far) & is_stated).any():
         remedy = "Fill it in, or remove those rows."
         if not events[blank].any():
             remedy = "They had no event, so fill in their time to the last contact. Keep the rows: "

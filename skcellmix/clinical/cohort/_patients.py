@@ -12,8 +12,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.special import bdtrc, ndtri
 
-from ..._core._errors import InputError, listing
-from ..._core._roles import (
+from ..._core._columns import (
     FEW_KINDS,
     FEW_VALUES,
     ID,
@@ -24,6 +23,7 @@ from ..._core._roles import (
     patient_rank,
     words_of,
 )
+from ..._core._errors import InputError, listing
 from ..._core._spelling import as_text, category_key
 from ._decisions import Decisions, Stated
 from ._schema import is_numeric
@@ -258,7 +258,7 @@ class _Doubts(NamedTuple):
             used = (frame[name] for name in ids if name not in stated.drop)
             suspects += [column for column in used if not column.dropna().is_unique]
             words = features.loc[:, ~is_numeric(features)]
-            suspects += [column for _, column in words.items() if _is_many(column)]
+            suspects += [c for name, c in words.items() if _is_many(c) and not is_shared(name)]
             suspects += _repeating_index(index_levels(frame.index))
         if names := [*dict.fromkeys(column.name for column in suspects)]:
             otherwise = stated.adding("keep", names) if {*names} <= {*features} else self.each_row()

@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
+from ..._core._columns import FEW_VALUES, words_of
 from ..._core._errors import InputError, listing
-from ..._core._roles import FEW_VALUES, words_of
 from ._decisions import Stated
 from ._outcome import usable_horizon
 from ._schema import is_numeric
@@ -53,6 +53,7 @@ def ask_about_follow_up(
         or (_EVENT.search(words_of(name)) and np.any(np.abs(places - place) == 1))
         if features[name].nunique() == 2
     ]
+    found = [] if stated.time is None else found
     if not (names := found + others):
         return
     text = (
@@ -69,7 +70,7 @@ def ask_about_follow_up(
             )
             break
     text += f"To leave it out, give {stated.adding('drop', names)}. If it was known at the start, "
-    remedy = "`time=None`" if times is None and len(names) == 1 else stated.adding("keep", names)
+    remedy = "`time=None`" if times is None and found[:1] == names else stated.adding("keep", names)
     yield InputError(f"{text}give {remedy}.", "time")
 
 

@@ -1,6 +1,7 @@
 """What is known of a cohort's table, and the one way to apply that to new patients."""
 
 from collections.abc import Hashable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -8,8 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..._core._errors import InputError, listing, warn, warn_of_loss
-from ..._core._gaps import Codes, is_coded
+from ..._core._columns import Codes, is_coded
+from ..._core._errors import InputError, holding_warnings, listing, warn, warn_of_loss
 from ..._core._parameters import find_name
 from ..._core._spelling import as_text, category_key, cell_text, split_numbers, to_numbers
 from ..._core._tables import TableLike, as_table, made_unique
@@ -22,6 +23,8 @@ TIME, DROPPED = "is the follow-up time", "was dropped on request"
 # A value is far if it lies this many SDs from the typical one.
 FAR = 6.0
 
+# False while a cohort is fitted: the inner folds of a search or a stack hold no new patients.
+ARE_NEW = ContextVar("are_new", default=True)
 _TRUTHS = {"false": "0", "true": "1"}
 
 
@@ -152,6 +155,9 @@ class Schema:
 
     def apply(self, X: TableLike) -> pd.DataFrame:
         """Do as `read` for new patients, and say where they do not fit."""
+        if not ARE_NEW.get():
+            with holding_warnings():
+                return self.read(X)
         frame = self.read(X)
         usual = frame[[column.name for column in self.features if not column.optional]]
         names, blank = usual.columns, usual.isna().to_numpy().all(axis=0)
@@ -221,11 +227,11 @@ def category_codes(column: pd.Series, levels: Sequence[str]) -> tuple[NDArray, l
 
     Another spelling counts where it can mean only one of them.
     """
-    codes, cells = pd.factorize(column.values)
-    exact, keys = {c: i for i, c in enumerate(levels)}, list(map(category_key, levels))
+    codes, cells = pd.factorize(column)
+    exact, keys = {c: i for i, c in enumerate(levels)}, list(map(_key, levels))
     near = {key: i for i, key in enumerate(keys) if keys.count(key) == 1}
     text = list(map(cell_text, cells))
-    found = [exact.get(cell, near.get(category_key(cell), -1)) if cell else -1 for cell in text]
+    found = [exact.get(cell, near.get(_key(cell), -1)) if cell else -1 for cell in text]
     unseen = [cell for cell, code in zip(text, found, strict=True) if cell and code < 0]
     return np.array([*found, -1])[codes], unseen
 
@@ -234,6 +240,10 @@ def indicators(cells: pd.Series) -> NDArray:
     """Return a column of 0 and 1 for each category, with NaN for the gaps."""
     codes = cells.cat.codes.to_numpy()[:, None]
     return np.where(codes < 0, np.nan, codes == np.arange(len(cells.cat.categories)))
+
+
+def _key(cell: str) -> str:
+    return _TRUTHS.get(key := category_key(cell), key)
 
 
 def _numbers(frame: pd.DataFrame) -> NDArray:
@@ -286,6 +296,6 @@ def _warn_of_far_values(columns: list[Column], frame: pd.DataFrame) -> None:
     far |= (distances > FAR) | out & (out.sum(0) >= np.maximum(np.sum(distances >= 0, 0) / 5, 5))
     if names := _names(columns, far.any(axis=0)):
         warn(
-            f"Column {listing(names)} lies far outside its usual range for patient "
+            f"Column {listing(names)} lies far outside its usual range in row "
             f"{listing(frame.index[far.any(axis=1)])}. Check its units and its coding."
         )

@@ -13,8 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
+from ..._core._columns import Missing
 from ..._core._errors import InputError, listing
-from ..._core._gaps import Missing
 from ..._core._parameters import Seed, check_choice, check_number, find_name
 from ..._core._tables import TableLike, as_table
 from ..cohort._cohort import Cohort, prepare_cohort

@@ -10,12 +10,14 @@ from sklearn.ensemble import StackingClassifier
 from sklearn.utils.validation import has_fit_parameter
 
 from ..._core._errors import InputError, warn
+from ..._core._estimators import takes
 from ..._core._parameters import Seed
 from ..._core._tables import Table
 from ..cohort._cohort import Cohort
 from ..cohort._encoder import RawTableEstimator
-from ..cohort._folds import takes
+from ..cohort._models import parts_of
 from ..cohort._outcome import censoring_weights
+from ..cohort._schema import ARE_NEW
 
 
 def fit_clone(
@@ -23,7 +25,7 @@ def fit_clone(
 ) -> BaseEstimator:
     """Fit a clone to these rows, and tell it their patients and follow-up if it takes them."""
     model, rows = clone(estimator), np.arange(len(cohort.y))[rows]
-    for part in _parts(model):
+    for part in parts_of(model):
         if isinstance(part, RawTableEstimator):
             part._settle(cohort.schema)
 
@@ -50,7 +52,8 @@ def fit_clone(
     given = {key if routed else prefix + key: metadata[key] for prefix, key in asking}
     y, patients = cohort.y[rows], cohort.patients[rows]
     with config_context(enable_metadata_routing=routed), ExitStack() as loans:
-        for part in _parts(model):
+        loans.callback(ARE_NEW.reset, ARE_NEW.set(False))
+        for part in parts_of(model):
             if seed is not None and getattr(part, "random_state", 0) is None:
                 _lend(part, "random_state", seed, loans)
         # A stack cannot be sent the groups that its own splitter needs.
@@ -65,20 +68,16 @@ def _lend(part: BaseEstimator, name: str, value: object, loans: ExitStack) -> No
     setattr(part, name, value)
 
 
-def _parts(model: BaseEstimator) -> list[BaseEstimator]:
-    """Return a model and every estimator inside it."""
-    inner = model.get_params().values() if isinstance(model, BaseEstimator) else []
-    return [model, *(part for part in inner if isinstance(part, BaseEstimator))]
-
-
 def _request(step: BaseEstimator, metadata: str) -> bool:
     """Have each part that takes this metadata ask for it, and say whether any then gets it."""
     # A stack hands all that it is sent to its final estimator, which would fail on the groups.
-    stacks = [p for p in _parts(step) if isinstance(p, StackingClassifier) and metadata == "groups"]
-    sealed = [id(part) for stack in stacks for part in _parts(stack)]
+    stacks = [
+        p for p in parts_of(step) if isinstance(p, StackingClassifier) and metadata == "groups"
+    ]
+    sealed = [id(part) for stack in stacks for part in parts_of(stack)]
     # AdaBoost, for one, takes no part in routing.
     with config_context(enable_metadata_routing=True), suppress(NotImplementedError):
-        for part in _parts(step):
+        for part in parts_of(step):
             if has_fit_parameter(part, metadata) and hasattr(part, "set_fit_request"):
                 part.set_fit_request(**{metadata: id(part) not in sealed})
             if metadata == "sample_weight" and hasattr(part, "set_score_request"):
@@ -90,7 +89,7 @@ def _request(step: BaseEstimator, metadata: str) -> bool:
 
 def _doubt_inner_folds(model: BaseEstimator) -> None:
     """Name the searches and calibrations whose own folds know nothing of patients."""
-    for part in _parts(model):
+    for part in parts_of(model):
         cv = part.get_params(deep=False).get("cv", "prefit")
         told = isinstance(cv, str) or has_fit_parameter(part, "groups")
         if not (told or takes(cv, "split", "groups")):

@@ -10,9 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from ..._core._columns import ID, Codes, Missing, find_roles, is_asked
 from ..._core._errors import InputError, ask_all, holding_warnings, issue, listing, warn
-from ..._core._gaps import Codes, Missing, is_asked
-from ..._core._roles import ID, find_roles
 from ..._core._spelling import as_text, is_number
 from ..._core._tables import TableLike, as_table
 from ..cohort._cohort import Cohort, prepare_cohort

@@ -13,8 +13,8 @@ from sklearn import config_context, get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
+from ..._core._columns import is_asked
 from ..._core._errors import InputError, holding_warnings, listing, warn
-from ..._core._gaps import is_asked
 from ..._core._parameters import Seed, check_number
 from ..._core._tables import Table
 from ..._core._tasks import run_tasks
@@ -112,10 +112,13 @@ def _given(cohort: Cohort, folds: Any) -> Iterator[tuple[NDArray, NDArray, dict[
     """Yield the user's splits. A new repeat begins where a row is held out again."""
     if not hasattr(folds, "split"):
         # They count the rows of the user's table, of which some may have had no outcome.
-        places = pd.Index(cohort.rows)
-        found = ([places.get_indexer(side) for side in split] for split in folds)
+        places, given = pd.Index(cohort.rows), np.arange(len(cohort.y) + cohort.n_blank)
+        found = ([places.get_indexer(given[side]) for side in split] for split in folds)
         folds = [(train[train >= 0], test[test >= 0]) for train, test in found]
     splits: list[Split] = given_folds(folds, cohort.y, cohort.names, "folds")
+    if not any(0 < cohort.events[test].sum() < len(test) for _, test in splits):
+        text = "No split holds out both outcomes, and the AUC compares them within a split"
+        warn(f"{text}, so it is NaN. Give a number of folds, such as `folds=10`.")
     repeat, held_out = 0, np.zeros(len(cohort.y), dtype=bool)
     for number, (train, test) in enumerate(splits):
         if np.isin(test, train).any() or not (train.size and test.size):

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from ..._core._gaps import Missing
+from ..._core._columns import Missing
 from ..._core._parameters import Seed, check_number
 from ..._core._tables import TableLike
 from ..cohort._cohort import prepare_cohort

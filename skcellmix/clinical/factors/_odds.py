@@ -9,9 +9,8 @@ from scipy.special import ndtri
 from sklearn.utils import check_random_state
 
 from ..._core._blocks import add_by_group, row_blocks
-from ..._core._gaps import Missing
+from ..._core._columns import FEW_VALUES, Missing
 from ..._core._parameters import Seed, check_number
-from ..._core._roles import FEW_VALUES
 from ..._core._tables import TableLike
 from ..._core._tasks import one_blas_thread
 from ..cohort._cohort import Cohort, prepare_cohort

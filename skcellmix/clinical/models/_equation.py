@@ -52,13 +52,13 @@ def design_of(column: Column, cells: pd.Series) -> NDArray:
     return np.log(held / column.typical) if column.log else held - column.typical
 
 
-def refuse_rare_classes(classes: Sequence[object]) -> None:
+def refuse_rare_classes(classes: Sequence[object], cohort: str = "cohort") -> None:
     """Stop before a report or a model tells of an outcome that only a few patients had."""
     if len(classes):
         raise InputError(
-            f"Fewer than {FEWEST_PATIENTS} patients have the outcome {listing(classes)}, and a "
-            "report or a saved model would tell of them. Merge it with another outcome, or remove "
-            "those patients."
+            f"Fewer than {FEWEST_PATIENTS} patients have the outcome {listing(classes)} in the "
+            f"{cohort}, and a report or a saved model would tell of them. Merge it with another "
+            f"outcome if there is a third, or hand on nothing of this {cohort}."
         )
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ..._core._columns import Missing
 from ..._core._errors import holding_warnings
-from ..._core._gaps import Missing
 from ..._core._parameters import check_number
 from ..cohort._decisions import Names
 from ..cohort._encoder import RawTableEstimator

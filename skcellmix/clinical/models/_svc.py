@@ -30,12 +30,7 @@ from ..._core._tables import TableLike, as_table
 from ..._core._tasks import one_blas_thread
 from ..cohort._folds import Splitter
 from ..cohort._scaling import Scale
-from ..cohort._training import (
-    CohortClassifier,
-    Training,
-    check_training,
-    merge_copies,
-)
+from ..cohort._training import CohortClassifier, Training, check_training, merge_copies
 from . import _search
 
 # An SVM's time grows as rows² or faster, so a candidate is trained on about this many at most.

@@ -15,10 +15,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 
 from ..._core._blocks import add_by_group, row_blocks
+from ..._core._columns import FEW_VALUES
 from ..._core._errors import InputError, issue, warn
 from ..._core._estimators import TableSelectorMixin
 from ..._core._parameters import Seed, check_number, find_name
-from ..._core._roles import FEW_VALUES
 from ..._core._tables import Matrix, TableLike, as_table
 from ..._core._tasks import one_blas_thread, run_tasks
 from ..cohort._folds import Split, Splitter

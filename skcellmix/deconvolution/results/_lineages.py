@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ..._core._errors import InputError, listing, warn_of_loss
 from ..._core._spelling import category_key
+from .._rows import to_fractions
 
 Lineages: TypeAlias = Mapping[Hashable, Hashable] | pd.Series | None
 
@@ -181,5 +182,4 @@ def _resolve(
 
 
 def _shares(rows: NDArray) -> NDArray:
-    totals = rows.sum(axis=1, keepdims=True)
-    return rows / np.where(totals > 0, totals, 1)
+    return np.nan_to_num(to_fractions(rows))

@@ -7,7 +7,7 @@ from pandas.testing import assert_frame_equal
 from sklearn.pipeline import make_pipeline
 
 from skcellmix import CohortEncoder, NCASelector
-from skcellmix._core._roles import DATE, find_roles
+from skcellmix._core._columns import DATE, find_roles
 from skcellmix.exceptions import DataLossWarning, InputError
 from skcellmix.io import read_cohort
 from tests.clinical.cohort import prepare, prepared, quiet, visits

@@ -132,6 +132,27 @@ def test_blank_outcomes_are_left_out_on_request_and_counted(blank):
     assert scores.equals(evaluate_classifier(model, X[3:], TABLE["died"][3:], **quick))
 
 
+def test_survivors_who_share_the_last_day_get_no_question():
+    table = TABLE.assign(days=np.where(TABLE["died"], DAYS, 3650))
+    assert prepare(table, time="days", horizon=365).follow_up.times.max() == 3650
+
+
+def test_many_hospitals_are_no_patients():
+    assert prepare(TABLE.assign(hospital=[f"H{i % 40}" for i in range(200)])).groups is None
+
+
+@pytest.mark.parametrize(
+    ("outcome", "words"), [(np.nan, "outcome is missing"), (TABLE.index < 2, "in the external")]
+)
+def test_an_external_cohort_is_named_for_its_own_faults(outcome, words):
+    X, new = TABLE.drop(columns="died"), raw_patients(seed=1).assign(died=outcome)
+    options = {"models": ["logistic"], "sizes": None, "folds": 2, "n_repeats": 1}
+    with pytest.raises(InputError, match=words):
+        make_report(
+            compare_feature_subsets(X, TABLE["died"], external=(new, new["died"]), **options)
+        )
+
+
 def test_survivors_without_a_time_are_not_to_be_removed():
     table = TABLE.assign(days_to_death=np.where(TABLE["died"], DAYS, np.nan))
     with pytest.raises(InputError, match="fill in their time to the last contact") as error:

@@ -38,7 +38,7 @@ from skcellmix import (
     make_cohort_pipeline,
     predict_risks,
 )
-from skcellmix.exceptions import InputError
+from skcellmix.exceptions import InputError, RemarkWarning
 from tests.clinical.cohort import assert_whole, quiet, raw_patients, visits
 
 X = raw_patients()
@@ -115,6 +115,41 @@ def test_a_model_whose_other_columns_would_shift_is_asked_about():
     for stated in ({}, {"drop": ["ID"]}, {"id_column": "ID"}):
         with pytest.raises(InputError, match="pick its columns by name"):
             evaluate_classifier(make_pipeline(picker, GaussianNB()), table, y, **stated)
+
+
+def test_positions_behind_another_step_are_not_shifted_either():
+    table = X.drop(columns="stage")
+    table.insert(0, "ID", range(200))
+    picker = make_column_transformer((StandardScaler(), [1]))
+    model = make_pipeline(SimpleImputer(), picker, GaussianNB())
+    for stated in ({}, {"drop": ["ID"]}, {"id_column": "ID"}):
+        with pytest.raises(InputError, match="pick its columns by name") as error:
+            evaluate_classifier(model, table, y, **stated)
+        assert "drop=" not in str(error.value)
+    risks = cross_val_predict(model, table, y, cv=KFold(2), method="predict_proba")[:, 1]
+    assert_allclose(cross_predict(model, table, y, KFold(2), keep=["ID"])["risk"], risks)
+
+
+@pytest.mark.parametrize("model", [make_cohort_pipeline(), RiskEquation()])
+def test_a_fitted_model_takes_the_table_that_it_was_fitted_to(model):
+    fitted = fit_classifier(model, X, y, drop=["grade"])
+    assert_allclose(fitted.predict_proba(X), fitted.predict_proba(X.drop(columns="grade")))
+
+
+def test_a_cohorts_own_patients_are_not_new_to_an_inner_fold():
+    table = X.assign(albumin=X["albumin"].mask(X.index == 0, 40), stage=["IV", *X["stage"][1:]])
+    fitted = fit_classifier(CalibratedClassifierCV(make_cohort_pipeline(), cv=2), table, y)
+    with pytest.warns(RemarkWarning, match="'age' lies far"):
+        predict_risks(fitted, X[1:2].assign(age=700))
+
+
+def test_splits_may_be_masks_and_say_when_they_allow_no_auc():
+    table, outcome, site = X[["age"]][:40], y[:40], np.arange(40) % 2
+    masks = [(site != held_out, site == held_out) for held_out in (0, 1)]
+    expected = cross_predict(GaussianNB(), table, outcome, [map(np.flatnonzero, m) for m in masks])
+    assert cross_predict(GaussianNB(), table, outcome, masks).equals(expected)
+    with pytest.warns(RemarkWarning, match="No split holds out both outcomes"):
+        assert evaluate_classifier(GaussianNB(), table, outcome, KFold(40))["auc"].isna().all()
 
 
 def test_a_model_gets_the_date_that_it_uses():
