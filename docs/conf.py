@@ -10,7 +10,7 @@ autodoc_member_order = "bysource"
 autodoc_default_options = {
     "members": True,
     "exclude-members": "get_metadata_routing, set_fit_request, set_score_request, "
-    "set_transform_request",
+    "set_transform_request, set_output",
 }
 default_role = "literal"
 myst_heading_anchors = 3
