@@ -143,7 +143,9 @@ class SignatureBuilder(BaseEstimator):
 
         used = codes >= 0
         self.n_cells_ = pd.Series(np.bincount(codes[used]), types)
-        scaled = _are_scaled(counts, totals[used])
+        # Rows may have been brought to one total before genes were filtered out.
+        low, high = np.quantile(totals[used], [0.1, 0.9])
+        scaled = bool(high < low * (1.5 if is_fractional(counts) else 1.02))
         content, self.shares_ = self._content(totals[used], codes[used], scaled)
         self.rna_content_ = pd.Series(content / content.mean(), types)
         self.profiles_ = pd.DataFrame(profiles.mean.T, names.rename("gene"), types)
@@ -336,12 +338,6 @@ def _from_classes(classes: pd.DataFrame, table: Table) -> pd.Series:
         outside = listing(table.rows[~inside.any(axis=0)])
         warn_of_loss(f"Profile {outside} is in no class, and is left out.")
     return pd.Series(classes.index[inside.argmax(axis=0)], dtype=object).where(inside.any(axis=0))
-
-
-def _are_scaled(counts: Matrix, totals: NDArray) -> bool:
-    """Say whether rows were brought to one total, perhaps before genes were filtered out."""
-    low, high = np.quantile(totals, [0.1, 0.9])
-    return bool(high < low * (1.5 if is_fractional(counts) else 1.02))
 
 
 def _check_markers(markers: list[NDArray], profiles: _markers.Profiles, types: pd.Index) -> None:

@@ -95,7 +95,11 @@ def check_store(
     n_jobs: int | None = None,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Do as `check_cells` for cells that may be on the disk. Also return each sample's limits."""
-    genes = _find_mitochondrial(store.var_names, mitochondrial)
+    names = store.var_names
+    if mitochondrial is None:
+        genes = np.asarray(names.astype(str).str.fullmatch(_MITOCHONDRIAL))
+    else:
+        genes = names.isin([find_name(n, names, "gene", "mitochondrial") for n in mitochondrial])
     cells, soups = _measure(store, samples, genes, n_jobs)
     codes, totals, shares = samples.codes, cells["total"].to_numpy(), cells["mitochondrial"]
     blocks = store.blocks()
@@ -112,12 +116,6 @@ def check_store(
     reason = pd.Categorical.from_codes(reasons, [EMPTY, DYING])
     cells = cells.assign(kept=reasons < 0, reason=reason)
     return cells, pd.DataFrame({"total": least, "mitochondrial": most}, samples.categories)
-
-
-def _find_mitochondrial(genes: pd.Index, stated: Sequence[Hashable] | None) -> NDArray:
-    if stated is None:
-        return np.asarray(genes.astype(str).str.fullmatch(_MITOCHONDRIAL))
-    return genes.isin([find_name(name, genes, "gene", "mitochondrial") for name in stated])
 
 
 def _measure(
