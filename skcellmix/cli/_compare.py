@@ -28,7 +28,8 @@ def run(options: Namespace) -> None:
     signature, mixtures, keywords = read_fit_inputs(options)
     reading = pick(options, "encoding decimal sheet")
     profiles = options.profiles and read_expression(options.profiles, **reading)
-    keywords |= _read_samples(TableFile(options.samples, **reading), mixtures.columns, options)
+    sheet = TableFile(options.samples, is_side=True, **reading)
+    keywords |= _read_samples(sheet, mixtures.columns, options)
     comparison = compare_groups(signature, mixtures, profiles=profiles, **keywords)
     differences, genes, result, *_ = comparison
     outputs = {

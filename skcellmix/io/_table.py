@@ -45,7 +45,8 @@ class TableFile:
 
     Titles and comments above the header are passed over, and with a warning, a row of
     units below it. A header one cell short gets an empty first name. In the body, empty rows,
-    comment rows and trailing separators are passed over.
+    comment rows and trailing separators are passed over. A file that `is_side` to the main ones
+    has no `sep` or `header` for the user to state, so its errors offer neither.
     """
 
     def __init__(
@@ -58,13 +59,14 @@ class TableFile:
         header: int | str | None = "auto",
         names: Sequence[str] | None = None,
         limit: int = MAX_BYTES,
+        is_side: bool = False,
     ) -> None:
         check_choice("decimal", decimal, [None, ".", ","])
         check_number("header", header, 0, MOST_ROWS - 2, integer=True, also=("auto", None))
         if sep is not None and (not isinstance(sep, str) or len(sep) != 1 or sep in '"\r\n'):
             raise InputError(f"The separator must be one character; got {sep!r}.", "sep")
         self.path, self.encoding, self.limit = Path(path).expanduser(), encoding, limit
-        self.decimal = decimal
+        self.decimal, self.is_side = decimal, is_side
         check_file(self.path)
         is_workbook = self.path.suffix.lower() in (".xlsx", ".xlsm")
         self._sheet = sheet_as_text(self.path, sheet) if is_workbook else None
@@ -107,7 +109,7 @@ class TableFile:
             raise InputError(
                 f"{self.path} holds no table: no line has columns separated by tabs, commas, "
                 "semicolons or spaces. Check that it is the right file. If another character "
-                "separates its columns, use `sep=CHARACTER`."
+                f"separates its columns, use {'tabs' if self.is_side else '`sep=CHARACTER`'}."
             )
         # The look may have ended inside a quoted cell.
         self.rows = self.rows if is_whole else self.rows[:-1] or self.rows
@@ -150,11 +152,10 @@ class TableFile:
 
     def refuse_header(self, cells: list[str]) -> NoReturn:
         """Ask whether the file has a header."""
-        raise InputError(
-            f"{self.path}: the first row holds values ({listing(cells, 3)}), not column names. "
-            "Add a header row, or do without by `header=None`. If these are the columns' names, "
-            f"use `header={self._start}`."
-        )
+        text = f"{self.path}: the first row holds values ({listing(cells, 3)}), not column names."
+        stated = f"`header=None`. If these are the columns' names, use `header={self._start}`."
+        remedy = " of words." if self.is_side else f", or do without by {stated}"
+        raise InputError(f"{text} Add a header row{remedy}")
 
     def _without_units(self, body: list[Row]) -> list[Row]:
         """Pass over a first row that has no name, and words above most columns of numbers."""
@@ -271,7 +272,7 @@ class TableFile:
 
 def read_text(path: str | PathLike[str], **options: Any) -> pd.DataFrame:
     """Read a small table as text, by line number. `options` are those of `TableFile`."""
-    table = TableFile(path, **options)
+    table = TableFile(path, is_side=True, **options)
     return table.text().set_axis(table.header, axis=1)
 
 

@@ -5,6 +5,7 @@ import shlex
 import warnings
 from ast import literal_eval
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -178,3 +179,22 @@ def test_either_column_can_name_the_samples(name, capsys):
     assert main(command) == 1
     remedies = re.findall("`([^`]+)`", capsys.readouterr().err)
     assert [main([*command, *shlex.split(remedy)]) for remedy in remedies] == [0, 0]
+
+
+@pytest.mark.parametrize("file", ["sheet.tsv", "measured.tsv"])
+@pytest.mark.parametrize(
+    ("fault", "remedy"),
+    [({"sep": "~"}, "use tabs"), ({"sep": "\t", "header": False}, "Add a header row")],
+)
+def test_no_option_is_offered_that_would_not_reach_the_file(file, fault, remedy, capsys):
+    fractions = make_mixtures(12, 200, 4, noise=0.2, random_state=0).fractions
+    sides = {"sheet.tsv": SHEET[["group"]].assign(dose=0.5), "measured.tsv": fractions}
+    write(Case("compare", samples().tables | sides))
+    Path(file).write_text(sides[file].to_csv(**fault).replace(" ", "_"))
+    command = "compare sig.tsv mix.tsv sheet.tsv --group group --measured measured.tsv -o out.tsv"
+    assert main(command.split()) == 1
+    message = capsys.readouterr().err
+    assert re.search(f"{file}.*{remedy}", message)
+    assert "--" not in message
+    sides[file].to_csv(file, sep="\t")
+    assert main(command.split()) == 0
