@@ -1,8 +1,9 @@
 """From a study's files to named cells, in one call."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from .._core._errors import InputError, listing, warn
 from .._core._parameters import Seed, check_flags, check_number, find_name
 from .._core._tables import TableLike
 from ..deconvolution.preparation._genes import GeneMap
-from ..deconvolution.preparation._sources import read_pairs
+from ..deconvolution.preparation._sources import load, read_pairs
 from ..io import read_expression
 from ..io._counts import File, Files, open_counts
 from ..io._store import CellStore
@@ -113,8 +114,8 @@ def cluster_cells(
     check_flags(keep_all=keep_all)
     check_number("max_cells", max_cells, FEWEST_CELLS, integer=True, also=(None,))
     text = {"encoding": encoding, "decimal": decimal, "sheet": sheet, "sep": sep, "header": header}
-    signature = _read_side(reference, read_expression, text)
-    pairs = _read_side(gene_map, read_pairs, {"encoding": encoding})
+    signature = load(reference, partial(_read_reference, text=text))
+    pairs = load(gene_map, partial(read_pairs, encoding=encoding))
     store = open_counts(counts, layer, cells_in_rows, gene_column, **text)
     samples, design = _samples(store, sample, batch), _design(store, batch, covariates)
     contaminant_genes = _present(markers, store.var_names)
@@ -162,17 +163,16 @@ def cluster_cells(
     )
 
 
-def _read_side(given: Any, read: Callable[..., Any], text: dict[str, Any]) -> Any:
-    """Read a path. The options in `text` are the counts', so it takes only those it asks for."""
+def _read_reference(path: File, text: dict[str, Any]) -> pd.DataFrame:
+    """The options in `text` are the counts', so the reference takes only those it asks for."""
     options = {"encoding": text["encoding"]}
-    while isinstance(given, str | PathLike):
+    while True:
         try:
-            return read(given, **options)
+            return read_expression(path, **options)
         except InputError as error:
             if error.parameter not in text or error.parameter in options:
                 raise
             options[error.parameter] = text[error.parameter]
-    return given
 
 
 def _samples(store: CellStore, sample: str | None, batch: str | None) -> pd.Categorical:
