@@ -11,7 +11,7 @@ from .._core._parameters import find_name
 from ..clinical.cohort._schema import CATEGORY, has_column
 from ..io._write import check_outputs, write_outputs
 from ._evaluate import read_cohort, read_table, statements, with_interval
-from ._parser import say, show
+from ._parser import pick, say, show
 
 _METRICS = ["auc", "sensitivity", "specificity", "ppv", "npv", "brier", "brier_skill"]
 _METRICS += ["calibration_slope", "observed_expected"]
@@ -20,7 +20,7 @@ _METRICS += ["calibration_slope", "observed_expected"]
 def run(options: Namespace) -> None:
     """Write each new patient's risk, by a saved equation or by a model of the cohort."""
     check_outputs([options.cohort, options.new_patients], output=options.output)
-    known = {name: statements(options)[name] for name in ("pos_label", "id_column", "missing")}
+    known = pick(options, "pos_label id_column") | {"missing": statements(options)["missing"]}
     if options.cohort.suffix.lower() == ".json":
         schema = (model := clinical.Equation.load(options.cohort)).schema
         if options.horizon not in (None, schema.horizon):

@@ -60,7 +60,7 @@ class RawTableEstimator(BaseEstimator):
         stated = Stated.among(self.get_params()).spelt_as(frame, self._settled)
         stated = stated if self._has_names else replace(stated, keep=list(frame))
         decisions = decide(frame, stated, self._settled, is_whole=False)
-        settled = [column.name for column in self._settled.features] if self._settled else []
+        settled = self._settled.feature_names if self._settled else []
         doubted = decisions.features.drop(columns=[*settled, *stated.keep], errors="ignore")
         doubted = doubted.iloc[:, :0] if stated.id_column is None else doubted
         ask_all([*decisions.questions, *ask_about_serials(doubted, stated)])

@@ -94,6 +94,11 @@ class Schema:
         return [column for column in self.columns if column.role in (NUMBER, CATEGORY, RAW)]
 
     @property
+    def feature_names(self) -> list[Hashable]:
+        """The names of the `features`."""
+        return [column.name for column in self.features]
+
+    @property
     def left_out(self) -> dict[Hashable, str]:
         """Why each of the others is no feature."""
         return {c.name: c.role for c in self.columns if c.role not in (NUMBER, CATEGORY, RAW)}
@@ -130,8 +135,7 @@ class Schema:
 
         They are found by name, and may come in any order and among other columns.
         """
-        frame, features = as_frame(X), self.features
-        names = [column.name for column in features]
+        frame, features, names = as_frame(X), self.features, self.feature_names
         frame = frame[find_columns(names, frame.columns)].set_axis(names, axis=1)
         # Most columns are plain numbers, and there may be thousands.
         plain = is_numeric(frame) & np.array([c.role != CATEGORY for c in features], dtype=bool)

@@ -72,7 +72,12 @@ def predict_risks(
     fitted = Fitted.of(model)
     new = fitted.under_ids(X, id_column)
     codes = Codes(missing, known_columns(new, fitted.schema))
-    features, answers = fitted.answer(codes.blank(new), fitted.event(pos_label), codes)
+    new, event = codes.blank(new), fitted.event(pos_label)
+    if fitted.by_name:
+        with holding_warnings():
+            known = fitted.schema.blank_codes(new[fitted.schema.feature_names])
+        ask_all(codes.ask_about_numbers(known, "The table of new patients"))
+    features, answers = fitted.answer(new, event)
     if cohort is not None:
         _seen_before(fitted.read(cohort), features)
     table = pd.DataFrame(answers).set_index("row")
@@ -170,8 +175,9 @@ class Fitted(NamedTuple):
 
     def named(self, X: TableLike) -> pd.DataFrame:
         """Return a table with the features under the model's names, or else in its order."""
-        frame, names = as_frame(X), [column.name for column in self.schema.features]
-        if isinstance(self.classifier, Equation) or (self.by_name and as_table(X).has_column_names):
+        table = as_table(X)
+        frame, names = as_frame(table), self.schema.feature_names
+        if isinstance(self.classifier, Equation) or (self.by_name and table.has_column_names):
             theirs = find_columns(names, frame.columns)
             return frame.rename(columns=dict(zip(theirs, names, strict=True)))
         inputs = self._inputs or list(frame)
@@ -184,7 +190,7 @@ class Fitted(NamedTuple):
         frame = self.named(X)
         ids = Stated(id_column=(id_column := self._ids(frame, id_column))).spelt_as(frame).ids
         if is_asked(id_column):
-            roles = find_roles(frame.drop(columns=[c.name for c in self.schema.features]))
+            roles = find_roles(frame.drop(columns=self.schema.feature_names))
             ids = [name for name, role in roles.items() if role == ID]
         rows = [frame[name].astype(object) for name in ids if name in frame]
         return frame.set_index(rows) if rows else frame
@@ -194,14 +200,8 @@ class Fitted(NamedTuple):
         with holding_warnings():
             return self.schema.read(self.under_ids(X))
 
-    def answer(
-        self, new: pd.DataFrame, event: object, codes: Codes | None = None
-    ) -> tuple[pd.DataFrame, dict[str, NDArray]]:
+    def answer(self, new: pd.DataFrame, event: object) -> tuple[pd.DataFrame, dict[str, NDArray]]:
         """Return the features, and the answers and ``row`` of each patient who has enough."""
-        if codes is not None and self.by_name:
-            with holding_warnings():
-                known = self.schema.blank_codes(new[[c.name for c in self.schema.features]])
-            ask_all(codes.ask_about_numbers(known, "The table of new patients"))
         # Each of the model's methods would give the same warnings again.
         with holding_warnings() as held:
             features = self.schema.apply(new)
@@ -218,7 +218,8 @@ class Fitted(NamedTuple):
         self, X: TableLike, y: ArrayLike, stated: Stated, seen: pd.DataFrame | None
     ) -> Cohort:
         """Prepare another cohort, with its outcome as the model spells it, less those `seen`."""
-        table, frame, schema = as_table(X), self.named(X), self.schema
+        table = as_table(X)
+        frame, schema = self.named(table), self.schema
         gaps = Codes(stated.missing, known_columns(frame, schema))
         outcome = read_outcome(y, table, gaps.texts(schema.outcome)).reindex(range(len(frame)))
         codes = pd.Index(self.classes, dtype=object).get_indexer(outcome.astype(object))
@@ -237,7 +238,7 @@ class Fitted(NamedTuple):
             stated = replace(stated, time=schema.time)
         if stated.horizon is None and stated.time is not None:
             stated = replace(stated, horizon=schema.horizon)
-        features = [column.name for column in schema.features] or list(frame)
+        features = schema.feature_names or list(frame)
         others = list(frame.columns.difference(features, sort=False))
         event, ids = self.event(stated.pos_label), self._ids(frame, stated.id_column)
         stated = replace(stated, pos_label=event, id_column=ids, keep=features, drop=others)
@@ -267,9 +268,8 @@ class Fitted(NamedTuple):
     @property
     def _inputs(self) -> list[Any]:
         """The columns that the classifier takes, if it says."""
-        names = [column.name for column in self.schema.features]
-        unnamed = range(getattr(self.classifier, "n_features_in_", 0))
-        return list(getattr(self.classifier, "feature_names_in_", names or unnamed))
+        names = self.schema.feature_names or range(getattr(self.classifier, "n_features_in_", 0))
+        return list(getattr(self.classifier, "feature_names_in_", names))
 
 
 def _seen_before(old: pd.DataFrame, new: pd.DataFrame) -> NDArray:
