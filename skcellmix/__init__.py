@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # Names load on first use, so that `skcellmix --help` and joblib's workers do not
 # wait for scikit-learn, pandas and igraph.
@@ -16,8 +16,9 @@ _NAMES = {
     "study": "CellStudy cluster_cells name_clusters",
     "clinical": """BayesSVC CohortEncoder Equation KernelLogistic NCASelector RidgeLogistic
         RiskEquation SubsetComparison compare_feature_subsets compare_predictions cross_predict
-        estimate_odds_ratios evaluate_classifier fit_classifier make_cohort_pipeline predict_risks
-        score_predictions sensitivity_scorer specificity_scorer validate_classifier""",
+        estimate_hazard_ratios estimate_odds_ratios evaluate_classifier fit_classifier
+        make_cohort_pipeline predict_risks score_predictions sensitivity_scorer specificity_scorer
+        validate_classifier""",
 }
 _HOMES = {name: home for home, names in _NAMES.items() for name in names.split()}
 _PACKAGES = ("datasets", "exceptions", "io", "plotting", "report")

@@ -194,6 +194,12 @@ CALLS = {
         lambda X, y: cm.predict_risks(cm.fit_classifier(cm.make_cohort_pipeline(), X, y), X),
     ),
     "estimate_odds_ratios": ("patients", cm.estimate_odds_ratios),
+    "estimate_hazard_ratios": (
+        "patients",
+        lambda X, y: cm.estimate_hazard_ratios(X, y, time=np.arange(len(COHORT.target))).iloc[
+            :, :9
+        ],
+    ),
     "compare_feature_subsets": (
         "patients",
         lambda X, y: cm.compare_feature_subsets(

@@ -79,6 +79,8 @@ RELEASED = [
     "files",
     "parallel",
 ]
+# These use follow-up, whose numbers the changelog says have changed.
+CHANGED = ["docs/clinical"]
 NUMBER = re.compile(r"(?<![\w.])-?\d+\.?\d*(?:e[-+]?\d+)?")
 # Runs a page with the skcellmix that is first on the path. Unseeded code draws the same numbers.
 RUNNER = """
@@ -114,6 +116,12 @@ def follow(page, source, folder):
 def test_a_released_page_gives_the_numbers_that_it_gave(release, name, tmp_path):
     printed_then, tables_then = follow(release / f"{name}.md", release, tmp_path / "then")
     printed, tables = follow(release / f"{name}.md", ROOT, tmp_path / "now")
+    if name in CHANGED:
+        assert len(printed) >= len(printed_then)
+        for file, table in tables_then.items():
+            assert set(table) <= set(tables[file]), file
+            assert len(table) == len(tables[file]), file
+        return
     # More may be printed now, but all of the earlier numbers must come, and in their order.
     rest = iter(printed)
     assert [old for old in printed_then if pytest.approx(old, rel=1e-6) not in rest] == []

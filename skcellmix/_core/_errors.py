@@ -75,6 +75,15 @@ def ask_all(questions: Iterable[InputError]) -> None:
         raise InputError(text, questions[0].parameter)
 
 
+@contextmanager
+def gathering(questions: list[InputError]) -> Iterator[None]:
+    """Keep an error for `ask_all`, and go on."""
+    try:
+        yield
+    except InputError as question:
+        questions.append(question)
+
+
 def warn(text: str, parameter: str | None = None) -> None:
     """Say that something was assumed, or deserves a look."""
     issue(RemarkWarning(text, parameter))

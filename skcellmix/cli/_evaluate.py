@@ -13,6 +13,7 @@ from ..clinical import NCASelector, SubsetComparison, compare_feature_subsets
 from ..clinical.cohort._schema import is_numeric
 from ..clinical.evaluation._comparison import judge
 from ..clinical.evaluation._protocol import N_REPEATS
+from ..clinical.factors._hazards import changing
 from ..io._cohort import read_patients
 from ..io._write import beside, check_outputs, write_outputs
 from ..report import make_report
@@ -35,7 +36,8 @@ def run(options: Namespace) -> None:
     stated = statements(options) | pick(options, "random_state n_jobs")
     comparison = compare_feature_subsets(X, y, external=external, **_protocol(options), **stated)
 
-    outputs = {options.output: comparison.scores, options.features: comparison.features}
+    features = comparison.features if options.horizon is None else _every_contrast(comparison)
+    outputs = {options.output: comparison.scores, options.features: features}
     if options.report:
         outputs[options.report] = make_report(comparison, outcome=y.name, subgroups=subgroups)
     if options.model and comparison.equation:
@@ -65,7 +67,8 @@ def statements(options: Namespace) -> dict[str, Any]:
         codes.setdefault(name or "*", []).append(None if code.lower() == "none" else code)
     # A code for one column comes on top of those for all.
     missing = {name: [*codes.get("*", []) * (name != "*"), *own] for name, own in codes.items()}
-    return pick(options, _STATED) | {"missing": missing or "auto"}
+    competing = None if options.competing == ["none"] else options.competing or "auto"
+    return pick(options, _STATED) | {"missing": missing or "auto", "competing": competing}
 
 
 def with_interval(scores: pd.DataFrame, metric: str) -> pd.Series:
@@ -93,6 +96,11 @@ def _protocol(options: Namespace) -> dict[str, Any]:
     }
 
 
+def _every_contrast(comparison: SubsetComparison) -> pd.DataFrame:
+    """Return the table of features, with a row for each category of those that have several."""
+    return comparison.features.drop(columns=comparison.ratios.columns).join(comparison.ratios)
+
+
 def _show(comparison: SubsetComparison) -> None:
     (scores, features), cohort, verdict = comparison, comparison.cohort, judge(comparison)
     n_patients = cohort.patients.max() + 1
@@ -100,9 +108,19 @@ def _show(comparison: SubsetComparison) -> None:
     show(verdict.text)
     if verdict.giveaways:
         show(f"Check {listing(verdict.giveaways)}, which all but gives the outcome away.")
-    headline = pd.DataFrame({n: with_interval(scores, n) for n in ("auc", "brier_skill")})
+    metrics = [name for name in ("auc", "concordance", "brier_skill") if name in scores]
+    headline = pd.DataFrame({name: with_interval(scores, name) for name in metrics})
     show(headline.join(scores[["sensitivity", "specificity"]].round(2)).to_string())
-    ratios = {n: with_interval(features, n) for n in ("odds_ratio", "adjusted_odds_ratio")}
-    show(features[["contrast"]].assign(**ratios).join(features["risk_factor"]).head(10).to_string())
+    ratios = _every_contrast(comparison).loc[features.index[:10]]
+    kind = "odds_ratio" if cohort.follow_up is None else "hazard_ratio"
+    columns = {name: with_interval(ratios, name) for name in (kind, f"adjusted_{kind}")}
+    show(ratios[["contrast"]].assign(**columns, risk_factor=ratios["risk_factor"]).to_string())
     show("A feature is called a risk factor only if it stands out more than the best of all the")
-    show("features does by chance, when the outcomes are shuffled among the patients.")
+    show("features does by chance, when the events are given to the patients at random.")
+    for name, row in changing(comparison.ratios).iterrows():
+        until = cohort.schema.duration(row["early_until"])
+        show(
+            f"The effect of {name} ({row['contrast']}) changes with time: its hazard ratio is "
+            f"{row['early_hazard_ratio']:.2f} up to {until}, and "
+            f"{row['late_hazard_ratio']:.2f} later."
+        )

@@ -149,6 +149,9 @@ def _cohort(add: Add) -> None:
     add("--positive LABEL", "the event, unless the outcome is 0/1 or true/false", "pos_label")
     add("--time COLUMN", "the time to the event or the last contact, or 'none'", **_COLUMN_OR_NONE)
     add("--horizon T", "by when the risk is wanted, in the same unit", type=float)
+    add(
+        "--competing LABEL...", "outcomes that rule the event out, such as another death, or 'none'"
+    )
     text = "the patient id, centre,id for two columns, or 'none' (default: if plain)"
     add("--id COLUMN", text, "id_column", **_COLUMN_OR_NONE)
     add("--drop COLUMN...", "columns that are not features", default=[])

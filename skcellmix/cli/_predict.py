@@ -6,21 +6,32 @@ from typing import Any
 import pandas as pd
 
 from .. import clinical
-from .._core._errors import InputError, holding_warnings, warn
+from .._core._errors import InputError, holding_warnings, issue, listing, warn
 from .._core._parameters import find_name
 from ..clinical.cohort._schema import CATEGORY, has_column
+from ..clinical.evaluation._predictions import scored
 from ..io._write import check_outputs, write_outputs
 from ._evaluate import read_cohort, read_table, statements, with_interval
-from ._parser import pick, say, show
+from ._parser import say, show
 
-_METRICS = ["auc", "sensitivity", "specificity", "ppv", "npv", "brier", "brier_skill"]
+_METRICS = [
+    "auc",
+    "concordance",
+    "sensitivity",
+    "specificity",
+    "ppv",
+    "npv",
+    "brier",
+    "brier_skill",
+]
 _METRICS += ["calibration_slope", "observed_expected"]
 
 
 def run(options: Namespace) -> None:
     """Write each new patient's risk, by a saved equation or by a model of the cohort."""
     check_outputs([options.cohort, options.new_patients], output=options.output)
-    known = pick(options, "pos_label id_column") | {"missing": statements(options)["missing"]}
+    stated = statements(options)
+    known = {name: stated[name] for name in ("pos_label", "id_column", "missing")}
     if options.cohort.suffix.lower() == ".json":
         schema = (model := clinical.Equation.load(options.cohort)).schema
         if options.horizon not in (None, schema.horizon):
@@ -37,10 +48,12 @@ def run(options: Namespace) -> None:
     new = read_table(options.new_patients, options, [*categories, *schema.id_columns])
     risks = clinical.predict_risks(model, new, **known)
     if has_column(target := options.target or schema.outcome, new.columns):
-        _validate(model, new, new[find_name(target, new, "column")], time=options.time, **known)
+        outcome, competing = new[find_name(target, new, "column")], stated["competing"]
+        _validate(model, new, outcome, time=options.time, competing=competing, **known)
     write_outputs({options.output: risks if any(risks.index.names) else risks.rename_axis("row")})
     event = schema.event if options.pos_label is None else options.pos_label
-    by = f" by {schema.horizon:g}" if schema.horizon else ""
+    by = f" by {schema.duration()}" if schema.horizon else ""
+    by += f", before any {listing(schema.competing)}," * bool(schema.competing)
     what = f"{target or 'the outcome'} = {1 if event is None else event}{by}"
     say(f"Wrote the risk of {what} for each row to {options.output}")
 
@@ -64,7 +77,8 @@ def _validate(model: Any, X: pd.DataFrame, y: pd.Series, **stated: Any) -> None:
     if y.isna().all():
         return
     try:
-        with holding_warnings():
+        # The checks of the features have given their warnings already.
+        with holding_warnings() as held:
             scores, answers = clinical.validate_classifier(
                 model, X, y, drop_blank_outcomes=True, return_predictions=True, **stated
             )
@@ -72,8 +86,10 @@ def _validate(model: Any, X: pd.DataFrame, y: pd.Series, **stated: Any) -> None:
         text = f"The model cannot be validated on the new patients. {error.text}"
         warn(text, error.parameter)
         return
-    show(f"Outside validation, on {len(answers):,} rows with an outcome (95% intervals)")
-    for metric in _METRICS:
+    for warning in (w for w in held if getattr(w, "parameter", None) == "horizon"):
+        issue(warning)
+    show(f"Outside validation, on {len(scored(answers)):,} rows with an outcome (95% intervals)")
+    for metric in (name for name in _METRICS if name in scores):
         show(f"{metric:18} {with_interval(scores, metric).item()}")
     risk, rate = scores.loc["outside", ["mean_risk", "event_rate"]]
     show(f"The mean risk was {risk:.0%}, and {rate:.0%} had the event")

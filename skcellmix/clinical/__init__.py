@@ -10,6 +10,7 @@ from .evaluation._predictions import (
     specificity_scorer,
 )
 from .evaluation._validation import cross_predict, evaluate_classifier, fit_classifier
+from .factors._hazards import estimate_hazard_ratios
 from .factors._odds import estimate_odds_ratios
 from .models._equation import Equation
 from .models._logistic import KernelLogistic, RidgeLogistic

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from .._core._errors import InputError
 from .._core._parameters import check_number
-from ..clinical.cohort._outcome import kaplan_meier
+from ..clinical.cohort._censoring import COMPETING, incidence
 from ..clinical.evaluation._metrics import Answers, auc
-from ..clinical.evaluation._predictions import answers, split
+from ..clinical.evaluation._predictions import answers, follow_up_of, scored, split
 from . import _style
 from ._style import Axes
 
@@ -155,7 +155,9 @@ def plot_decision_curve(predictions: Predictions, ax: Axes | None = None) -> Axe
 def plot_survival(predictions: pd.DataFrame, n_groups: int = 3, ax: Axes | None = None) -> Axes:
     """Plot Kaplan-Meier curves for groups of equal size, by the risk that they were given.
 
-    A curve ends where fewer than five of its patients are left.
+    With competing events, the curves rise instead, and are Aalen and Johansen's cumulative
+    incidences. They allow for unequal loss to follow-up as the scores do, and each ends where
+    fewer than five of its patients are left.
 
     Parameters
     ----------
@@ -187,21 +189,26 @@ def plot_survival(predictions: pd.DataFrame, n_groups: int = 3, ax: Axes | None 
     check_number("n_groups", n_groups, 1, 10, integer=True)
     if "time" not in predictions or len(_models(predictions, risks=True)) > 1:
         raise InputError("Give the answers of one model, scored with a time and a horizon.")
-    rows = predictions.groupby("row")[["risk", "time", "observed", "horizon"]].mean()
+    by_row = scored(predictions).groupby("row")
+    rows = by_row.first().assign(risk=by_row["risk"].mean()).reset_index()
     groups = [group for _, group in rows.groupby(risk_groups(rows["risk"], n_groups))]
-    ax, horizon = _style.axes(ax, 6, 4.8), rows["horizon"].iloc[0]
-    end = min(2 * horizon, max(horizon, rows["time"].nlargest(5).min()))
+    ax, follow_up = _style.axes(ax, 6, 4.8), follow_up_of(rows)
+    horizon, rises = follow_up.horizon, np.any(follow_up.ends == COMPETING)
+    end, top = min(2 * horizon, max(horizon, rows["time"].nlargest(5).min())), 0.0
     for group in groups:
-        times, free = kaplan_meier(group["time"].to_numpy(), group["observed"].to_numpy(bool))
-        shown = times <= group["time"].nlargest(5).min()
+        times, risks = incidence(follow_up, group.index.to_numpy())
+        shown = times <= min(group["time"].nlargest(5).min(), 1.02 * end)
         label = f"{len(group):,} patients, given a mean risk of {group['risk'].mean():.0%}"
-        ax.step(np.r_[0, times[shown]], np.r_[1, free[shown]], where="post", label=label)
+        risks, top = np.r_[0, risks[shown]], max(top, risks[shown].max(initial=0))
+        ax.step(np.r_[0, times[shown]], risks if rises else 1 - risks, where="post", label=label)
     ax.axvline(horizon, label="The horizon", **_REFERENCE)
     ticks = [tick for tick in horizon * np.arange(5) / 2 if tick <= end]
     at_risk = [[f"{t:g}", "", *(str((g["time"] >= t).sum()) for g in groups)] for t in ticks]
     ax.set_xticks(ticks, ["\n".join(lines) for lines in at_risk])
-    ax.set(xlim=(0, 1.02 * end), ylim=(0, 1.01), ylabel="Share without the event")
-    ax.set_xlabel("Time, and below it the patients still at risk in each group")
+    ax.set(xlim=(0, 1.02 * end), ylim=(0, min(1.15 * top, 1.01) if rises else 1.01))
+    ax.set_ylabel("Share who have had the event" if rises else "Share without the event")
+    unit = f" in {unit}" if isinstance(unit := rows.iloc[0].get("unit"), str) else ""
+    ax.set_xlabel(f"Time{unit}, and below it the patients still at risk in each group")
     return _with_legend(ax)
 
 

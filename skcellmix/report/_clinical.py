@@ -12,9 +12,9 @@ from .._core._columns import ID
 from .._core._errors import InputError
 from .._core._parameters import find_name
 from ..clinical import make_cohort_pipeline
+from ..clinical.cohort._censoring import COMPETING, EVENT, LOST, FollowUp, incidence
 from ..clinical.cohort._cohort import Cohort
 from ..clinical.cohort._folds import patients_per_class
-from ..clinical.cohort._outcome import kaplan_meier
 from ..clinical.cohort._patients import first_rows
 from ..clinical.evaluation._comparison import (
     BASELINE,
@@ -26,7 +26,7 @@ from ..clinical.evaluation._comparison import (
 )
 from ..clinical.evaluation._predictions import score_predictions
 from ..clinical.evaluation._protocol import are_counts, telling_gaps
-from ..clinical.factors._odds import clearest
+from ..clinical.factors._hazards import changing
 from ..clinical.models._equation import FEWEST_PATIENTS, refuse_rare_classes
 from ..plotting._risks import plot_calibration, plot_decision_curve, plot_roc, plot_survival
 from ._render import picture, render
@@ -81,7 +81,7 @@ def make_report(
     if "logistic" not in plan.models:
         raise InputError("The report needs 'logistic' among the models, as its baseline.", "models")
     verdict = judge(comparison)
-    keys = {BASELINE: "Logistic regression", EQUATION: "The equation"}
+    keys = {BASELINE: verdict.baseline.capitalize(), EQUATION: "The equation"}
     keys = {plan.headline: "This model"} | {k: v for k, v in keys.items() if k[1] in plan.models}
     answers = {title: held_out(comparison, *key, verdict.folds) for key, title in keys.items()}
     model = answers[keys[plan.headline]]
@@ -101,7 +101,7 @@ def make_report(
         for name in names
         for label, rows in subgroups_of(cohort, name)
     }
-    ratios = comparison.ratios
+    ratios = comparison.ratios[comparison.ratios["fewest_patients"] >= FEWEST_PATIENTS]
     ids = [name for name in cohort.features.index.names if name is not None]
     study = make_cohort_pipeline(model="svm")
     return render(
@@ -120,7 +120,8 @@ def make_report(
             label: (part["patient"].nunique(), score_predictions(part, plan.confidence).iloc[0])
             for label, part in by_subgroup.items()
         },
-        ranked=clearest(ratios[ratios["fewest_patients"] >= FEWEST_PATIENTS]).head(N_RANKED),
+        ranked=ratios.loc[ratios.index.unique()[:N_RANKED]],
+        changing=changing(ratios),
         equation=comparison.equation,
         is_shuffled=are_counts(plan.folds),
         telling_gaps=telling_gaps(cohort),
@@ -148,19 +149,41 @@ class Patients:
         refuse_rare_classes(cohort.classes[sizes < FEWEST_PATIENTS].tolist(), name)
         self.frame, self.n_rows = cohort.features.iloc[first], len(cohort.y)
         self.events = np.bincount(cohort.patients, cohort.events) > 0
-        self.known = np.bincount(cohort.patients, cohort.weights) > 0
-        others = self.known & ~self.events
-        self.sides = {"With the event": self.events, "Without": others}
+        self.cohort, self.n_short = cohort, int(np.sum(~cohort.scored[first]))
+        self.known, self.competing = (
+            np.ones(len(first), dtype=bool),
+            np.zeros(len(first), dtype=bool),
+        )
+        self.sides = {"With the event": self.events, "Without": ~self.events}
         if len(cohort.classes) > 2:
             codes = np.where(self.events, cohort.codes[cohort.events][0], cohort.codes[first])
             self.sides = {str(label): codes == code for code, label in enumerate(cohort.classes)}
-        if not self.known.all():
-            self.sides["Lost before the horizon"] = ~self.known
-        self.median_follow_up = None
         if cohort.follow_up is not None:
-            times, followed = kaplan_meier(cohort.follow_up.times, ~cohort.follow_up.events)
-            halved = times[:-FEWEST_PATIENTS][followed[:-FEWEST_PATIENTS] <= 0.5]
-            self.median_follow_up = next(iter(halved), None)
+            self._follow(cohort.follow_up, cohort.patients)
+
+    def _follow(self, follow_up: FollowUp, patients: NDArray) -> None:
+        """Set apart those who were lost or had a competing event, and find the median follow-up."""
+        self.known = np.bincount(patients, follow_up.known) > 0
+        competing = (
+            np.bincount(patients, follow_up.ends_by_horizon == COMPETING) > 0
+        ) & ~self.events
+        self.competing = competing & (competing.sum() >= FEWEST_PATIENTS)
+        others = self.known & ~self.events & ~self.competing
+        sides = {
+            "With the event": self.events,
+            "With a competing event": self.competing,
+            "With neither" if self.competing.any() else "Without": others,
+            "Lost before the horizon": ~self.known,
+        }
+        self.sides = {title: side for title, side in sides.items() if side.any()}
+        everyone, (times, ends, horizon, _) = np.arange(len(patients)), follow_up
+        plain = FollowUp.of(times, follow_up.ends_by_horizon, horizon)
+        self.n_ever = len(np.unique(patients[ends == EVENT]))
+        self.plain_risk = incidence(plain, everyone)[1][-1]
+        # Kaplan and Meier's curve in reverse, where the event is to be lost.
+        steps, lost = incidence(FollowUp.of(times, EVENT * (ends == LOST), 0), everyone)
+        halved = steps[:-FEWEST_PATIENTS][lost[:-FEWEST_PATIENTS] >= 0.5 - 1e-12]
+        self.median_follow_up = next(iter(halved), None)
 
     def describe(self, columns: Collection[Hashable]) -> list[Characteristic]:
         """Summarise these columns for each outcome."""
@@ -213,7 +236,7 @@ def _is_usual(step: BaseEstimator, default: BaseEstimator) -> bool:
 
 
 def _place(ratio: float) -> str:
-    """Return where an odds ratio lies on a log scale from 1/20 to 20, in per cent."""
+    """Return where a ratio lies on a log scale from 1/20 to 20, in per cent."""
     return f"{50 + 50 * np.log(np.clip(ratio, 1 / 20, 20)) / np.log(20):.1f}"
 
 

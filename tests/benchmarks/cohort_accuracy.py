@@ -1,6 +1,8 @@
 """Accuracy of selection, tuning and evaluation. Nothing here is timed."""
 
 import os
+import warnings
+from collections import defaultdict
 
 import numpy as np
 import pandas as pd
@@ -20,15 +22,16 @@ from skcellmix import (
     CohortEncoder,
     NCASelector,
     RiskEquation,
+    estimate_hazard_ratios,
     estimate_odds_ratios,
     evaluate_classifier,
     fit_classifier,
     make_cohort_pipeline,
 )
-from skcellmix.clinical.cohort._outcome import censoring_weights
+from skcellmix.clinical.cohort._censoring import FollowUp, censoring_weights, incidence
 from skcellmix.clinical.factors._firth import logistic_slopes
 from skcellmix.datasets import make_cohort
-from tests.clinical import make_shape
+from tests.clinical import followed, make_shape
 from tests.data import clinical_cohort, public
 
 JOBS = int(os.environ.get("SKCELLMIX_JOBS", -1))
@@ -136,7 +139,10 @@ def follow_up():
     rows = []
     for name, X, events in real_cohorts("follow_up"):
         times, horizon = X.pop("time").to_numpy(), HORIZONS[name]
-        y, weights = events * (times <= horizon), censoring_weights(times, events == 1, horizon)
+        y, weights = (
+            events * (times <= horizon),
+            censoring_weights(FollowUp.of(times, events, horizon)),
+        )
         for train, test in _splits(y, 5, 150):
             known = {"X": X.iloc[train], "y": events[train], "missing": None}
             fits = {
@@ -154,6 +160,65 @@ def follow_up():
                 for label, fit in fits.items()
             ]
     _show(rows)
+
+
+NULLS = {
+    "staggered entry": (followed.staggered, "days", 1095),
+    "a late centre": (followed.late_centre, "days", 1095),
+    "mgus2, 120 months": (followed.mgus2_at_random, "months", 120),
+    "mgus2, 240 months": (followed.mgus2_at_random, "months", 240),
+}
+
+
+def _null_findings(seed, make, time, horizon):
+    (X, y), stated = make(seed), {"time": time, "missing": None}
+    with warnings.catch_warnings(action="ignore"):
+        hazards = estimate_hazard_ratios(X, y, **stated)
+        odds = estimate_odds_ratios(X, y, horizon=horizon, **stated)
+        model, stated = QUICK["recommended"], stated | {"horizon": horizon, "random_state": seed}
+        scores = evaluate_classifier(model, X, y, 5, 1, **stated).iloc[0]
+    return {
+        "risk factor": hazards["risk_factor"].any(),
+        "by the horizon": odds["risk_factor"].any(),
+        "changes with time": hazards["changes_with_time"].any(),
+        "beats chance": scores["auc_low"] > 0.5,
+        "auc": scores["auc"],
+    }
+
+
+def unequal_follow_up():
+    """Count the findings in 200 cohorts of each kind, where no feature affects the event."""
+    for name, case in NULLS.items():
+        rows = Parallel(JOBS)(delayed(_null_findings)(seed, *case) for seed in range(200))
+        print(name, pd.DataFrame(rows).mean().round(3).to_dict(), flush=True)
+
+
+def competing_events():
+    (X, y), stated = followed.mgus2(), {"time": "months", "pos_label": "progression"}
+    for competing in ("death", None):
+        for name, model in QUICK.items():
+            with warnings.catch_warnings(action="ignore"):
+                fitted = fit_classifier(model, X, y, horizon=240, competing=competing, **stated)
+                risks = fitted.predict_proba(X)[:, 1]
+            means = risks.mean(), risks[X["age"] >= 80].mean(), risks[X["age"] < 60].mean()
+            print(f"{competing=}, {name}: all, from 80, under 60", np.round(means, 3))
+
+
+def changing_effects():
+    """Compare each group's mean risk with the truth, as Kaplan and Meier's estimate is."""
+    for course, horizon in [("harms, then helps", 90), *((name, 365) for name in followed.COURSES)]:
+        found, truth = defaultdict(list), followed.true_risks(course, horizon)
+        for X, y in (followed.surgery(seed, course) for seed in range(10)):
+            groups = X.groupby("surgery").indices.values()
+            cut = FollowUp.of(X["days"].to_numpy(), y * (X["days"] <= horizon).to_numpy(), horizon)
+            found["Kaplan-Meier"].append([incidence(cut, rows)[1][-1] for rows in groups])
+            for name, model in QUICK.items():
+                risks = fit_classifier(model, X, y, time="days", horizon=horizon).predict_proba(X)
+                found[name].append([risks[rows, 1].mean() for rows in groups])
+        print(course, horizon, np.round(truth, 3))
+        for name, means in found.items():
+            off = np.subtract(means, truth)
+            print(f"  {name}: off by {off.mean(axis=0).round(3)}, at worst {np.abs(off).max():.3f}")
 
 
 def _called(seed, **options):
@@ -274,5 +339,5 @@ def coverage():
     print(pd.DataFrame(table).T.round(3).to_string())
 
 
-ACCURACY = [panel, follow_up, noise, risk_factors, study, forest, wide]
-ACCURACY += [steadiness, shapes, leakage, coverage]
+ACCURACY = [panel, follow_up, competing_events, unequal_follow_up, changing_effects]
+ACCURACY += [noise, risk_factors, study, forest, wide, steadiness, shapes, leakage, coverage]

@@ -300,6 +300,7 @@ def _cohort_cases(n):
     X.assign(event=y, years=times).round(3).to_csv("followed.csv", index=False)
     yield "make_cohort_pipeline", lambda: recipe.fit(X, y).predict_proba(X), *forest
     yield "fit_classifier, follow-up", lambda: cm.fit_classifier(recipe, X, y, **follow_up), *forest
+    yield "estimate_hazard_ratios", lambda: cm.estimate_hazard_ratios(X, y, time=times), *singly
     yield "RiskEquation", lambda: cm.RiskEquation().fit(X, y), *forest
     yield "Equation.risks", lambda: equation.risks(X), *recall
     yield "plot_survival", lambda: plotting.plot_survival(followed), *_scatter(n)

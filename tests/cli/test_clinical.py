@@ -11,6 +11,7 @@ from skcellmix import BayesSVC, RiskEquation
 from skcellmix.cli import main
 from skcellmix.datasets import make_cohort
 from tests.cli import run
+from tests.clinical import followed
 from tests.clinical.cohort import visits
 from tests.data import CASES, public
 
@@ -224,6 +225,25 @@ def test_follow_up_from_the_cohort_to_an_external_test_and_new_risks(capsys):
         assert f"auc                {external[model]:.2f} (" in printed.out
         assert "risk of died = 1 by 365" in printed.err
     assert main(["predict", "model.json", "new.csv", "--horizon", "30", "-o", "out.tsv"]) == 1
+
+
+def test_competing_events_from_the_cohort_to_a_validated_equation(capsys):
+    X, y = followed.late_centre(0)
+    X.assign(end=np.where(y, np.where(X["age"] > 62, "death", "relapse"), "alive")).to_csv(
+        "cohort.csv", index=False
+    )
+    options = "--target end --positive relapse --competing death --time days --horizon 1095"
+    run(f"evaluate cohort.csv {options} --method logistic --model model.json {QUICK}")
+    features = pd.read_csv("out_features.tsv", sep="\t", index_col=0)
+    assert features.index[features["risk_factor"]].tolist() == ["age"]
+    assert features.loc["centre", ["hazard_ratio", "adjusted_hazard_ratio"]].count().eq(2).all()
+    capsys.readouterr()
+    run("predict model.json cohort.csv -o out.tsv")
+    printed = capsys.readouterr()
+    assert f"on {np.sum(X['centre'] != 'C')} rows" in printed.out
+    assert "concordance" in printed.out
+    assert "centre = C was followed to 1,095 days" in printed.err
+    assert "end = relapse by 1,095 days, before any 'death'," in printed.err
 
 
 @pytest.mark.parametrize(("with_event", "without"), [(0.8, 0.05), (0.05, 0.7)])

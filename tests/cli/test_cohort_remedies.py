@@ -23,6 +23,9 @@ NAMES = pd.Series([f"K{patient}" for patient in PATIENTS])
 SITES = np.repeat([*"AB"], 60)
 CAUSES = np.where(DIED, RNG.choice([f"cause {i}" for i in range(12)], 120), None)
 
+FOLLOWED, STUDY = TABLE.assign(days=DAYS), {"time": "days", "horizon": 700}
+ENDS = np.where(DIED, "relapse", np.where(TABLE.index % 2, "alive", "death"))
+
 # The words of the question, the number of its remedies, the table, and what was stated.
 CASES = [
     ("which is the event", 2, TABLE.assign(died=DIED.map({0: "still alive", 1: "dead"})), {}),
@@ -50,9 +53,25 @@ CASES = [
     (
         "like a follow-up",
         2,
-        TABLE.assign(**{"OS.time": DAYS, "PFI": 1 * (DIED | TENTH), "PFI.time": DAYS // 2}),
+        TABLE.assign(**{"OS.time": DAYS, "PFI": 1 * (DIED | TENTH), "PFI.time": np.roll(DAYS, 1)}),
         {"time": "OS.time", "horizon": 700},
     ),
+    ("may rule another out", 2, FOLLOWED.assign(died=ENDS), STUDY | {"horizon": 1300}),
+    ("rules 'relapse' out", 2, FOLLOWED.assign(died=ENDS), STUDY | {"pos_label": "relapse"}),
+    ("rules 1 out", 2, FOLLOWED.assign(died=DIED.mask(TENTH, 2)), STUDY | {"pos_label": 1}),
+    (
+        "rules 3 out",
+        3,
+        FOLLOWED.assign(died=np.where(TENTH, 2, 2 * DIED + 1)),
+        STUDY | {"pos_label": 3},
+    ),
+    (
+        "sounds like no event",
+        2,
+        FOLLOWED.assign(died=DIED.map({0: "Alive", 1: "Dead"})),
+        STUDY | {"pos_label": "Alive", "horizon": 900},
+    ),
+    ("start-stop", 1, FOLLOWED.assign(tstart=DAYS // 2 * (TABLE.index % 2)), STUDY),
     ("by a horizon", 1, TABLE.assign(days=DAYS), {"time": "days"}),
     ("Check its unit", 1, TABLE.assign(days=DAYS), {"time": "days", "horizon": 2}),
     ("gives the outcome away", 2, TABLE.assign(chapter=CAUSES), {}),

@@ -9,6 +9,7 @@ from skcellmix import BayesSVC, NCASelector, __version__, compare_feature_subset
 from skcellmix.datasets import make_cohort
 from skcellmix.report import make_report
 from skcellmix.report._clinical import Patients
+from tests.clinical import followed
 from tests.clinical.cohort import prepared
 
 pytestmark = pytest.mark.filterwarnings("ignore::skcellmix.exceptions.SkcellmixWarning")
@@ -94,7 +95,7 @@ def test_follow_up_an_external_cohort_subgroups_and_the_equation():
     n_events = (y[:150] & (X["days"][:150] <= 365)).sum()
     auc = comparison.scores["auc"]
     for phrase in [
-        "Predicting died = 1 by 365 (days)",
+        "Predicting died = 1 by 365 days",
         f"150 patients, of whom {n_events} had the event by 365",
         f"On the external patients the model has {auc['external', 'kernel', 0]:.2f}",
         f"Its own cross-validated AUC is {auc['all', 'equation', 3]:.2f}",
@@ -104,6 +105,38 @@ def test_follow_up_an_external_cohort_subgroups_and_the_equation():
     ]:
         assert phrase in text
     assert "not been tested" not in text
+
+
+def test_competing_events_every_category_and_those_who_cannot_be_scored():
+    X, y = followed.late_centre(0)
+    y = np.where(y, np.where(X["age"] > 62, "death", "relapse"), "alive")
+    stated = {"time": "days", "horizon": 1095, "pos_label": "relapse", "competing": "death"}
+    comparison = compare(X, y, models=["logistic"], **stated)
+    text = words(make_report(comparison, subgroups=["centre"]))
+    n_first = np.sum((y == "death") & (X["days"] <= 1095))
+    for phrase in [
+        f"{n_first} had a competing event first",
+        f"With a competing event {n_first} patients",
+        "Cumulative incidence by risk group",
+        "Concordance index",
+        f"Hardly any of the {np.sum(X['centre'] == 'C')} patients with centre = C was followed",
+        "follow-up that differs by centre",
+        f"{comparison.features.loc['age', 'hazard_ratio']:.3g} (",
+        "centre: B",
+    ]:
+        assert phrase in text
+    assert len(re.findall(r"centre [ABC] against", text)) == 2
+    assert "centre: C" not in text
+    assert "Odds ratio" not in text
+
+
+def test_an_effect_that_changes_is_given_on_either_side_of_the_horizon():
+    X, y = followed.surgery(0, "harms, then helps", n=1000)
+    text = words(make_report(compare(X, y, models=["logistic"], time="days", horizon=90)))
+    assert re.search(
+        r"surgery changes with time\. .* is [23]\S* up to 90 days, and 0\.\d+ later", text
+    )
+    assert re.search(r"surgery 1 against 0 [^a-z]+(to[^a-z]+)+changes with time", text)
 
 
 def describe(values, n_events=40):

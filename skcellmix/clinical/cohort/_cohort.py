@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,10 +12,11 @@ from sklearn.base import BaseEstimator
 
 from ..._core._alignment import align_labels
 from ..._core._columns import ID, Codes, is_asked
-from ..._core._errors import InputError, ask_all, listing, warn, warn_of_loss
+from ..._core._errors import InputError, ask_all, gathering, listing, warn, warn_of_loss
 from ..._core._parameters import check_flags
 from ..._core._tables import Table, TableLike, as_table
-from . import _outcome, _questions
+from . import _follow_up, _outcome, _questions
+from ._censoring import COMPETING, EVENT, LOST, FollowUp, censoring_weights
 from ._decisions import Stated, decide, known_columns
 from ._models import Handover
 from ._patients import find_patients, repeats
@@ -35,7 +37,6 @@ class Cohort:
     y: NDArray
     """The outcome; with follow-up, as far as it had been seen by the horizon."""
     classes: NDArray
-    follow_up: _outcome.FollowUp | None
     patients: NDArray
     """For each row its patient's number, from 0."""
     names: NDArray
@@ -44,6 +45,8 @@ class Cohort:
     """Which rows were joined or left out, and why. These name columns, and never a patient."""
     n_blank: int
     """The rows that were left out for want of an outcome."""
+    follow_up: FollowUp | None = None
+    losses: _follow_up.Losses | None = None
 
     @property
     def codes(self) -> NDArray:
@@ -61,11 +64,20 @@ class Cohort:
         return self.patients if repeats(self.patients) else None
 
     @property
+    def shares(self) -> NDArray:
+        """The share of a patient that each row is."""
+        return 1 / np.bincount(self.patients)[self.patients]
+
+    @cached_property
     def weights(self) -> NDArray:
         """How much each row counts: 1, or with follow-up its censoring weight."""
-        if self.follow_up is None:
-            return np.ones(len(self.y))
-        return _outcome.censoring_weights(*self.follow_up)
+        return np.ones(len(self.y)) if self.follow_up is None else censoring_weights(self.follow_up)
+
+    @property
+    def scored(self) -> NDArray:
+        """Whether a row counts in the scores, by itself or through those who stand in for it."""
+        strata = self.follow_up.strata if self.follow_up else np.arange(len(self.y))
+        return np.isin(strata, strata[self.weights > 0])
 
     def take(self, rows: NDArray, remark: str) -> Self:
         """Return these rows, with a remark on the others."""
@@ -88,15 +100,18 @@ def prepare_cohort(
     stated: Stated,
     model: BaseEstimator | None = None,
     settled: Schema | None = None,
+    needs_horizon: bool = True,
 ) -> Cohort:
     """Decide the role of each column and the patient of each row, or ask all that is in doubt.
 
     `model` is the user's, which will be fitted. `settled` is the schema of one that has been.
+    Unless it `needs_horizon`, follow-up may be taken whole, and is not prepared for scoring.
     """
     check_flags(drop_blank_outcomes=stated.drop_blank_outcomes)
     table, name = as_table(X), getattr(y, "name", None)
     frame, name = as_frame(table), name if isinstance(name, str) else None
     handover = Handover(model, frame.columns)
+    time_name = getattr(stated.time, "name", None)
     stated, times = _find_times(stated.spelt_as(frame), frame, table)
     stated = handover.stating(stated, frame)
     if not table.has_column_names:
@@ -111,22 +126,23 @@ def prepare_cohort(
     times, frame = None if times is None else times.iloc[rows], frame.iloc[rows]
     # Until the user names the event, the other questions take the rarest class for it.
     event, follow_up = int(np.bincount(codes).argmin()), None
-    try:
+    # With follow-up, the question about the event is asked with that about the other outcomes.
+    with gathering(questions if times is None else []):
         event = _outcome.find_event(classes, stated.pos_label)
-    except InputError as question:
-        questions.append(question)
-    ended = codes == event
+    ends = EVENT * (np.arange(len(classes)) == event)
     if times is not None:
-        try:
+        with gathering(questions):
+            ends = _follow_up.read_ends(classes, name or "", stated)
+        with gathering(questions):
             column = times.rename(stated.times[0] if stated.times else "*")
-            follow_up = _outcome.check_follow_up(column, stated.horizon, classes, ended, gaps)
-            labels = np.where(follow_up.times <= follow_up.horizon, labels, classes[1 - event])
-        except InputError as question:
-            questions.append(question)
-    elif stated.horizon is not None:
-        text = "A horizon needs each patient's follow-up time. Give `time=COLUMN`, or no horizon."
-        questions.append(InputError(text, "time"))
+            follow_up = _read_follow_up(column, ends[codes], stated.horizon, gaps, needs_horizon)
+    elif stated.horizon is not None or stated.competing_outcomes or not needs_horizon:
+        what = "A horizon" if needs_horizon else "A hazard ratio"
+        what = "A competing event" if stated.competing_outcomes else what
+        text = f"{what} needs each patient's follow-up time. Give `time=COLUMN`"
+        questions.append(InputError(text + ", or leave it out" * needs_horizon + ".", "time"))
 
+    ended = codes == event
     decisions = decide(frame, stated, settled, is_raw=handover.is_foreign)
     groups = None if stated.groups is None else align_labels(stated.groups, table, "groups")[rows]
     whose = find_patients(frame, decisions, codes, replace(stated, groups=groups))
@@ -134,19 +150,61 @@ def prepare_cohort(
     has_id = groups is not None or bool(stated.ids) or ID in decisions.found.values()
     questions += [*decisions.questions, *handover.ask(decisions), *whose.questions]
     questions += _questions.ask_about_follow_up(doubted, ended, times, stated)
+    if times is not None:
+        others = frame.drop(columns=stated.times)
+        questions += _questions.ask_about_intervals(others, times, whose.patients, stated)
     if stated.id_column is not None:
         questions += _questions.ask_about_serials(doubted, stated, by_order=not has_id)
-    ask_all([*questions, *_questions.ask_about_giveaways(doubted, codes, event, stated)])
+    if times is not None or len(classes) == 2:
+        questions += _questions.ask_about_giveaways(doubted, ended, stated)
+    ask_all(questions)
 
     decisions.announce(stated)
     for remark, advice in whose.remarks.items():
         if advice:
             warn(f"{remark} {advice}", "id_column")
-    facts = {"event": classes.tolist()[event], "horizon": follow_up and follow_up.horizon}
+    facts = {
+        "event": classes.tolist()[event],
+        "unit": _follow_up.unit_of([*stated.times, time_name][0]),
+    }
     schema = replace(decisions.schema, id_columns=tuple(stated.ids), outcome=name, **facts)
     given = _given(table.take(rows), frame, decisions.features, handover.given(decisions))
     who = whose.patients, whose.names, list(whose.remarks), table.shape[0] - len(rows)
-    return Cohort(schema, decisions.features, given, rows, labels, classes, follow_up, *who)
+    cohort = Cohort(schema, decisions.features, given, rows, labels, classes, *who)
+    if follow_up is not None:
+        cohort = _by_the_horizon(cohort, follow_up, ends)
+    return _with_losses(cohort, settled is not None) if needs_horizon else cohort
+
+
+def _read_follow_up(
+    given: pd.Series, ends: NDArray, horizon: float | None, gaps: Codes, needs_horizon: bool
+) -> FollowUp:
+    times = _follow_up.read_times(given, ends != LOST, gaps)
+    if horizon is None and not needs_horizon:
+        return FollowUp.of(times, ends, np.inf)
+    return FollowUp.of(times, ends, _follow_up.check_horizon(times, ends, horizon))
+
+
+def _by_the_horizon(cohort: Cohort, follow_up: FollowUp, ends: NDArray) -> Cohort:
+    """Make two classes, the event by the horizon and all else, given what each outcome `ends`."""
+    competing, censored = (tuple(cohort.classes[ends == end].tolist()) for end in (COMPETING, LOST))
+    schema = replace(
+        cohort.schema, horizon=follow_up.horizon, competing=competing, censored=censored
+    )
+    others = [*censored, *competing]
+    other = " or ".join(others) if isinstance(schema.event, str) else others[0]
+    y = np.array([other, schema.event], dtype=cohort.y.dtype)[1 * follow_up.events]
+    return replace(cohort, schema=schema, y=y, classes=np.unique(y), follow_up=follow_up)
+
+
+def _with_losses(cohort: Cohort, is_fixed: bool) -> Cohort:
+    """Find how loss to follow-up differs, and warn of any patients who cannot be scored."""
+    if cohort.follow_up is None:
+        return cohort
+    losses = _follow_up.Losses.find(cohort.features, cohort.follow_up, cohort.shares)
+    if losses.short:
+        warn_of_loss(losses.check(cohort.schema.duration(), is_fixed), "horizon")
+    return replace(cohort, follow_up=losses.follow_up, losses=losses)
 
 
 def _known_outcomes(

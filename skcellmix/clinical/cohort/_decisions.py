@@ -16,6 +16,8 @@ from ._schema import CATEGORY, DROPPED, NUMBER, RAW, TIME, Column, Schema, best_
 
 # "auto", None, the name of a column, or a time for each row.
 Time: TypeAlias = Any
+# "auto", None, an outcome, or several.
+Competing: TypeAlias = Any
 Names: TypeAlias = Sequence[Hashable]
 
 
@@ -28,6 +30,7 @@ class Stated:
     id_column: Any = "auto"
     time: Time = "auto"
     horizon: float | None = None
+    competing: Competing = "auto"
     missing: Missing = "auto"
     keep: Names = ()
     drop: Names = ()
@@ -68,6 +71,13 @@ class Stated:
     def times(self) -> list[Hashable]:
         """The column of follow-up times, if they are one."""
         return [self.time] if isinstance(self.time, str | int) and not is_asked(self.time) else []
+
+    @property
+    def competing_outcomes(self) -> list[Any]:
+        """The outcomes that were named as ruling the event out."""
+        if self.competing is None or is_asked(self.competing):
+            return []
+        return [self.competing] if np.isscalar(self.competing) else list(self.competing)
 
     def adding(self, parameter: str, names: Names) -> str:
         """Return the words to type, to add these columns to `keep` or to `drop`."""

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.compose import ColumnTransformer
+from sklearn.ensemble import BaggingClassifier
 
 from ..._core._columns import is_asked
 from ..._core._errors import InputError, listing
@@ -17,9 +18,29 @@ from ._training import CohortClassifier
 
 
 def parts_of(model: BaseEstimator | None) -> list[BaseEstimator]:
-    """Return a model and every estimator inside it."""
-    inner = model.get_params().values() if isinstance(model, BaseEstimator) else []
-    return [model, *(part for part in inner if isinstance(part, BaseEstimator))]
+    """Return a model and every estimator inside it, those that a search may try included."""
+    return [model, *(part for child in _children(model) for part in parts_of(child))]
+
+
+def learners(model: BaseEstimator) -> list[BaseEstimator]:
+    """Return the classifiers inside a model that learn its risks, and hold no others that do."""
+    # Bagging draws its rows by their weights, whatever its members take.
+    children = [] if isinstance(model, BaggingClassifier) else _children(model)
+    if hasattr(model, "steps"):
+        return learners(model.steps[-1][1])
+    inner = [part for child in children if is_classifier(child) for part in learners(child)]
+    return inner or [model]
+
+
+def _children(model: BaseEstimator | None) -> list[BaseEstimator]:
+    def within(value: object) -> Iterator[BaseEstimator]:
+        if isinstance(value, BaseEstimator):
+            yield value
+        elif isinstance(value, list | tuple | dict):
+            for item in value.values() if isinstance(value, dict) else value:
+                yield from within(item)
+
+    return list(within(model.get_params(deep=False))) if isinstance(model, BaseEstimator) else []
 
 
 def entrances(model: BaseEstimator) -> list[BaseEstimator]:

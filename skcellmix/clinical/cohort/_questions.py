@@ -11,7 +11,8 @@ from scipy.stats import rankdata
 from ..._core._columns import FEW_VALUES, words_of
 from ..._core._errors import InputError, listing
 from ._decisions import Stated
-from ._outcome import usable_horizon
+from ._follow_up import usable_horizon
+from ._patients import repeats
 from ._schema import is_numeric
 
 # Where more columns than this each tell the outcome, the classes are simply far apart.
@@ -31,6 +32,7 @@ _DURATION = re.compile(rf"time|(?:days|weeks|months|years)\b|\b{_UNIT}\b|^dur|^t
 _BEFOREHAND = re.compile(
     r"\bage|birth|gest|pregnan|pack|smok|educ|school|since|prior|before|^pro ?time|thromb|clot"
 )
+_START = re.compile(rf"(?:{_UNIT} ?|t ?)?(?:start|begin|entry|enter)(?: ?{_UNIT})?")
 _OTHER_OUTCOME = re.compile(rf"{_ENDPOINT}(?: status| event)?$")
 _EVENT = re.compile(r"recur|relaps|progress|event|censor|stat(?:us)?$")
 
@@ -99,6 +101,31 @@ def _is_follow_up(column: pd.Series, events: NDArray, times: pd.Series | None) -
     return bool(lead > max(least, 2.5 / np.sqrt(12 * events.var() * len(events))))
 
 
+def ask_about_intervals(
+    frame: pd.DataFrame, times: pd.Series, patients: NDArray, stated: Stated
+) -> Iterator[InputError]:
+    """Ask about a column that says when each row's follow-up starts, which must be at 0.
+
+    It takes up where the patient's last row stopped, or else is named so and is never the later.
+    """
+    numbers = frame.loc[:, is_numeric(frame)].drop(columns=stated.keep, errors="ignore")
+    starts = numbers.to_numpy(float, na_value=np.nan)
+    stops = pd.to_numeric(times.astype(object), errors="coerce").to_numpy(float)
+    order = np.lexsort([stops, patients]) if repeats(patients) else np.arange(len(stops))
+    for i in np.flatnonzero((starts <= stops[:, None]).all(axis=0) & (starts > 0).any(axis=0)):
+        name, start = numbers.columns[i], starts[order, i]
+        links = (start[1:] == stops[order][:-1])[start[1:] > start.min()]
+        is_named = _START.fullmatch(words_of(name)) and name not in stated.drop
+        if (links.sum() >= 5 and links.mean() > 0.8 and np.any(start < stops[order])) or is_named:
+            yield InputError(
+                f"Column {name!r} seems to say when each row's follow-up starts. Such start-stop "
+                "rows cannot be used, since every time must run from the patient's own start. Give "
+                "one row for each patient, with the features of the first row, the outcome of the "
+                "last, and the time from the first start to the last stop. If it is a measurement, "
+                f"give {stated.adding('keep', [name])}."
+            )
+
+
 def ask_about_serials(
     features: pd.DataFrame, stated: Stated, *, by_order: bool = False
 ) -> Iterator[InputError]:
@@ -121,11 +148,11 @@ def ask_about_serials(
 
 
 def ask_about_giveaways(
-    features: pd.DataFrame, codes: NDArray, event: int, stated: Stated
+    features: pd.DataFrame, events: NDArray, stated: Stated
 ) -> Iterator[InputError]:
     """Ask about a column that tells the outcome by itself, as a cause of death does."""
-    can_tell = codes.max() == 1 and np.bincount(codes).min() >= FEW_VALUES
-    if can_tell and 0 < len(names := find_giveaways(features, codes == event)) <= MOST_GIVEAWAYS:
+    can_tell = min(events.sum(), np.sum(~events)) >= FEW_VALUES
+    if can_tell and 0 < len(names := find_giveaways(features, events)) <= MOST_GIVEAWAYS:
         yield InputError(
             f"Column {listing(names)} gives the outcome away: by itself it tells nearly every "
             "patient's. If it defines the outcome or was recorded after it, give "

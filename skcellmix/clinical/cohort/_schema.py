@@ -1,6 +1,7 @@
 """What is known of a cohort's table, and the one way to apply that to new patients."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -23,8 +24,7 @@ TIME, DROPPED = "is the follow-up time", "was dropped on request"
 # A value is far if it lies this many SDs from the typical one.
 FAR = 6.0
 
-# False while a cohort is fitted: the inner folds of a search or a stack hold no new patients.
-ARE_NEW = ContextVar("are_new", default=True)
+_are_new = ContextVar("are_new", default=True)
 _TRUTHS = {"false": "0", "true": "1"}
 
 
@@ -80,6 +80,10 @@ class Schema:
         The columns that were stated to say whose each row is.
     outcome, event, horizon : optional
         The outcome's name, the class that is the event, and the time by which risks hold.
+    unit : str, optional
+        That of the horizon, where the time's name gives it.
+    competing, censored : tuple
+        With follow-up, the outcomes that rule the event out, and those that only end follow-up.
     """
 
     columns: tuple[Column, ...]
@@ -87,6 +91,9 @@ class Schema:
     outcome: str | None = None
     event: Any = None
     horizon: float | None = None
+    unit: str | None = None
+    competing: tuple[Any, ...] = ()
+    censored: tuple[Any, ...] = ()
 
     @property
     def features(self) -> list[Column]:
@@ -107,6 +114,12 @@ class Schema:
     def time(self) -> Hashable:
         """The column of follow-up times, or None."""
         return next((column.name for column in self.columns if column.role == TIME), None)
+
+    def duration(self, time: float | None = None) -> str:
+        """Write a time, or else the horizon, with its unit if that is known."""
+        time = self.horizon if time is None else time
+        unit = self.unit or ""
+        return f"{time:,g} {unit.removesuffix('s') if time == 1 else unit}".strip()
 
     def learn(self, features: pd.DataFrame, weights: NDArray, fewest: int = 0) -> Self:
         """Add the categories and the usual ranges of these patients, as `read` gives them.
@@ -159,7 +172,7 @@ class Schema:
 
     def apply(self, X: TableLike) -> pd.DataFrame:
         """Do as `read` for new patients, and say where they do not fit."""
-        if not ARE_NEW.get():
+        if not _are_new.get():
             with holding_warnings():
                 return self.read(X)
         frame = self.read(X)
@@ -191,6 +204,16 @@ class Schema:
         """Flag the patients who have at least half of the features that most patients have."""
         gaps = features[[c.name for c in self.features if not c.optional]].isna().to_numpy()
         return gaps.sum(axis=1) <= gaps.shape[1] / 2
+
+
+@contextmanager
+def as_known_patients() -> Iterator[None]:
+    """Skip the checks of new patients. A fold's, or an inner fold's, were checked as a cohort."""
+    token = _are_new.set(False)
+    try:
+        yield
+    finally:
+        _are_new.reset(token)
 
 
 def as_frame(X: TableLike) -> pd.DataFrame:

@@ -18,10 +18,12 @@ from ..._core._errors import InputError, listing
 from ..._core._parameters import Seed, check_choice, check_number, find_name
 from ..._core._tables import TableLike, as_table
 from ..cohort._cohort import Cohort, prepare_cohort
-from ..cohort._decisions import Names, Stated, Time
+from ..cohort._decisions import Competing, Names, Stated, Time
 from ..cohort._encoder import CohortEncoder
 from ..cohort._questions import find_giveaways
-from ..factors._odds import clearest, odds_ratios
+from ..factors._contrasts import by_strength
+from ..factors._hazards import hazard_ratios
+from ..factors._odds import odds_ratios
 from ..models._equation import Equation
 from ..models._recipe import make_cohort_pipeline
 from ..models._regression import RiskEquation
@@ -93,9 +95,12 @@ class SubsetComparison(_Tables):
         the median over folds of ``n_features``, and of an SVM's ``sigma`` and ``box``.
         Those of another cohort have the subset ``external``, and 0 folds.
     features : DataFrame
-        By column of `X`, best first: its clearest row of :func:`estimate_odds_ratios`.
+        By column of `X`, best first: its clearest row of `ratios`.
         With selection, also its mean ``weight``, and the share of folds in which it was
         ``selected`` and was in each ``top k``.
+    ratios : DataFrame
+        The table of :func:`estimate_odds_ratios`, strongest feature first. With follow-up, that of
+        :func:`estimate_hazard_ratios` over all of it, with the odds ratios by the horizon added.
     predictions : DataFrame
         The table of :func:`cross_predict`, with the columns ``subset`` and ``model``.
     equation : Equation or None
@@ -104,8 +109,8 @@ class SubsetComparison(_Tables):
 
     predictions: pd.DataFrame
     equation: Equation | None
-    # For the report.
     ratios: pd.DataFrame
+    # For the report.
     cohort: Cohort
     outside: Cohort | None
     plan: Plan
@@ -130,6 +135,7 @@ def compare_feature_subsets(
     id_column: str | None = "auto",
     time: Time = "auto",
     horizon: float | None = None,
+    competing: Competing = "auto",
     missing: Missing = "auto",
     keep: Names = (),
     drop: Names = (),
@@ -167,7 +173,7 @@ def compare_feature_subsets(
         Replaces the default `BayesSVC`.
     folds, n_repeats, pos_label, groups, confidence, random_state, n_jobs
         As in :func:`evaluate_classifier`.
-    id_column, time, horizon, missing, keep, drop, categorical, drop_blank_outcomes
+    id_column, time, horizon, competing, missing, keep, drop, categorical, drop_blank_outcomes
         As in :func:`evaluate_classifier`.
     external : tuple, optional
         Another cohort's ``(X, y)``, or ``(X, y, time)`` unless `time` names a column. The
@@ -225,8 +231,8 @@ def compare_feature_subsets(
 
     predictions = pd.concat(tables, ignore_index=True)
     medians = pd.DataFrame([row for rows in settings for row in rows]).groupby(list(KEYS)).median()
-    ratios = odds_ratios(cohort, confidence)
-    features = clearest(ratios)
+    ratios = by_strength(_ratios(cohort, confidence))
+    features = ratios[~ratios.index.duplicated()]
     if choices[0]:
         means = {name: np.mean([fold[name] for fold in choices], axis=0) for name in choices[0]}
         features = pd.DataFrame(means, columns.rename("feature")).join(features)
@@ -238,12 +244,21 @@ def compare_feature_subsets(
     return result
 
 
+def _ratios(cohort: Cohort, confidence: float) -> pd.DataFrame:
+    odds = odds_ratios(cohort, confidence)
+    if cohort.follow_up is None:
+        return odds
+    added = {name: column.to_numpy() for name, column in odds.filter(like="odds_ratio").items()}
+    return hazard_ratios(cohort, cohort.follow_up, confidence).assign(**added)
+
+
 def _prepare_external(external: tuple[TableLike, ...], cohort: Cohort, stated: Stated) -> Cohort:
     """Prepare another hospital's patients by what was decided for the cohort, before any fit."""
-    X, y, *time = external
+    X, y, *times = external
     # The schema has the cohort's id, which these patients may lack.
     ids = stated.id_column and "auto"
-    stated = replace(stated, groups=None, id_column=ids, time=time[0] if time else stated.time)
+    time = times[0] if times else stated.time
+    stated = replace(stated, groups=None, id_column=ids, time=time, competing="auto")
     seen = cohort.features.set_axis(pd.Index(cohort.names, name="id"))
     model = Fitted(None, cohort.schema, cohort.classes, by_name=cohort.given.has_column_names)
     try:
@@ -302,6 +317,8 @@ class Verdict(NamedTuple):
     folds: int
     lead: pd.Series | None
     """The model minus the baseline, unless it is the baseline."""
+    baseline: str
+    """What the baseline is called."""
     giveaways: list[Hashable]
     """The features that all but spell out the outcome."""
 
@@ -312,7 +329,7 @@ def held_out(comparison: SubsetComparison, *key: object) -> pd.DataFrame:
 
 
 def judge(comparison: SubsetComparison) -> Verdict:
-    """Say whether the model beats chance and logistic regression, by the intervals alone."""
+    """Say whether the model beats chance and its linear baseline, by the intervals alone."""
     plan, folds = comparison.plan, int(comparison.predictions["folds"].max())
     scores, lead = comparison.scores.loc[*plan.headline, folds], None
     if plan.headline != BASELINE:
@@ -321,6 +338,7 @@ def judge(comparison: SubsetComparison) -> Verdict:
     cohort, known = comparison.cohort, comparison.cohort.weights > 0
     giveaways = find_giveaways(cohort.features[known], cohort.events[known], slack=0.01)
     gaps, holds = telling_gaps(cohort), False
+    name = "logistic regression" if cohort.follow_up is None else "Cox regression"
     if gaps.max() >= scores["auc_low"]:
         sure = gaps.max() >= scores["auc"]
         text = (
@@ -330,15 +348,15 @@ def judge(comparison: SubsetComparison) -> Verdict:
     elif not scores["auc_low"] > 0.5:
         text = "The model does not clearly beat chance."
     else:
-        text, holds = f"The model beats chance{_against_the_baseline(lead)}.", True
-    return Verdict(text, holds, folds, lead, giveaways)
+        text, holds = f"The model beats chance{_against_the_baseline(lead, name)}.", True
+    return Verdict(text, holds, folds, lead, name, giveaways)
 
 
-def _against_the_baseline(lead: pd.Series | None) -> str:
+def _against_the_baseline(lead: pd.Series | None, name: str) -> str:
     if lead is None:
         return ""
     if lead["auc_difference_low"] > 0:
-        return ", and beats logistic regression"
+        return f", and beats {name}"
     if lead["auc_difference_high"] < 0:
-        return ", but logistic regression does better"
-    return ", but is not clearly better or worse than logistic regression"
+        return f", but {name} does better"
+    return f", but is not clearly better or worse than {name}"

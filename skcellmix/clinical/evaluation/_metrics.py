@@ -40,6 +40,8 @@ class Answers(NamedTuple):
     """1, or with follow-up the censoring weights."""
     crossed: bool
     """Whether the patients trained each other's models."""
+    times: NDArray | None = None
+    """With follow-up, when the event came. That is never for all others."""
 
     def size(self, among: NDArray | slice = slice(None)) -> float:
         """Count patients as if each one's rows were copies (Kish's effective size)."""
@@ -76,6 +78,8 @@ def summarize(answers: Answers, confidence: float) -> dict[str, float]:
         "ppv": answers.share(is_event, flagged, z),
         "npv": answers.share(~is_event, ~flagged, z),
     }
+    if answers.times is not None:
+        estimates["concordance"] = _concordance(answers, answers.times, z)
     majority = np.bincount(truth, weights).max() / weights.sum()
     summary = _flat(estimates) | {"majority_accuracy": majority}
     return summary if np.isnan(answers.risks).any() else summary | _summarize_risks(answers, z)
@@ -100,21 +104,43 @@ def auc(answers: Answers) -> tuple[float, NDArray]:
 
     Patients are compared only within a fold: each model's scores have their own scale.
     """
-    events, folds, weights = answers.truth == 0, answers.folds, answers.weights
-    ranks = np.unique(answers.scores, return_inverse=True)[1]
-    levels = np.unique(folds * (ranks.max() + 1) + ranks, return_inverse=True)[1]
+    return _share_won(answers, [(answers.truth == 0, answers.folds)])
 
-    def below_and_all(side: NDArray) -> tuple[NDArray, NDArray]:
-        tied, totals = np.bincount(levels, weights * side), np.bincount(folds, weights * side)
-        return (tied.cumsum() - tied / 2)[levels] - (totals.cumsum() - totals)[folds], totals[folds]
 
-    (others_below, others), (events_below, n_events) = map(below_and_all, (~events, events))
-    wins = weights * np.where(events, others_below, n_events - events_below)
-    rivals = weights * np.where(events, others, n_events)
-    if not (pairs := rivals[events].sum()):
-        return np.nan, np.zeros(len(events))
-    area = np.clip(wins[events].sum() / pairs, 0, 1)
-    return area, (wins - area * rivals) / pairs
+def _concordance(answers: Answers, times: NDArray, z: float) -> Estimate:
+    """Return how often, of two patients, the one who had the event first scores higher.
+
+    Two ranks of time differ first in one binary digit, so each digit gives a set of contests.
+    """
+    ranks = np.unique(times, return_inverse=True)[1]
+    digits = range(int(ranks.max()).bit_length())
+    keys = answers.folds * 2 ** len(digits) + ranks
+    share, influence = _share_won(answers, [((keys >> d) % 2 == 0, keys >> d + 1) for d in digits])
+    luck = math.sqrt(1 + answers.crossed * 4 * share * (1 - share))
+    return tuple(np.clip(_normal(share, influence, answers.patients, z * luck), 0, 1))
+
+
+def _share_won(answers: Answers, contests: list[tuple[NDArray, NDArray]]) -> tuple[float, NDArray]:
+    """Return the share of pairs whose first row scores higher, and each row's influence on it.
+
+    In a contest, each row that is flagged meets each of its own group that is not.
+    """
+    ranks, weights = np.unique(answers.scores, return_inverse=True)[1], answers.weights
+    wins, rivals = np.zeros((2, len(ranks)))
+    for is_first, groups in contests:
+        levels = np.unique(groups * (ranks.max() + 1) + ranks, return_inverse=True)[1]
+        for side in (is_first, ~is_first):
+            tied, totals = (
+                np.bincount(levels, weights * ~side),
+                np.bincount(groups, weights * ~side),
+            )
+            below = (tied.cumsum() - tied / 2)[levels] - (totals.cumsum() - totals)[groups]
+            wins += side * weights * np.where(is_first, below, totals[groups] - below)
+            rivals += side * weights * totals[groups]
+    if not (pairs := rivals.sum() / 2):
+        return np.nan, wins
+    share = np.clip(wins.sum() / 2 / pairs, 0, 1)
+    return share, (wins - share * rivals) / pairs
 
 
 def _summarize_risks(answers: Answers, z: float) -> dict[str, float]:

@@ -12,10 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._core._columns import ID, Codes, Missing, find_roles, is_asked
 from ..._core._errors import InputError, ask_all, holding_warnings, issue, listing, warn
-from ..._core._spelling import as_text, is_number
+from ..._core._spelling import as_text, category_key, is_number
 from ..._core._tables import TableLike, as_table
 from ..cohort._cohort import Cohort, prepare_cohort
-from ..cohort._decisions import Stated, Time, known_columns
+from ..cohort._decisions import Competing, Stated, Time, known_columns
 from ..cohort._outcome import find_event, read_outcome
 from ..cohort._patients import as_numbers, index_levels, row_keys
 from ..cohort._schema import RAW, Column, Schema, as_frame, category_codes, find_columns, has_column
@@ -98,6 +98,7 @@ def validate_classifier(
     id_column: str | None = "auto",
     time: Time = "auto",
     horizon: float | None = None,
+    competing: Competing = "auto",
     missing: Missing = "auto",
     drop_blank_outcomes: bool = False,
     cohort: TableLike = None,
@@ -112,9 +113,11 @@ def validate_classifier(
     X : table of shape (n_patients, n_features)
         Features. Named columns may come in any order, and among others. Patients who
         lack most of the model's are left out, with a warning.
-    y, pos_label, groups, confidence, id_column, time, horizon, missing, drop_blank_outcomes
-        As in :func:`evaluate_classifier`. The event, the time's column and the horizon are by
-        default the model's own, if it knows them.
+    y, pos_label, groups, confidence, id_column, time, horizon, competing, missing
+        As in :func:`evaluate_classifier`. The event, the time's column, the horizon and the
+        competing events are by default the model's own, if it knows them.
+    drop_blank_outcomes
+        As in :func:`evaluate_classifier`.
     cohort : table, optional
         The patients that it was trained on. Any who are in `X` too are named and left out.
     return_predictions : bool, default=False
@@ -222,13 +225,6 @@ class Fitted(NamedTuple):
         frame, schema = self.named(table), self.schema
         gaps = Codes(stated.missing, known_columns(frame, schema))
         outcome = read_outcome(y, table, gaps.texts(schema.outcome)).reindex(range(len(frame)))
-        codes = pd.Index(self.classes, dtype=object).get_indexer(outcome.astype(object))
-        codes = np.where(codes < 0, category_codes(outcome, list(map(str, self.classes)))[0], codes)
-        if len(unknown := outcome[codes < 0].dropna().unique()):
-            raise InputError(
-                f"The outcome has {listing(unknown)}, but the model knows only "
-                f"{listing(self.classes)}. Code both cohorts alike."
-            )
         if is_asked(stated.time) and schema.horizon is not None:
             if not has_column(schema.time, frame.columns):
                 raise InputError(
@@ -242,9 +238,13 @@ class Fitted(NamedTuple):
         others = list(frame.columns.difference(features, sort=False))
         event, ids = self.event(stated.pos_label), self._ids(frame, stated.id_column)
         stated = replace(stated, pos_label=event, id_column=ids, keep=features, drop=others)
-        labels = np.append(self.classes.astype(object), np.nan)[codes]
+        labels, stated = self._outcomes(outcome, stated)
         named = replace(table, values=frame, columns=frame.columns)
         outside = prepare_cohort(named, labels, replace(stated, categorical=()), settled=schema)
+        if outside.follow_up is not None:
+            y = np.array([self._other(event), event], self.classes.dtype)[1 * outside.events]
+            facts = replace(outside.schema, event=event)
+            outside = replace(outside, schema=facts, y=y, classes=np.unique(y))
         if seen is None:
             return outside
         new = outside.features.set_axis(pd.Index(outside.names, name="id"))
@@ -258,6 +258,34 @@ class Fitted(NamedTuple):
     def test(self, outside: Cohort) -> pd.DataFrame:
         """Return the table of :func:`cross_predict` for a cohort from `prepare`."""
         return tabulate(outside, [self.answer(outside.features, outside.schema.event)[1]])
+
+    def _outcomes(self, outcome: pd.Series, stated: Stated) -> tuple[NDArray, Stated]:
+        """Spell another cohort's outcomes as the model's were, and state which of them compete."""
+        schema, event = self.schema, stated.pos_label
+        own = [*(schema.censored or schema.competing or self.classes.tolist()), *schema.competing]
+        named = [*schema.competing] if is_asked(stated.competing) else stated.competing_outcomes
+        known = list({category_key(label): label for label in [*named, event, *own]}.values())
+        codes = pd.Index(known, dtype=object).get_indexer(outcome.astype(object))
+        codes = np.where(codes < 0, category_codes(outcome, list(map(str, known)))[0], codes)
+        if unknown := outcome[codes < 0].dropna().unique().tolist():
+            text = f"The outcome has {listing(unknown)}, but the model knows only {listing(known)}."
+            text += f" If that rules the event out, give `competing={[*named, *unknown]!r}`." * (
+                stated.horizon is not None
+            )
+            raise InputError(
+                f"{text} If it is another word for one of those, spell it as they are."
+            )
+        labels = np.array([*known, np.nan], dtype=object)[codes]
+        if schema.horizon is None:
+            return labels, stated
+        if stated.time is None:
+            return np.where((labels == event) | (codes < 0), labels, self._other(event)), stated
+        present = set(map(category_key, labels))
+        return labels, replace(stated, competing=[n for n in named if category_key(n) in present])
+
+    def _other(self, event: object) -> Any:
+        """Return the class of those without the event."""
+        return next(label for label in self.classes.tolist() if label != event)
 
     def _ids(self, frame: pd.DataFrame, id_column: Any) -> Any:
         """Take the id that was stated for the cohort, if the new patients have it."""

@@ -11,6 +11,7 @@ from sklearn.metrics import make_scorer, recall_score
 from ..._core._errors import InputError, listing
 from ..._core._parameters import check_number
 from ..._core._tables import TableLike
+from ..cohort._censoring import COMPETING, EVENT, FollowUp
 from ..cohort._cohort import Cohort
 from ..cohort._outcome import find_event
 from ._metrics import Answers, differences, summarize
@@ -55,8 +56,22 @@ def tabulate(cohort: Cohort, pieces: Iterable[dict[str, NDArray]]) -> pd.DataFra
     table.insert(table.columns.get_loc("prediction"), "event", cohort.events[rows])
     if cohort.follow_up is None:
         return table
-    times, ended, horizon = cohort.follow_up.take(rows)
-    return table.assign(weight=cohort.weights[rows], time=times, observed=ended, horizon=horizon)
+    times, ends, horizon, strata = cohort.follow_up.take(rows)
+    table = table.assign(weight=cohort.weights[rows], time=times, observed=ends == EVENT)
+    table = table.assign(competing=ends == COMPETING, horizon=horizon, unit=cohort.schema.unit)
+    return table.assign(stratum=np.where(cohort.scored[rows], strata, -1))
+
+
+def follow_up_of(table: pd.DataFrame) -> FollowUp:
+    """Return the follow-up that `tabulate` wrote. Without its last columns, it is the plainest."""
+    ends = EVENT * table["observed"] + COMPETING * table.get("competing", 0)
+    follow_up = FollowUp.of(table["time"].to_numpy(), ends.to_numpy(), table["horizon"].iloc[0])
+    return follow_up._replace(strata=np.asarray(table.get("stratum", follow_up.strata)))
+
+
+def scored(table: pd.DataFrame) -> pd.DataFrame:
+    """Leave out the patients who were lost too soon to be scored."""
+    return table[table["stratum"] >= 0] if "stratum" in table else table
 
 
 def score_predictions(
@@ -168,6 +183,8 @@ def with_event(predictions: pd.DataFrame, label: object) -> pd.DataFrame:
     event = predictions["truth"] == label
     if event.equals(predictions["event"]):
         return predictions
+    # The times are those to the cohort's own event.
+    predictions = predictions.drop(columns="time", errors="ignore")
     risk = predictions.get(f"risk of {label}", 1 - predictions["risk"])
     if risk.isna().any():
         raise InputError("Scores for each class need a classifier that has predict_proba.")
@@ -186,7 +203,7 @@ def split(predictions: pd.DataFrame) -> list[pd.DataFrame]:
 
 def answers(part: pd.DataFrame) -> Answers:
     """Turn one model's rows into arrays of numbers."""
-    event = part["event"].to_numpy(bool)
+    event = (part := scored(part))["event"].to_numpy(bool)
     if event.all() or not event.any():
         raise InputError("Scores need patients both with and without the event.")
     truth = part["truth"].to_numpy()
@@ -200,6 +217,7 @@ def answers(part: pd.DataFrame) -> Answers:
         part.groupby(["repeat", "fold"]).ngroup().to_numpy(),
         part["weight"].to_numpy(float) if "weight" in part else np.ones(len(part)),
         bool(_fold_count(part)),
+        np.where(event, part["time"], np.inf) if "time" in part else None,
     )
 
 

@@ -21,6 +21,7 @@ from ..._core._tasks import run_tasks
 from ..cohort._cohort import Cohort
 from ..cohort._folds import Split, Splitter, given_folds, patients_per_class, stratified_folds
 from ..cohort._patients import first_rows
+from ..cohort._schema import as_known_patients
 from ._fitting import fit_clone
 from ._predictions import ask
 
@@ -48,7 +49,7 @@ class Fold(NamedTuple):
     def answers(self, model: BaseEstimator, features: Table) -> dict[str, NDArray]:
         """Return what a fitted model says of the held-out rows."""
         # A rare category or an extreme value must land among the held-out rows at times.
-        with holding_warnings():
+        with holding_warnings(), as_known_patients():
             said = ask(model, features.take(self.test).plain(), self.cohort.schema.event)
         place = {name: np.full(len(self.test), number) for name, number in self.place.items()}
         return {"row": self.test} | place | said
@@ -138,8 +139,10 @@ def telling_gaps(cohort: Cohort) -> pd.Series:
     gaps = gaps.loc[:, gaps.any() & ~gaps.all()]
     if gaps.empty or events.all() or not events.any():
         return pd.Series(dtype=float)
-    lead, shares = (gaps[events].mean() - gaps[~events].mean()).abs(), gaps.mean()
-    z = lead / np.sqrt(shares * (1 - shares) / (len(rows) * events.var()))
+    sides = [(gaps[side], cohort.weights[rows][side]) for side in (events, ~events)]
+    first, second = (side.T @ weights / weights.sum() for side, weights in sides)
+    lead, shares = (first - second).abs(), gaps.mean()
+    z = lead / np.sqrt(shares * (1 - shares) * sum(w @ w / w.sum() ** 2 for _, w in sides))
     # A lead of 0.2 alone gives an AUC of 0.6. Chance gives such a z to 1 cohort in 100.
     return 0.5 + lead[(lead > 0.2) & (z > -ndtri(0.005 / gaps.shape[1]))] / 2
 

@@ -13,7 +13,7 @@ from ..._core._columns import Missing
 from ..._core._parameters import Seed, check_number
 from ..._core._tables import TableLike
 from ..cohort._cohort import prepare_cohort
-from ..cohort._decisions import Names, Stated, Time
+from ..cohort._decisions import Competing, Names, Stated, Time
 from ..cohort._encoder import RawTableEstimator
 from ..cohort._models import entrances
 from ._fitting import fit_clone
@@ -36,6 +36,7 @@ def evaluate_classifier(
     id_column: str | None = "auto",
     time: Time = "auto",
     horizon: float | None = None,
+    competing: Competing = "auto",
     missing: Missing = "auto",
     keep: Names = (),
     drop: Names = (),
@@ -90,6 +91,10 @@ def evaluate_classifier(
         that is named like such a time, and None says that there is none.
     horizon : float, optional
         The time by which the risk is wanted, in the unit of `time`.
+    competing : outcome, list of outcomes, "auto" or None, default="auto"
+        The outcomes that end follow-up and rule the event out, such as death from another cause.
+        The risk is then the cumulative incidence. "auto" asks if `y` has over two values, and
+        None says that all but the event are only the last contact.
     missing : code, list of codes, mapping, "auto" or None, default="auto"
         Codes for a gap, such as 999, as in :func:`~skcellmix.io.read_cohort`.
     keep, drop, categorical : sequence of str, default=()
@@ -107,7 +112,7 @@ def evaluate_classifier(
         commonest class scores. If the model gives risks: ``brier``, ``brier_skill``,
         ``calibration_slope`` and ``observed_expected`` with their intervals, the
         ``event_rate`` and ``mean_risk`` whose ratio that is, and the ``cutoff`` above which
-        a risk was flagged.
+        a risk was flagged. With follow-up, also the ``concordance`` index with its interval.
 
     See Also
     --------
@@ -143,6 +148,7 @@ def cross_predict(
     id_column: str | None = "auto",
     time: Time = "auto",
     horizon: float | None = None,
+    competing: Competing = "auto",
     missing: Missing = "auto",
     keep: Names = (),
     drop: Names = (),
@@ -158,7 +164,7 @@ def cross_predict(
     ----------
     estimator, X, y, folds, n_repeats, pos_label, groups, random_state, n_jobs
         As in :func:`evaluate_classifier`. The folds do not depend on `estimator`.
-    id_column, time, horizon, missing, keep, drop, categorical, drop_blank_outcomes
+    id_column, time, horizon, competing, missing, keep, drop, categorical, drop_blank_outcomes
         As in :func:`evaluate_classifier`.
 
     Returns
@@ -169,8 +175,9 @@ def cross_predict(
         whether that is the ``event``, the ``prediction``, a ``score`` that rises with the
         event, and its ``risk``, which is NaN for a model without ``predict_proba``.
         With three classes or more, also the ``risk of`` each. With follow-up, also the
-        censoring ``weight``, the ``time``, whether an event was ``observed`` at that time,
-        and the ``horizon``.
+        censoring ``weight``, the ``time``, whether the event was ``observed`` at that time or a
+        ``competing`` one, the ``horizon`` and its ``unit``, and the ``stratum`` of patients
+        who were lost alike. That is −1 for those who were lost too soon to be scored.
 
     See Also
     --------
@@ -200,6 +207,7 @@ def fit_classifier(
     id_column: str | None = "auto",
     time: Time = "auto",
     horizon: float | None = None,
+    competing: Competing = "auto",
     missing: Missing = "auto",
     keep: Names = (),
     drop: Names = (),
@@ -212,9 +220,9 @@ def fit_classifier(
 
     Parameters
     ----------
-    estimator, X, y, pos_label, groups, random_state, id_column, time, horizon, missing
+    estimator, X, y, pos_label, groups, random_state, id_column, time, horizon, competing
         As in :func:`evaluate_classifier`.
-    keep, drop, categorical, drop_blank_outcomes
+    missing, keep, drop, categorical, drop_blank_outcomes
         As in :func:`evaluate_classifier`.
 
     Returns

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -18,7 +19,7 @@ from ...io._text import check_file, check_size
 from ...io._write import write_outputs
 from ..cohort._schema import CATEGORY, NUMBER, TIME, Column, Schema, indicators
 
-FORMAT, VERSION = "skcellmix-equation", 2
+FORMAT, VERSION = "skcellmix-equation", 3
 MOST_BYTES = 2**22
 # Nothing that is handed on tells of fewer patients than this.
 FEWEST_PATIENTS = 5
@@ -30,6 +31,8 @@ _STORED = {
 }
 # What format 1 did not record.
 _UNRECORDED: dict[str, Any] = {"bounds": None, "decimal": ".", "missing": [], "optional": False}
+# What formats 1 and 2 did not.
+_SINCE_3: dict[str, Any] = {"unit": None, "competing": [], "censored": []}
 
 
 class Term(NamedTuple):
@@ -84,6 +87,9 @@ class Equation:
         The columns of the follow-up time and of the ids, where the cohort had them.
     rare_classes : list, optional
         The outcomes of fewer than five patients. With any, it cannot be saved.
+    unit, competing, censored : optional
+        The horizon's unit, the outcomes that rule the event out, and those that only end
+        follow-up. With a competing outcome, the risk is the cumulative incidence.
 
     Attributes
     ----------
@@ -115,6 +121,9 @@ class Equation:
     time: str | None = None
     id_columns: list[str] = field(default_factory=list)
     rare_classes: list[Any] = field(default_factory=list)
+    unit: str | None = None
+    competing: list[Any] = field(default_factory=list)
+    censored: list[Any] = field(default_factory=list)
 
     @property
     def columns(self) -> list[Any]:
@@ -127,13 +136,15 @@ class Equation:
     @property
     def schema(self) -> Schema:
         columns = [term.column for term in self.terms] + [Column(self.time, TIME)] * bool(self.time)
-        facts = tuple(self.id_columns), self.outcome, self.event, self.horizon
-        return Schema(tuple(columns), *facts)
+        facts = tuple(self.id_columns), self.outcome, self.event, self.horizon, self.unit
+        return Schema(tuple(columns), *facts, tuple(self.competing), tuple(self.censored))
 
     @property
     def formula(self) -> str:
         event = self.classes[1] if self.event is None else self.event
-        risk = f"Call the sum S: the chance of {event!r} is 1 / (1 + exp(−S))."
+        by = f" by {self.schema.duration()}" if self.horizon else ""
+        by += f", before any {listing(self.competing)}," * bool(self.competing)
+        risk = f"Call the sum S: the chance of {event!r}{by} is 1 / (1 + exp(−S))."
         if len(self.classes) > 2:
             risk = "Do so for each class: its risk is exp(its sum), over the total of those."
         return (
@@ -241,11 +252,12 @@ class Equation:
                 f"({VERSION}). Upgrade skcellmix."
             )
         try:
-            _require(version in (1, VERSION), "its version is unknown")
+            _require(version in (1, 2, VERSION), "its version is unknown")
             unrecorded = _UNRECORDED if version == 1 else {}
             terms = [_term(unrecorded | term) for term in fields.pop("terms")]
             if version == 1:
                 fields |= {"time": None, "id_columns": [], "columns": [c.name for c, _ in terms]}
+            fields |= deepcopy(_SINCE_3) if version < 3 else {}
             columns, equation = fields.pop("columns"), cls(**fields, terms=terms)
             _require(len(fields) == len(vars(equation)) - 2, "a field is missing")
             _check(equation)
@@ -329,8 +341,11 @@ def _check(equation: Equation) -> None:
     _numbers(equation.intercepts, (k,), "the intercepts")
     _numbers([equation.n_patients], (1,), "the patients")
     _numbers([1 if equation.horizon is None else equation.horizon], (1,), "the horizon")
-    names = [name for name in (equation.outcome, equation.time) if name is not None]
+    names = [name for name in (equation.outcome, equation.time, equation.unit) if name is not None]
     _require(_are_texts(names, equation.id_columns), "its outcome, time or id is not text")
+    lists = equation.competing, equation.censored
+    are_labels = all(isinstance(x, list) and all(map(np.isscalar, x)) for x in lists)
+    _require(are_labels, "its competing or censored outcomes are not a list")
     _require(len(set(equation.columns)) == len(equation.terms), "a column has two terms")
     for column, coefficients in equation.terms:
         name, is_number = repr(column.name), column.role == NUMBER

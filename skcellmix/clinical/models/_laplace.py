@@ -1,14 +1,14 @@
 """Bayesian logistic regression by Laplace's approximation, on arrays.
 
-Time is cut into intervals, and a patient who enters interval t ends it in each class with the
-softmax of (aₜ + Φβ)·C, where the rows of C contrast the classes. Without follow-up there is one
-interval, which is plain logistic regression. The columns of Φ have a total variance of 1 and β
-is normal with SD s, so the *amplitude* s is how far patients' log-odds are expected to spread.
+A patient falls in each class with the softmax of (aₜ + Φβ)·C, where the rows of C contrast the
+classes. Each interval t of follow-up has its own intercepts, and a plain logistic regression has
+one. The columns of Φ have a total variance of 1 and β is normal with SD s, so the *amplitude* s
+is how far patients' log-odds are expected to spread.
 Its *evidence* is the chance of the outcomes, averaged over β, and needs no held-out patients.
 """
 
 from itertools import combinations_with_replacement
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,9 +24,6 @@ AMPLITUDE_SCALE = 2.0
 NEGLIGIBLE = 6.0
 # Keeps the intercept of an interval without events finite, and moves no other.
 INTERCEPT_PRECISION = 1e-3
-# Intervals with equal numbers of events, up to the horizon and after it. A few keep most of
-# what the order of the events says, and each costs an intercept.
-INTERVALS_BEFORE, INTERVALS_AFTER = 4, 2
 MAX_STEPS, TOLERANCE = 50, 1e-2
 
 
@@ -39,25 +36,8 @@ class Outcome(NamedTuple):
     """Patients × intervals × classes: how much each patient counts for ending there."""
 
     counts: NDArray
-    n_before: int = 1
-    """The intervals up to the horizon."""
-    free: int = 0
-    """The class that goes on to the next interval."""
-
-    @classmethod
-    def from_times(
-        cls, times: NDArray, events: NDArray, horizon: float, weights: NDArray, free: int
-    ) -> Self:
-        """Cut follow-up into intervals. A patient lost within one counts for part of it."""
-        early, late = (np.unique(times[events & s]) for s in (times <= horizon, times > horizon))
-        cuts = [part[-1] for part in np.array_split(early, INTERVALS_BEFORE) if part.size][:-1]
-        later = [part[-1] for part in np.array_split(late, INTERVALS_AFTER) if part.size]
-        ends = np.array([*cuts, horizon, *later])
-        ended = events[:, None] & (np.searchsorted(ends, times)[:, None] == np.arange(len(ends)))
-        left = np.maximum(ends - times[:, None], 0) / np.diff(ends, prepend=0).clip(1e-12)
-        followed = np.maximum(1 - left, 0) * ~ended
-        counts = np.stack([ended, followed] if free else [followed, ended], axis=2)
-        return cls(counts * weights[:, None, None], len(cuts) + 1, free)
+    offsets: NDArray | float = 0.0
+    """The scores that are known already, by patient, interval and contrast."""
 
     @property
     def rates(self) -> NDArray:
@@ -78,6 +58,14 @@ class Outcome(NamedTuple):
         scores = excess.sum(axis=1).T @ X
         return np.mean(scores * np.linalg.solve(curvature.sum(axis=(0, 1)), scores), axis=0)
 
+    def leftovers(self, X: NDArray) -> NDArray:
+        """Return each column's squared z beyond the offsets, for two classes and one interval."""
+        excess, curvature = map(np.ravel, self.slopes(np.exp(log_risks(np.asarray(self.offsets)))))
+        # With the events' own count in the variance, one event in a rare group is no surprise.
+        variances = curvature + excess / 3
+        centred = X - variances @ X / variances.sum()
+        return (excess @ centred) ** 2 / (variances @ centred**2).clip(1e-9)
+
 
 class Mode(NamedTuple):
     """The most probable intercepts and β for one amplitude, and its log evidence."""
@@ -88,9 +76,9 @@ class Mode(NamedTuple):
     evidence: float
 
 
-def log_risks(intercepts: NDArray, scores: NDArray) -> NDArray:
-    """Return the log of each class's chance, by patient and interval."""
-    return log_softmax((intercepts + scores[:, None]) @ contrasts(scores.shape[1] + 1), axis=2)
+def log_risks(scores: NDArray) -> NDArray:
+    """Return the log of each class's chance, from a score for each contrast."""
+    return log_softmax(scores @ contrasts(scores.shape[-1] + 1), axis=-1)
 
 
 def find_mode(basis: NDArray, outcome: Outcome, amplitude: float, start: Mode | None) -> Mode:
@@ -99,10 +87,11 @@ def find_mode(basis: NDArray, outcome: Outcome, amplitude: float, start: Mode | 
     precision = np.r_[np.full(k, INTERCEPT_PRECISION), np.full(m, amplitude**-2)][:, None]
 
     def posterior(theta: NDArray) -> tuple[float, NDArray]:
-        logs = log_risks(theta[:k], basis @ theta[k:])
+        logs = log_risks(outcome.offsets + theta[:k] + (basis @ theta[k:])[:, None])
         return np.sum(outcome.counts * logs) - np.sum(precision * theta**2) / 2, np.exp(logs)
 
-    flat = 2 * np.log(outcome.rates) @ contrasts(n_classes).T, np.zeros((m, n_classes - 1))
+    levels = 2 * np.log(outcome.rates) @ contrasts(n_classes).T
+    flat = levels * np.isscalar(outcome.offsets), np.zeros((m, n_classes - 1))
     theta = np.vstack(flat if start is None else (start.intercepts, start.beta))
     height, risks = posterior(theta)
     for _ in range(MAX_STEPS):

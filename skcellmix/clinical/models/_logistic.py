@@ -1,7 +1,7 @@
 """Logistic models whose risks are calibrated by their evidence."""
 
 from functools import partial
-from typing import ClassVar, Self
+from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,10 +11,14 @@ from ..._core._errors import InputError
 from ..._core._parameters import Seed
 from ..._core._tables import TableLike, as_table
 from ..._core._tasks import one_blas_thread
+from ..cohort._censoring import COMPETING, EVENT, LOST, FollowUp
 from ..cohort._scaling import Scale
 from ..cohort._training import CohortClassifier, Training, check_training
+from ._hazards import Fit, Hazards, fit_hazards
 from ._laplace import Outcome
 from ._surfaces import Surface, fit_average, fit_ridge, gaussian
+
+Risks: TypeAlias = Surface | Hazards
 
 # The kernel is expanded around this many patients at most, so its time grows only as the rows.
 # Each further class has an unknown for each of them, and the time grows as unknowns³.
@@ -48,8 +52,9 @@ class RiskClassifier(CohortClassifier):
         sample_weight : array-like of shape (n_patients,), optional
             The number of patients that each row counts as.
         follow_up : array-like of shape (n_patients, 3), optional
-            Each patient's time, whether it ended in the event, and the horizon. The risks
-            are then those by the horizon, and allow for censoring without any weights.
+            Each patient's time; 1 if it ended in the event, 2 in a competing event, and 0 in
+            neither; and the horizon. The risks are then those by the horizon, and allow for
+            censoring without any weights.
 
         Returns
         -------
@@ -58,46 +63,47 @@ class RiskClassifier(CohortClassifier):
         table = as_table(X)
         features = self._check(table, reset=True)
         training = check_training(table, y, groups, sample_weight).per_patient()
+        self.classes_ = training.classes
         with one_blas_thread():
-            self._fit(features, self._outcome(training, follow_up), training)
+            self._fit(features, training, None if follow_up is None else _read(follow_up, training))
+        self.threshold_ = float(self.shares_[1]) if len(self.classes_) == 2 else np.nan
         return self
 
     def _predict(self, X: TableLike) -> NDArray:
         """Return the class whose risk is highest against its share of the training patients."""
         return self.classes_[np.argmax(self._risks(X) / self.shares_, axis=1)]
 
-    def _outcome(self, training: Training, follow_up: ArrayLike | None) -> Outcome:
-        """Learn the classes and their shares, and return what is to be fitted."""
-        self.classes_, codes, weights, _ = training
+    def _learn(self, fit: Fit, X: NDArray, training: Training, follow_up: FollowUp | None) -> Risks:
+        """Have `fit` learn the classes, or with follow-up the hazards, and keep their shares."""
+        classes, codes, weights, _ = training
         if follow_up is None:
-            outcome = Outcome((np.eye(len(self.classes_))[codes] * weights[:, None])[:, None])
             self.shares_ = training.sizes / training.sizes.sum()
-        else:
-            outcome = _follow(training, follow_up)
-            stayed = np.prod(outcome.rates[: outcome.n_before, outcome.free])
-            self.shares_ = np.where(np.arange(2) == outcome.free, stayed, 1 - stayed)
-        self.threshold_ = float(self.shares_[1]) if len(self.classes_) == 2 else np.nan
-        return outcome
+            return fit(
+                X, Outcome((np.eye(len(classes))[codes] * weights[:, None])[:, None]), weights
+            )
+        hazards = fit_hazards(fit, X, follow_up, weights, codes[follow_up.events.argmax()])
+        self.shares_ = np.average(hazards.risks(X), axis=0, weights=weights)
+        return hazards
 
 
-def _follow(training: Training, follow_up: ArrayLike) -> Outcome:
-    values, (classes, codes, weights, _) = np.asarray(follow_up, dtype=float), training
-    if values.shape != (len(codes), 3) or not (np.isfinite(values) & (values >= 0)).all():
+def _read(given: ArrayLike, training: Training) -> FollowUp:
+    values, codes = np.asarray(given, dtype=float), training.codes
+    is_sound = values.shape == (len(codes), 3) and (np.isfinite(values) & (values >= 0)).all()
+    if not (is_sound and np.isin(values[:, 1], (LOST, EVENT, COMPETING)).all()):
         raise InputError(
-            "Follow-up needs a row for each patient, with the time, 1 or 0 for the event, and the "
-            "horizon. None may be missing or negative.",
+            "Follow-up needs a row for each patient, with the time, 1 or 0 for the event (2 for a "
+            "competing one), and the horizon. None may be missing or negative.",
             "follow_up",
         )
-    times, events, horizon = values[:, 0], values[:, 1] > 0, values[0, 2]
-    in_time = events & (times <= horizon)
-    event = int(codes[in_time.argmax()])
-    if len(classes) != 2 or np.ptp(values[:, 2]) or np.any(in_time != (codes == event)):
+    follow_up = FollowUp.of(values[:, 0], values[:, 1], values[0, 2])
+    agrees = np.all(follow_up.events == (codes == codes[follow_up.events.argmax()]))
+    if len(training.classes) != 2 or np.ptp(values[:, 2]) or not agrees:
         raise InputError(
             "With follow-up, all patients share one horizon, and the outcome has two classes: "
             "an event by the horizon, and none seen by then.",
             "follow_up",
         )
-    return Outcome.from_times(times, events & (weights > 0), horizon, weights, 1 - event)
+    return follow_up
 
 
 class _ScaledLogistic(RiskClassifier):
@@ -105,10 +111,9 @@ class _ScaledLogistic(RiskClassifier):
         self.standardize = standardize
         self.random_state = random_state
 
-    def _fit(self, X: NDArray, outcome: Outcome, training: Training) -> None:
+    def _fit(self, X: NDArray, training: Training, follow_up: FollowUp | None) -> None:
         self.scaler_ = Scale(X, self.standardize, training.weights)
-        seed = check_random_state(self.random_state).randint(2**31 - 1)
-        self.surface_ = self._surface(self.scaler_.transform(X), outcome, training, seed)
+        self.surface_ = self._surface(self.scaler_.transform(X), training, follow_up)
         self.amplitude_ = self.surface_.amplitude
 
     def _risks(self, X: NDArray) -> NDArray:
@@ -162,10 +167,12 @@ class KernelLogistic(_ScaledLogistic):
     True
     """
 
-    def _surface(self, X: NDArray, outcome: Outcome, training: Training, seed: int) -> Surface:
+    def _surface(self, X: NDArray, training: Training, follow_up: FollowUp | None) -> Risks:
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
         rows = np.random.default_rng(seed).permutation(np.flatnonzero(training.weights))
         most = min(MOST_LANDMARKS, MOST_UNKNOWNS // (len(self.classes_) - 1) + 1)
-        return fit_average(X, outcome, training.weights, partial(gaussian, landmarks=rows[:most]))
+        fit = partial(fit_average, expand=partial(gaussian, landmarks=rows[:most]))
+        return self._learn(fit, X, training, follow_up)
 
 
 class RidgeLogistic(_ScaledLogistic):
@@ -203,14 +210,9 @@ class RidgeLogistic(_ScaledLogistic):
     True
     """
 
-    @property
-    def coef_(self) -> NDArray:
-        lines = self.surface_.as_lines()
-        return (np.diff(lines) if len(self.classes_) == 2 else lines)[1:].T
-
-    @property
-    def C_(self) -> float:
-        return self.amplitude_**2 / self.n_features_in_
-
-    def _surface(self, X: NDArray, outcome: Outcome, training: Training, seed: int) -> Surface:
-        return fit_ridge(X, outcome, training.weights)
+    def _surface(self, X: NDArray, training: Training, follow_up: FollowUp | None) -> Risks:
+        surface = self._learn(fit_ridge, X, training, follow_up)
+        lines = surface.as_lines(X, training.weights)
+        self.coef_ = (np.diff(lines) if len(self.classes_) == 2 else lines)[1:].T
+        self.C_ = surface.amplitude**2 / self.n_features_in_
+        return surface

@@ -1,5 +1,7 @@
 """Fit the regression equation that can be handed on."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -7,13 +9,13 @@ from numpy.typing import NDArray
 from ..._core._columns import Missing
 from ..._core._errors import holding_warnings
 from ..._core._parameters import check_number
+from ..cohort._censoring import FollowUp
 from ..cohort._decisions import Names
 from ..cohort._encoder import RawTableEstimator
 from ..cohort._scaling import Scale
 from ..cohort._schema import Schema
 from ..cohort._training import Training
 from ._equation import FEWEST_PATIENTS, Equation, Term, design_of
-from ._laplace import Outcome
 from ._logistic import RiskClassifier
 from ._surfaces import fit_average, linear
 
@@ -72,7 +74,7 @@ class RiskEquation(RawTableEstimator, RiskClassifier):
         self.drop = drop
         self.categorical = categorical
 
-    def _fit(self, frame: pd.DataFrame, outcome: Outcome, training: Training) -> None:
+    def _fit(self, frame: pd.DataFrame, training: Training, follow_up: FollowUp | None) -> None:
         check_number("max_features", self.max_features, 1, integer=True)
         (schema, features, *_), weights = self._decide(frame), training.weights
         schema = schema.learn(features, weights, FEWEST_PATIENTS)
@@ -90,7 +92,8 @@ class RiskEquation(RawTableEstimator, RiskClassifier):
         paired = np.bincount(sources)[sources] == 2 if columns else False
         units = Scale(design, True, weights).scaler.scale_ * np.where(paired, np.sqrt(2), 1)
         scaled = design / units
-        lines = fit_average(scaled, outcome, weights, linear).as_lines()
+        surface = self._learn(partial(fit_average, expand=linear), scaled, training, follow_up)
+        lines = surface.as_lines(scaled, weights)
         kept, slopes = _shorten(scaled, weights, lines[1:], sources, self.max_features)
         terms = []
         for i in kept:
@@ -110,6 +113,9 @@ class RiskEquation(RawTableEstimator, RiskClassifier):
             None if facts.time is None else str(facts.time),
             list(map(str, facts.id_columns)),
             training.rare_classes(FEWEST_PATIENTS),
+            facts.unit,
+            list(facts.competing),
+            list(facts.censored),
         )
 
     def _risks(self, frame: pd.DataFrame) -> NDArray:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import gammaln, logsumexp, softmax
+from scipy.special import gammaln, softmax
 
-from ._laplace import Outcome, average, find_mode, find_modes, log_risks
+from ._laplace import Outcome, average, contrasts, find_mode, find_modes, log_risks
 
 # In the model of a few strong features, the share of the variance that all others keep.
 SHARE_OF_THE_REST = 0.2
@@ -26,34 +26,28 @@ class Part(NamedTuple):
 
 
 class Surface(NamedTuple):
-    """The intercepts of the intervals up to the horizon, and the parts that are added to them."""
+    """The intercepts of each interval, and the parts that are added to them."""
 
     intercepts: NDArray
     parts: list[Part]
-    free: int
     amplitude: float
 
+    @property
+    def slopes(self) -> NDArray:
+        """Without landmarks, what each feature adds to each contrast."""
+        return np.sum([part.coefficients * part.scales[:, None] for part in self.parts], axis=0)
+
+    def scores(self, X: NDArray) -> NDArray:
+        """Return patients × intervals × contrasts."""
+        return self.intercepts + np.sum([part(X) for part in self.parts], axis=0)[:, None]
+
     def risks(self, X: NDArray) -> NDArray:
-        """Return each patient's chance of being in each class at the horizon."""
-        return np.exp(self._log_risks(np.sum([part(X) for part in self.parts], axis=0)))
+        """Return each patient's chance of being in each class."""
+        return np.exp(log_risks(self.scores(X)[:, 0]))
 
-    def as_lines(self) -> NDArray:
-        """Return, without landmarks, the intercept and the slopes of each class's score.
-
-        With several intervals, the log-odds bend slightly, and are straightened.
-        """
-        steps = np.eye(self.intercepts.shape[1])
-        rises = (self._log_risks(steps) - self._log_risks(-steps)) / 2
-        slopes = np.sum([part.coefficients * part.scales[:, None] for part in self.parts], axis=0)
-        lines = np.vstack([self._log_risks(0 * steps[:1]), slopes @ rises])
-        return lines - lines.mean(axis=1, keepdims=True)
-
-    def _log_risks(self, scores: NDArray) -> NDArray:
-        logs = log_risks(self.intercepts, scores)
-        stayed = np.cumsum(logs[..., self.free], axis=1)
-        ended = logsumexp(logs + (stayed - logs[..., self.free])[..., None], axis=1)
-        ended[:, self.free] = stayed[:, -1]
-        return ended
+    def as_lines(self, X: NDArray, weights: NDArray) -> NDArray:
+        """Return the intercept and the slopes of each class's score, on the training patients."""
+        return np.vstack([self.intercepts, self.slopes]) @ contrasts(self.slopes.shape[1] + 1)
 
 
 def linear(X: NDArray, scales: NDArray) -> Part:
@@ -85,11 +79,20 @@ class Basis:
         self.part = part._replace(coefficients=part.coefficients / spread)
 
 
-def fit_ridge(X: NDArray, outcome: Outcome, weights: NDArray) -> Surface:
-    """Average linear models over their amplitudes."""
-    basis = Basis(linear(X, np.ones(X.shape[1])), X, weights)
+def fit_ridge(
+    X: NDArray, outcome: Outcome, weights: NDArray, used: NDArray | bool = True
+) -> Surface:
+    """Average linear models of the `used` features over their amplitudes."""
+    basis = Basis(linear(X, np.ones(X.shape[1]) * used), X, weights)
     mode = average(find_modes(basis.columns, outcome))
-    return _surface(mode.intercepts, [(basis, mode.beta)], mode.amplitude, outcome)
+    return _surface(mode.intercepts, [(basis, mode.beta)], mode.amplitude)
+
+
+def fit_line(X: NDArray, risks: NDArray, weights: NDArray, slopes: NDArray) -> Surface:
+    """Combine a few sets of `slopes` into the logistic regression that is nearest to the risks."""
+    basis = Basis(Part(slopes, np.ones(X.shape[1])), X, weights)
+    mode = find_mode(basis.columns, Outcome((risks * weights[:, None])[:, None]), 1e3, None)
+    return _surface(mode.intercepts, [(basis, mode.beta)], mode.amplitude)
 
 
 def fit_average(
@@ -119,7 +122,7 @@ def fit_average(
     betas = first * many.beta, *np.split(second * few.beta * np.sqrt(sizes)[:, None], [len(picked)])
     intercepts = first * many.intercepts + second * few.intercepts
     fits = list(zip([leaning, strong, plain], betas, strict=True))
-    return _surface(intercepts, fits, first * many.amplitude + second * few.amplitude, outcome)
+    return _surface(intercepts, fits, first * many.amplitude + second * few.amplitude)
 
 
 def _strongest(
@@ -134,12 +137,10 @@ def _strongest(
     return order[: counts[best]], prices[best]
 
 
-def _surface(
-    intercepts: NDArray, fits: list[tuple[Basis, NDArray]], amplitude: float, outcome: Outcome
-) -> Surface:
+def _surface(intercepts: NDArray, fits: list[tuple[Basis, NDArray]], amplitude: float) -> Surface:
     shift = sum(basis.means @ beta for basis, beta in fits)
     parts = [b.part._replace(coefficients=b.part.coefficients @ beta) for b, beta in fits]
-    return Surface(intercepts[: outcome.n_before] - shift, parts, outcome.free, float(amplitude))
+    return Surface(intercepts - shift, parts, float(amplitude))
 
 
 def _kernel(X: NDArray, points: NDArray) -> NDArray:

@@ -4,11 +4,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from skcellmix import compare_feature_subsets, evaluate_classifier, make_cohort_pipeline
+from skcellmix import (
+    compare_feature_subsets,
+    cross_predict,
+    evaluate_classifier,
+    make_cohort_pipeline,
+)
 from skcellmix.exceptions import DataLossWarning, InputError
 from skcellmix.io import read_cohort
 from skcellmix.report import make_report
-from tests.clinical.cohort import prepare, quiet, raw_patients, visits
+from tests.clinical import followed
+from tests.clinical.cohort import prepare, prepared, quiet, raw_patients, visits
 
 TABLE = raw_patients()
 RNG = np.random.default_rng(0)
@@ -178,3 +184,36 @@ def test_all_questions_come_at_once():
         prepare(table)
     for words in ("`pos_label='dead'`", "'<2'", "999 in 'age'", "`time='ttr'`"):
         assert words in str(error.value)
+
+
+@pytest.mark.parametrize("name", ["CNSR", "censored", "is_alive"])
+def test_an_outcome_that_may_mark_the_survivors_is_asked_about(name):
+    X, y = followed.staggered(0, 200)
+    y, study = pd.Series(1 - y, name=name), {"time": "days", "horizon": 700}
+    with pytest.raises(InputError, match="`pos_label=0` or `pos_label=1`"):
+        prepared(X, y, **study)
+    assert prepared(X, y, pos_label=0, **study).events.sum() == np.sum(
+        (y == 0) & (X["days"] <= 700)
+    )
+
+
+@quiet
+@pytest.mark.parametrize("form", ["as saved", "shuffled", "no id", "dropped"])
+def test_start_stop_rows_are_refused_whatever_they_are_called(form):
+    X, y = followed.staggered(0, 100)
+    X = X.assign(patient_id=X.index, died=y, von=0.0)
+    halves = X.assign(days=X["days"] / 2, died=0), X.assign(von=X["days"] / 2)
+    X = pd.concat(halves).sort_index(kind="stable").reset_index(drop=True)
+    X = X.sample(frac=1, random_state=0) if form == "shuffled" else X
+    X = X.drop(columns="patient_id") if form == "no id" else X
+    with pytest.raises(InputError, match=r"'von' seems to say when .* one row for each patient"):
+        prepared(X, X.pop("died"), time="days", horizon=700, drop=["von"] * (form == "dropped"))
+
+
+@quiet
+def test_a_fold_of_patients_who_lack_most_columns_is_scored():
+    X = raw_patients(40)
+    y = X.pop("died")
+    X = X.assign(**{name: X[name].mask(X.index < 10) for name in X.columns[1:]})
+    folds = [(np.arange(10, 40), np.arange(10))]
+    assert len(cross_predict(make_cohort_pipeline(), X, y, folds)) == 10

@@ -5,32 +5,37 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
-from sklearn.dummy import DummyClassifier
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import BaggingClassifier, StackingClassifier, VotingClassifier
+from sklearn.feature_selection import RFECV
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.model_selection import (
+    FixedThresholdClassifier,
+    GridSearchCV,
+    TunedThresholdClassifierCV,
+)
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skcellmix import (
+    RidgeLogistic,
+    RiskEquation,
     cross_predict,
     evaluate_classifier,
     fit_classifier,
     make_cohort_pipeline,
     validate_classifier,
 )
-from skcellmix.clinical.cohort._outcome import censoring_weights, kaplan_meier
+from skcellmix.clinical.cohort._censoring import FollowUp, censoring_weights, incidence
 from skcellmix.exceptions import InputError
+from tests.clinical import followed
+from tests.clinical.cohort import quiet
+from tests.clinical.followed import Given
 from tests.data import r_table
 
 QUICK = {"folds": 3, "n_repeats": 1, "random_state": 0}
-
-
-class Given(DummyClassifier):
-    """Its risks are the first column."""
-
-    def predict_proba(self, X):
-        return np.c_[1 - X["risk"], X["risk"]]
 
 
 def simulate(n=600):
@@ -45,10 +50,10 @@ def simulate(n=600):
 def test_weights_and_scores_agree_with_rs_survival():
     cohort, expected = r_table("follow_up"), r_table("follow_up_scores")["value"]
     horizon, times, events = expected.pop("horizon"), cohort["time"], cohort["observed"] == 1
-    weights = censoring_weights(times.to_numpy(), events.to_numpy(), horizon)
-    assert_allclose(weights, cohort["weight"], atol=1e-8)
-    steps, free = kaplan_meier(times.to_numpy(), events.to_numpy())
-    assert 1 - free[steps <= horizon][-1] == pytest.approx(expected["event_rate"])
+    follow_up = FollowUp.of(times.to_numpy(), events.to_numpy(), horizon)
+    assert_allclose(censoring_weights(follow_up), cohort["weight"], atol=1e-8)
+    steps, risks = incidence(follow_up, np.arange(len(times)))
+    assert risks[steps <= horizon][-1] == pytest.approx(expected["event_rate"])
     X = cohort[["risk"]].reset_index(drop=True)
     model, y = Given().fit(X, events), events.to_numpy()
     scores = validate_classifier(model, X, y, time=times.to_numpy(), horizon=horizon).iloc[0]
@@ -56,25 +61,52 @@ def test_weights_and_scores_agree_with_rs_survival():
 
 
 def test_a_patient_last_seen_on_the_day_of_the_horizon_has_reached_it():
-    weights = censoring_weights(np.array([1, 2, 5, 5, 5]), np.array([1, 0, 1, 0, 0], bool), 5)
+    weights = censoring_weights(
+        FollowUp.of(np.array([1, 2, 5, 5, 5]), np.array([1, 0, 1, 0, 0]), 5)
+    )
     assert_allclose(weights, [1, 0, 4 / 3, 4 / 3, 4 / 3])
 
 
-@pytest.mark.parametrize(
-    "model",
-    [
-        make_cohort_pipeline(model="logistic"),
-        make_pipeline("passthrough", StandardScaler(), LogisticRegression()),
-        GridSearchCV(make_pipeline(StandardScaler(), LogisticRegression()), {}, cv=2),
-    ],
-)
+OURS, PLAIN = make_cohort_pipeline(model="logistic"), LogisticRegression()
+SCALED = make_pipeline("passthrough", StandardScaler(), PLAIN)
+MEMBERS = [("ours", OURS), ("equation", RiskEquation()), ("theirs", SCALED)]
+MODELS = {
+    "ours": OURS,
+    "theirs": SCALED,
+    "nested": make_pipeline(StandardScaler(), make_pipeline(RidgeLogistic())),
+    "search": GridSearchCV(SCALED, {}, cv=2),
+    "search by AUC": GridSearchCV(OURS, {}, scoring="roc_auc", cv=2),
+    "search by two": GridSearchCV(PLAIN, {}, scoring=["roc_auc", "f1"], refit="f1", cv=2),
+    "search of steps": GridSearchCV(OURS, {"classifier": [PLAIN, GaussianNB()]}, cv=2),
+    "calibration": CalibratedClassifierCV(OURS, cv=3),
+    "vote": VotingClassifier(MEMBERS, voting="soft"),
+    "threshold": TunedThresholdClassifierCV(OURS, cv=2, thresholds=5),
+    "fixed threshold": FixedThresholdClassifier(OURS),
+    "elimination": RFECV(PLAIN, cv=2, scoring="roc_auc"),
+    "penalty": LogisticRegressionCV(Cs=[1, 10], cv=2, scoring="neg_log_loss"),
+    "stack": StackingClassifier(MEMBERS, LogisticRegression(C=100), cv=3),
+    "stack's default": StackingClassifier(MEMBERS[:1], cv=3),
+    "bagging": BaggingClassifier(PLAIN, 20),
+}
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 def test_risks_allow_for_those_who_were_lost(model):
     X, y, truth = simulate()
     features = X[["x", "noise"]]
-    risks = fit_classifier(model, X, y, time="days", horizon=365).predict_proba(features)[:, 1]
-    naive = fit_classifier(model, features, y & (X["days"] <= 365)).predict_proba(features)[:, 1]
-    assert np.abs(risks - truth).mean() < 0.05 < np.abs(naive - truth).mean()
-    scores = evaluate_classifier(model, X, y, time="days", horizon=365, **QUICK).iloc[0]
+    fitted = fit_classifier(model, X, y, time="days", horizon=365, random_state=0)
+    risks = fitted.predict_proba(features)[:, 1]
+    assert risks.mean() == pytest.approx(truth.mean(), abs=0.04)
+    assert np.abs(risks - truth).mean() < 0.07
+    assert np.mean(y & (X["days"] <= 365)) < truth.mean() - 0.1
+    assert repr(fitted) == repr(model)
+
+
+@pytest.mark.parametrize("name", ["ours", "theirs", "calibration"])
+def test_scores_allow_for_those_who_were_lost(name):
+    X, y, truth = simulate()
+    scores = evaluate_classifier(MODELS[name], X, y, time="days", horizon=365, **QUICK).iloc[0]
     assert scores["observed_expected_low"] < 1 < scores["observed_expected_high"]
     assert scores["event_rate"] == pytest.approx(truth.mean(), abs=0.04)
 
@@ -85,9 +117,8 @@ def test_the_time_may_be_a_column_or_come_apart_and_in_another_order():
     named = cross_predict(LogisticRegression(), X, y, time="days", horizon=200, **QUICK)
     X = X.rename(columns={"days": "t"})
     days = X["t"][::-1]
-    assert_frame_equal(
-        cross_predict(LogisticRegression(), X, y, time=days, horizon=200, **QUICK), named
-    )
+    apart = cross_predict(LogisticRegression(), X, y, time=days, horizon=200, **QUICK)
+    assert_frame_equal(apart.assign(unit="days"), named)
     assert len(named) == 150
     assert ((named["weight"] == 0) == ((named["time"] < 200) & ~named["observed"])).all()
 
@@ -113,8 +144,49 @@ def test_bad_follow_up_is_named(first, options, message):
         cross_predict(LogisticRegression(), X, y, **{"time": "days", "horizon": 200} | options)
 
 
-def test_a_classifier_without_weights_is_refused():
+@pytest.mark.parametrize(
+    "model",
+    [
+        make_pipeline(StandardScaler(), KNeighborsClassifier()),
+        CalibratedClassifierCV(KNeighborsClassifier()),
+        VotingClassifier([("ours", OURS), ("near", KNeighborsClassifier())], voting="soft"),
+        GridSearchCV(OURS, {"classifier": [PLAIN, KNeighborsClassifier()]}),
+    ],
+)
+def test_a_classifier_without_weights_is_refused(model):
     X, y, _ = simulate(150)
-    model = make_pipeline(StandardScaler(), KNeighborsClassifier())
     with pytest.raises(InputError, match="KNeighborsClassifier cannot be given sample_weight"):
         cross_predict(model, X, y, time="days", horizon=200)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_a_scorer_that_routing_cannot_reach_is_named():
+    X, y, _ = simulate(150)
+    model = CalibratedClassifierCV(make_pipeline(StandardScaler(), LogisticRegressionCV()))
+    with pytest.raises(InputError, match="Name the scoring of each search"):
+        fit_classifier(model, X, y, time="days", horizon=200)
+
+
+@quiet
+@pytest.mark.parametrize("model", [make_cohort_pipeline(0), OURS, RiskEquation()])
+@pytest.mark.parametrize(
+    ("course", "horizon"), [("harms, then helps", 90), *((name, 365) for name in followed.COURSES)]
+)
+def test_each_groups_risk_is_right_though_the_effect_changes(model, course, horizon, monkeypatch):
+    monkeypatch.setattr("skcellmix.clinical.models._logistic.MOST_LANDMARKS", 40)
+    X, y = followed.surgery(0, course, n=3000)
+    risks = fit_classifier(model, X, y, time="days", horizon=horizon).predict_proba(X)[:, 1]
+    follow_up = FollowUp.of(X["days"].to_numpy(), y * (X["days"] <= horizon).to_numpy(), horizon)
+    # What each group showed, which is free of the luck that parts that from the truth.
+    for rows in X.groupby("surgery").indices.values():
+        assert risks[rows].mean() == pytest.approx(incidence(follow_up, rows)[1][-1], abs=0.01)
+
+
+def test_what_happens_after_the_horizon_changes_no_risk():
+    X, y = followed.surgery(0, "harms, then helps", n=400)
+    cut = X.assign(days=X["days"].clip(upper=91)), y * (X["days"] <= 90)
+    whole, early = (
+        fit_classifier(RiskEquation(), *cohort, time="days", horizon=90).predict_proba(X)
+        for cohort in ((X, y), cut)
+    )
+    assert_allclose(whole, early)

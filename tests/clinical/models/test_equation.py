@@ -18,6 +18,7 @@ from skcellmix.exceptions import DataLossWarning, InputError, RemarkWarning
 from tests.data import public
 
 STORED, SECOND = (Path(__file__).with_name(f"equation_v{version}.json") for version in (1, 2))
+THIRD = SECOND.with_name("equation_v3.json")
 
 
 def patients(n, seed):
@@ -102,7 +103,14 @@ def test_the_second_version_of_the_format_keeps_opening():
     risks = predict_risks(SECOND, new.assign(smoker=[1, 0], code=["A", "B"]))
     assert risks["risk"].to_dict() == pytest.approx(dict(zip("AB", expit(log_odds), strict=True)))
     assert (equation.time, equation.horizon) == ("days", 365)
-    assert equation.to_json() == SECOND.read_text(encoding="utf-8")
+    assert Equation.from_json(equation.to_json()) == equation
+
+
+def test_the_third_version_of_the_format_keeps_opening():
+    equation = Equation.load(THIRD)
+    assert equation.terms == Equation.load(SECOND).terms
+    assert "'died' by 365 days, before any 'transplant'," in equation.formula
+    assert equation.to_json() == THIRD.read_text(encoding="utf-8")
 
 
 def test_a_stored_model_gives_its_stored_risks(tmp_path):
@@ -122,13 +130,15 @@ def test_a_stored_model_gives_its_stored_risks(tmp_path):
         lambda fields: fields["terms"].pop(0),
         lambda fields: fields["terms"][0].pop("missing"),
         lambda fields: fields.pop("horizon"),
+        lambda fields: fields.pop("competing"),
+        lambda fields: fields.update(competing="transplant"),
         lambda fields: fields.update(outcome=[]),
         lambda fields: fields.update(event={}),
         lambda fields: fields.update(id_columns="code"),
     ],
 )
 def test_a_file_that_lost_a_part_or_holds_a_wrong_one_is_refused(damage):
-    damage(fields := json.loads(SECOND.read_text(encoding="utf-8")))
+    damage(fields := json.loads(THIRD.read_text(encoding="utf-8")))
     with pytest.raises(InputError, match="is damaged"):
         Equation.from_json(json.dumps(fields))
 
@@ -186,7 +196,7 @@ def test_new_patients_that_do_not_fit_are_named(model):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"version": 1', '"version": 3', "newer format.*Upgrade"),
+        ('"version": 1', '"version": 4', "newer format.*Upgrade"),
         ('"version": 1', '"version": "one"', "version is unknown"),
         ("skcellmix-equation", "something", "not an equation"),
         (" ]\n}\n", "", "damaged, or is not JSON"),
