@@ -111,8 +111,9 @@ def prepare_cohort(
     table, name = as_table(X), getattr(y, "name", None)
     frame, name = as_frame(table), name if isinstance(name, str) else None
     handover = Handover(model, frame.columns)
-    time_name = getattr(stated.time, "name", None)
-    stated, times = _find_times(stated.spelt_as(frame), frame, table)
+    stated = stated.spelt_as(frame)
+    unit = _follow_up.unit_of([*stated.times, getattr(stated.time, "name", None)][0])
+    stated, times = _find_times(stated, frame, table)
     stated = handover.stating(stated, frame)
     if not table.has_column_names:
         missing = None if is_asked(stated.missing) else stated.missing
@@ -124,25 +125,11 @@ def prepare_cohort(
     rows, labels = outcome.index.to_numpy(), outcome.to_numpy()
     classes, codes = _outcome.encode_outcome(labels)
     times, frame = None if times is None else times.iloc[rows], frame.iloc[rows]
-    # Until the user names the event, the other questions take the rarest class for it.
-    event, follow_up = int(np.bincount(codes).argmin()), None
-    # With follow-up, the question about the event is asked with that about the other outcomes.
-    with gathering(questions if times is None else []):
-        event = _outcome.find_event(classes, stated.pos_label)
-    ends = EVENT * (np.arange(len(classes)) == event)
-    if times is not None:
-        with gathering(questions):
-            ends = _follow_up.read_ends(classes, name or "", stated)
-        with gathering(questions):
-            column = times.rename(stated.times[0] if stated.times else "*")
-            follow_up = _read_follow_up(column, ends[codes], stated.horizon, gaps, needs_horizon)
-    elif stated.horizon is not None or stated.competing_outcomes or not needs_horizon:
-        what = "A horizon" if needs_horizon else "A hazard ratio"
-        what = "A competing event" if stated.competing_outcomes else what
-        text = f"{what} needs each patient's follow-up time. Give `time=COLUMN`"
-        questions.append(InputError(text + ", or leave it out" * needs_horizon + ".", "time"))
+    ends = _find_ends(classes, codes, name, stated, times is not None, questions)
+    ended, follow_up = ends[codes] == EVENT, None
+    with gathering(questions):
+        follow_up = _read_follow_up(times, ends[codes], stated, gaps, needs_horizon)
 
-    ended = codes == event
     decisions = decide(frame, stated, settled, is_raw=handover.is_foreign)
     groups = None if stated.groups is None else align_labels(stated.groups, table, "groups")[rows]
     whose = find_patients(frame, decisions, codes, replace(stated, groups=groups))
@@ -156,18 +143,15 @@ def prepare_cohort(
     if stated.id_column is not None:
         questions += _questions.ask_about_serials(doubted, stated, by_order=not has_id)
     if times is not None or len(classes) == 2:
-        questions += _questions.ask_about_giveaways(doubted, ended, stated)
+        questions += _questions.ask_about_giveaways(doubted, ends[codes], stated)
     ask_all(questions)
 
     decisions.announce(stated)
     for remark, advice in whose.remarks.items():
         if advice:
             warn(f"{remark} {advice}", "id_column")
-    facts = {
-        "event": classes.tolist()[event],
-        "unit": _follow_up.unit_of([*stated.times, time_name][0]),
-    }
-    schema = replace(decisions.schema, id_columns=tuple(stated.ids), outcome=name, **facts)
+    facts = {"event": classes.tolist()[np.argmax(ends == EVENT)], "outcome": name, "unit": unit}
+    schema = replace(decisions.schema, id_columns=tuple(stated.ids), **facts)
     given = _given(table.take(rows), frame, decisions.features, handover.given(decisions))
     who = whose.patients, whose.names, list(whose.remarks), table.shape[0] - len(rows)
     cohort = Cohort(schema, decisions.features, given, rows, labels, classes, *who)
@@ -176,13 +160,41 @@ def prepare_cohort(
     return _with_losses(cohort, settled is not None) if needs_horizon else cohort
 
 
+def _find_ends(
+    classes: NDArray,
+    codes: NDArray,
+    name: str | None,
+    stated: Stated,
+    is_followed: bool,
+    questions: list[InputError],
+) -> NDArray:
+    """Return which class is the event, and which compete with it, or add to the `questions`."""
+    # Until the user names the event, the other questions take the rarest class for it.
+    event = int(np.bincount(codes).argmin())
+    # With follow-up, the event is asked about together with the other outcomes.
+    with gathering([] if is_followed else questions):
+        event = _outcome.find_event(classes, stated.pos_label)
+    if is_followed:
+        with gathering(questions):
+            return _follow_up.read_ends(classes, name or "", stated)
+    return EVENT * (np.arange(len(classes)) == event)
+
+
 def _read_follow_up(
-    given: pd.Series, ends: NDArray, horizon: float | None, gaps: Codes, needs_horizon: bool
-) -> FollowUp:
-    times = _follow_up.read_times(given, ends != LOST, gaps)
-    if horizon is None and not needs_horizon:
-        return FollowUp.of(times, ends, np.inf)
-    return FollowUp.of(times, ends, _follow_up.check_horizon(times, ends, horizon))
+    given: pd.Series | None, ends: NDArray, stated: Stated, gaps: Codes, needs_horizon: bool
+) -> FollowUp | None:
+    if given is not None:
+        times = _follow_up.read_times(given.rename([*stated.times, "*"][0]), ends != LOST, gaps)
+        if stated.horizon is None and not needs_horizon:
+            return FollowUp.of(times, ends, np.inf)
+        return FollowUp.of(times, ends, _follow_up.check_horizon(times, ends, stated.horizon))
+    text = "needs each patient's follow-up time. Give `time=COLUMN`"
+    if not needs_horizon:
+        raise InputError(f"A hazard ratio {text}.")
+    if stated.competing_outcomes or stated.horizon is not None:
+        what = "A competing event" if stated.competing_outcomes else "A horizon"
+        raise InputError(f"{what} {text}, or leave it out.")
+    return None
 
 
 def _by_the_horizon(cohort: Cohort, follow_up: FollowUp, ends: NDArray) -> Cohort:

@@ -10,6 +10,7 @@ from scipy.stats import rankdata
 
 from ..._core._columns import FEW_VALUES, words_of
 from ..._core._errors import InputError, listing
+from ._censoring import COMPETING, EVENT, LOST
 from ._decisions import Stated
 from ._follow_up import usable_horizon
 from ._patients import repeats
@@ -148,11 +149,13 @@ def ask_about_serials(
 
 
 def ask_about_giveaways(
-    features: pd.DataFrame, events: NDArray, stated: Stated
+    features: pd.DataFrame, ends: NDArray, stated: Stated
 ) -> Iterator[InputError]:
-    """Ask about a column that tells the outcome by itself, as a cause of death does."""
-    can_tell = min(events.sum(), np.sum(~events)) >= FEW_VALUES
-    if can_tell and 0 < len(names := find_giveaways(features, events)) <= MOST_GIVEAWAYS:
+    """Ask about a column that tells the event, or events of any kind, as a cause of death does."""
+    outcomes = [ends == EVENT] + [ends != LOST] * bool(np.any(ends == COMPETING))
+    told = [events for events in outcomes if min(events.sum(), np.sum(~events)) >= FEW_VALUES]
+    names = [*dict.fromkeys(name for events in told for name in find_giveaways(features, events))]
+    if 0 < len(names) <= MOST_GIVEAWAYS:
         yield InputError(
             f"Column {listing(names)} gives the outcome away: by itself it tells nearly every "
             "patient's. If it defines the outcome or was recorded after it, give "

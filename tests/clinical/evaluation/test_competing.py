@@ -108,6 +108,12 @@ def test_what_cannot_compete_is_named(stated, message):
         cross_predict(RiskEquation(), COHORT[["x", "time"]], WORDS, **STUDY | stated)
 
 
+def test_what_is_recorded_after_an_event_of_either_kind_is_asked_about():
+    X = COHORT[["x", "time"]].assign(autopsy=COHORT["marker"].where(WORDS != "alive"))
+    with pytest.raises(InputError, match="'autopsy' gives the outcome away"):
+        cross_predict(RiskEquation(), X, WORDS, **STUDY)
+
+
 @quiet
 @pytest.mark.parametrize("model", [make_cohort_pipeline(0), RiskEquation()])
 def test_mgus2_has_its_known_risks(model):
