@@ -1,8 +1,11 @@
 """The one adapter from any kind of table to values with names, and the check of raw counts."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -20,9 +23,11 @@ TableLike: TypeAlias = Any
 # Kinds of feature, as 10x Genomics and the atlases spell them.
 _GENES = "gene expression|gex|m?rna|genes?"
 _OTHERS = "adt|hto|atac|peaks|proteins?|(?:antibody|antigen|crispr guide|multiplexing) capture"
-# The columns of ``var`` in which CELLxGENE, scanpy and others keep each kind of name.
-_SYMBOLS = ("feature_name", "gene_symbols", "gene_symbol")
-_IDS = ("gene_ids", "gene_id", "feature_id", "ensembl_id")
+# The columns of ``var`` in which CELLxGENE, scanpy and others keep each kind of name, in any
+# letter case. SeuratDisk leaves the index of ``.raw`` in a column.
+_SYMBOLS = ("feature_name", "gene_symbols", "gene_symbol", "gene_name", "symbol", "_index")
+_IDS = ("id", "gene_ids", "gene_id", "feature_id", "ensembl_id", "_index")
+_KINDS = ("feature_types", "feature_type")
 WHERE_COUNTS_ARE = (
     "An AnnData's counts are sought in .layers['counts'], X and .raw.X. If it keeps them in "
     "another layer, read it with `layer=NAME`."
@@ -188,10 +193,16 @@ def name_genes(var: pd.DataFrame, gene_column: str | None = None) -> tuple[NDArr
     """
     if gene_column is not None:
         gene_column = find_name(gene_column, ["id", *var], "column of genes named", "gene_column")
-    wanted = {None: _SYMBOLS, "id": ("id", *_IDS)}.get(gene_column, (gene_column,))
-    names = next((var[column] for column in wanted if column in var), var.index)
+    usual = {None: _SYMBOLS, "id": _IDS}
+    names = _column_of(var, usual[gene_column]) if gene_column in usual else var[gene_column]
+    names = var.index if names is None else names
     columns = _gene_positions(var)
     return columns, pd.Index(np.where(pd.isna(names), var.index, names)[columns].tolist())
+
+
+def _column_of(var: pd.DataFrame, names: tuple[str, ...]) -> pd.Series | None:
+    columns = {str(name).lower(): name for name in var.columns[::-1]}
+    return next((var[columns[name]] for name in names if name in columns), None)
 
 
 def _gene_positions(var: pd.DataFrame) -> NDArray:
@@ -199,9 +210,9 @@ def _gene_positions(var: pd.DataFrame) -> NDArray:
 
     Antibody and guide counts share the matrix, and would distort the cells' totals.
     """
-    if "feature_types" not in var:
+    if (kinds := _column_of(var, _KINDS)) is None:
         return np.arange(len(var))
-    names = pd.Index(list(var["feature_types"])).astype(str)
+    names = pd.Index(list(kinds)).astype(str)
     is_gene = names.str.fullmatch(_GENES, case=False)
     if not is_gene.any():
         is_gene = ~names.str.fullmatch(_OTHERS, case=False)
@@ -222,10 +233,14 @@ def made_unique(names: pd.Index) -> pd.Index:
     """Number repeated names, as AnnData does. scikit-learn refuses repeats."""
     if names.is_unique:
         return names
-    turns = pd.Series(names).groupby(names, dropna=False).cumcount()
-    numbered = [f"{n}-{t}" if t else str(n) for n, t in zip(names, turns, strict=True)]
-    # A numbered name may be taken already, as SNORD116-1 is.
-    return made_unique(pd.Index(numbered))
+    numbered = list(map(str, names))
+    taken, turns = set(numbered), defaultdict[str, Iterator[int]](lambda: count(1))
+    for place in np.flatnonzero(pd.Index(numbered).duplicated()):
+        # A numbered name may be a gene's own, as SNORD116-1 is.
+        options = (f"{numbered[place]}-{turn}" for turn in turns[numbered[place]])
+        numbered[place] = next(name for name in options if name not in taken)
+        taken.add(numbered[place])
+    return pd.Index(numbered)
 
 
 def dense(values: Matrix) -> NDArray:

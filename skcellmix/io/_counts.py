@@ -1,8 +1,5 @@
 """Single-cell counts from AnnData, 10x Genomics or a table."""
 
-import csv
-import inspect
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -13,7 +10,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.io import mmread
 from sklearn.utils.validation import check_array
 
 from .._core._blocks import as_sparse
@@ -30,22 +26,16 @@ from .._core._tables import (
     name_genes,
 )
 from .._core._tasks import progress
+from ._droplets import is_matrix_market, read_10x_h5, read_matrix_market
 from ._expression import GeneTable
 from ._h5ad import Parts, Rows, open_h5ad
 from ._store import CellStore, Part, join, name_samples
 from ._table import TableFile
-from ._text import check_file, naming
 
 File: TypeAlias = str | PathLike[str]
 Files: TypeAlias = File | Sequence[File] | Mapping[str, File]
 
 MAX_BYTES = 2**34
-# SciPy warns unless it is asked for a sparse array, which its older releases cannot be.
-_AS_ARRAY = {"spmatrix": False} if "spmatrix" in inspect.signature(mmread).parameters else {}
-# What R and pandas write above a list of barcodes or genes.
-_HEADING = re.compile(
-    r"(?i)\"?(?:|x|0|v1|[a-z_. ]*(?:id|name|symbol|barcode|gene|feature|cell)s?)\"?"
-)
 
 
 @dataclass(frozen=True)
@@ -129,9 +119,10 @@ def read_counts(
     ----------
     path : path, list of paths, mapping of names to paths, or a table in memory
         An ``.h5ad`` file, Cell Ranger's ``.h5`` file or its folder with ``matrix.mtx``,
-        or a table with **genes in rows** and a column for each cell. Several are joined on
-        the genes that all have, and ``obs["sample"]`` names each cell's file. If barcodes
-        repeat, every cell is named ``sample_barcode``. An AnnData is read as its file would be.
+        such a folder from kallisto | bustools or Parse, or a table with **genes in rows** and a
+        column for each cell. Several are joined on the genes that all have, and ``obs["sample"]``
+        names each cell's file. If barcodes repeat, every cell is named ``sample_barcode``. An
+        AnnData is read as its file would be.
     layer : str, optional
         The layer of an AnnData to read, or "X" or "raw". By default that is the layer
         "counts" if there is one, "raw" if only that holds whole numbers, and otherwise X.
@@ -191,8 +182,8 @@ def open_counts(
             return store if cells_in_rows is False else replace(store, original=path.resolve())
         if path.suffix.lower() == ".h5":
             return _store(*read_10x_h5(path), gene_column)
-        if path.is_dir() or path.name.removesuffix(".gz").endswith("matrix.mtx"):
-            return _store(*read_10x_folder(path), gene_column)
+        if path.is_dir() or is_matrix_market(path):
+            return _store(*read_matrix_market(path), gene_column)
         parts = _read_table(TableFile(path, limit=MAX_BYTES, **text), gene_column)
         return _store(*_orient(parts, path, False, cells_in_rows), None)
 
@@ -287,70 +278,3 @@ def _positions(key: Any, names: pd.Index, kind: str) -> NDArray:
     if wanted.dtype.kind != "b" and len(absent := pd.Index(wanted).difference(names)):
         raise InputError(f"There is no {kind} {listing(absent)}. Check the names.")
     return places.loc[key if isinstance(key, pd.Series) else wanted].to_numpy()
-
-
-def read_10x_h5(path: Path) -> Parts:
-    """Read Cell Ranger's HDF5 file, of version 2 or later."""
-    check_file(path)
-    with naming(path, "Cell Ranger's matrix"), import_extra("h5py").File(path, "r") as file:
-        if "matrix" not in file and len(file) != 1:
-            raise InputError(
-                f"{path} holds {listing(file)}, not Cell Ranger's matrix of one genome. Give "
-                "filtered_feature_bc_matrix.h5, or end the name of AnnData in .h5ad."
-            )
-        group = file["matrix" if "matrix" in file else next(iter(file))]
-        places = ["features/id", "features/name", "features/feature_type", "genes", "gene_names"]
-        genes = pd.DataFrame([group[place].asstr()[:] for place in places if place in group]).T
-        parts = group["data"][:], group["indices"][:], group["indptr"][:]
-        matrix = sparse.csr_array(parts, shape=tuple(group["shape"][:][::-1]))
-        return _10x_parts(path, matrix, list(group["barcodes"].asstr()[:]), genes)
-
-
-def read_10x_folder(path: Path) -> Parts:
-    """Read Cell Ranger's three files, given their folder or the matrix among them."""
-    folder = path if path.is_dir() else path.parent
-    prefix = "" if path.is_dir() else path.name.split("matrix.mtx")[0]
-    file = _only_file(folder, prefix, "matrix.mtx")
-    with naming(folder, "Cell Ranger's folder"):
-        matrix = sparse.csr_array(mmread(file, **_AS_ARRAY).T)
-        cells = _read_list(_only_file(folder, prefix, "barcodes.tsv"), matrix.shape[0])
-        genes = _read_list(_only_file(folder, prefix, "features.tsv", "genes.tsv"), matrix.shape[1])
-    return _10x_parts(file, matrix, cells[0].tolist(), genes)
-
-
-def _read_list(path: Path, n_expected: int) -> pd.DataFrame:
-    rows = pd.read_csv(
-        path, sep="\t", header=None, dtype=str, na_filter=False, quoting=csv.QUOTE_NONE
-    )
-    return rows[1:] if len(rows) == n_expected + 1 and _HEADING.fullmatch(rows.iat[0, 0]) else rows
-
-
-def _10x_parts(
-    path: Path, matrix: sparse.csr_array, cells: list[str], genes: pd.DataFrame
-) -> Parts:
-    if matrix.shape != (len(cells), len(genes)):
-        raise InputError(
-            f"{path} has {matrix.shape[0]:,} cells and {matrix.shape[1]:,} genes, "
-            f"but the files beside it name {len(cells):,} and {len(genes):,}. Use the "
-            "three files of one run."
-        )
-    var = genes.rename(columns={1: "feature_name", 2: "feature_types"}).set_index(0)
-    if has_genes_in_rows(pd.Index(cells), var.index):
-        raise InputError(
-            f"{path} has genes as its barcodes ({listing(cells[:2])}). Write it again, with the "
-            "cells as its barcodes and the genes as its features."
-        )
-    return matrix, pd.DataFrame(index=cells), var
-
-
-def _only_file(folder: Path, prefix: str, *names: str) -> Path:
-    endings = tuple(prefix + name + suffix for name in names for suffix in ("", ".gz"))
-    # macOS puts a hidden twin beside each file on other systems' disks.
-    found = sorted(file for file in folder.glob("[!.]*") if file.name.endswith(endings))
-    if len({file.name.removesuffix(".gz") for file in found}) != 1:
-        raise InputError(
-            f"{folder} needs exactly one {' or '.join(names)}, and has "
-            f"{listing(file.name for file in found) or 'none'}. Give the folder with "
-            "one sample's matrix, barcodes and features, or that sample's matrix itself."
-        )
-    return found[0]

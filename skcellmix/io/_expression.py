@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import zip_longest
 from os import PathLike
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -105,12 +105,19 @@ def read_expression(
 
     if lengths := described("length"):
         mark = file.decimal or "."
-        result.attrs["gene_lengths"] = {g: to_number(cell, mark) for g, cell in lengths.items()}
+        result.attrs["gene_lengths"] = _ByGene({g: to_number(n, mark) for g, n in lengths.items()})
     # A description in sentences, or one that all genes share, names nothing.
     aliases = {gene: alias for gene, alias in described("alias").items() if " " not in alias}
     if len(set(aliases.values())) > len(genes) / 2:
-        result.attrs["gene_aliases"] = aliases
+        result.attrs["gene_aliases"] = _ByGene(aliases)
     return result
+
+
+class _ByGene(dict[str, Any]):
+    """What a file says of its genes. All parts of a table share it, where pandas would copy it."""
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
 
 class Chunk(NamedTuple):

@@ -32,11 +32,15 @@ class StoredMatrix:
     """Whether any block of cells is spread over the whole matrix."""
 
     def __getitem__(self, rows: slice) -> sparse.csr_array:
-        # Given both bounds, anndata narrows the indices wherever they fit.
-        rows = slice(*rows.indices(self.shape[0]))
+        start, stop, _ = rows.indices(self.shape[0])
         with naming(self.path, "AnnData"), import_extra("h5py").File(self.path, "r") as file:
             stored = file[self.key]
-            return as_sparse((stored if hasattr(stored, "shape") else _sparse(stored))[rows])
+            if hasattr(stored, "shape"):
+                return as_sparse(stored[start:stop])
+            if self.by_gene:
+                columns = _read_lines(stored, 0, self.shape[1], self.shape[0])
+                return as_sparse(columns.T.tocsr()[start:stop])
+            return as_sparse(_read_lines(stored, start, stop, self.shape[1]))
 
 
 Rows: TypeAlias = sparse.csr_array | StoredMatrix
@@ -66,8 +70,9 @@ def _outline(path: Path, file: Any) -> SimpleNamespace:
     def matrix(stored: Any) -> StoredMatrix:
         if hasattr(stored, "shape"):
             return StoredMatrix(path, stored.name, stored.shape, stored.size)
-        found, size = _sparse(stored), stored["data"].size
-        return StoredMatrix(path, stored.name, found.shape, size, found.format == "csc")
+        (n_cells, n_genes), size = stored.attrs["shape"].tolist(), stored["data"].size
+        by_gene = stored.attrs["encoding-type"] == "csc_matrix"
+        return StoredMatrix(path, stored.name, (n_cells, n_genes), size, by_gene)
 
     read, raw = import_extra("anndata").io.read_elem, None
     if "raw/X" in file:
@@ -81,16 +86,15 @@ def _outline(path: Path, file: Any) -> SimpleNamespace:
     )
 
 
-def _sparse(group: Any) -> Any:
-    """Open a sparse matrix, so that a slice of rows reads nothing of the others."""
-
-    class Widened(import_extra("h5py").Group):  # type: ignore[misc]
-        def __getitem__(self, name: str) -> Any:
-            part = super().__getitem__(name)
-            # SciPy has no half precision.
-            return part.astype("float32") if part.dtype == "float16" else part
-
-    return import_extra("anndata").io.sparse_dataset(Widened(group.id), should_cache_indptr=False)
+def _read_lines(group: Any, start: int, stop: int, width: int) -> sparse.csr_array:
+    """Read some rows of a compressed matrix, and nothing of the others."""
+    ends = group["indptr"][start : stop + 1]
+    values, places = (group[name][ends[0] : ends[-1]] for name in ("data", "indices"))
+    # SciPy has no half precision, and keeps wide indices even where narrow ones would do.
+    values = values.astype("float32") if values.dtype == "float16" else values
+    kind = "int32" if len(values) < 2**31 else "int64"
+    parts = values, places.astype(kind, copy=False), (ends - ends[0]).astype(kind)
+    return sparse.csr_array(parts, (len(ends) - 1, width))
 
 
 def write_h5ad(

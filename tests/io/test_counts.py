@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.io import mmwrite
 
 from skcellmix import NBResidualNormalizer, check_cells
-from skcellmix._core._tables import as_table
+from skcellmix._core._tables import as_table, made_unique
 from skcellmix.exceptions import DataLossWarning, InputError, RemarkWarning
 from skcellmix.io import read_counts
 from skcellmix.io._h5ad import open_h5ad
@@ -237,3 +237,74 @@ def test_a_file_from_an_early_anndata(tmp_path):
         file["var"] = np.array([(b"A",), (b"B",), (b"C",)], [("index", "S1")])
     counts = read_counts(tmp_path / "old.h5ad")
     assert (list(counts.var_names), counts.X.sum()) == (["A", "B", "C"], 8)
+
+
+def write_matrix(path, values):
+    mmwrite(text := io.BytesIO(), sparse.coo_array(values))
+    path.write_bytes(gzip.compress(text.getvalue()) if path.suffix == ".gz" else text.getvalue())
+
+
+LAYOUTS = {
+    "GSM1_matrix-P1.mtx.gz": {
+        "GSM1_barcodes-P1.tsv": "a\nb\n",
+        "GSM1_genes-P1.tsv": "E1\tA\nE2\tNA\nE3\tC\n",
+        "GSM2_barcodes-P2.tsv": "c\n",
+    },
+    "cells_x_genes.mtx": {
+        "cells_x_genes.barcodes.txt": "a\nb\n",
+        "cells_x_genes.genes.txt": "E1\nE2\nE3\n",
+        "cells_x_genes.genes.names.txt": "A\nNA\nC\n",
+    },
+    "count_matrix.mtx": {
+        "cell_metadata.csv": "bc_wells,sample\na,s1\nb,s2\n",
+        "all_genes.csv": "gene_id,gene_name,genome\nE1,A,hg38\nE2,NA,hg38\nE3,C,hg38\n",
+    },
+}
+
+
+@pytest.mark.parametrize("matrix", LAYOUTS)
+def test_the_matrices_of_other_pipelines(matrix, tmp_path):
+    write_matrix(tmp_path / matrix, COUNTS.T if "GSM" in matrix else COUNTS)
+    for name, text in LAYOUTS[matrix].items():
+        (tmp_path / name).write_text(text)
+    for path in (tmp_path, tmp_path / matrix):
+        counts = read_counts(path)
+        assert_array_equal(counts.X.toarray(), COUNTS)
+        assert (list(counts.obs_names), list(counts.var_names)) == (["a", "b"], ["A", "NA", "C"])
+    assert list(read_counts(tmp_path, gene_column="id").var_names) == ["E1", "E2", "E3"]
+
+
+def test_a_folder_of_folders_names_those_with_counts(tmp_path):
+    (inner := tmp_path / "raw_feature_bc_matrix").mkdir()
+    write_10x(inner, ".gz", {"genes.tsv": b"E1\tA\nE2\tB\nE3\tC\n"})
+    with pytest.raises(InputError, match=r"Give the folder in it .*raw_feature_bc_matrix"):
+        read_counts(tmp_path)
+
+
+@pytest.mark.parametrize("column", ["gene_name", "Symbol", "_index"])
+def test_symbols_are_found_where_other_tools_keep_them(column, write_h5ad):
+    var = pd.DataFrame({"names": ["A", "B", "C"]}, index=["0", "1", "2"])
+    var["feature_type"] = ["Gene Expression", "Gene Expression", "Antibody Capture"]
+    data = anndata.AnnData(COUNTS.astype(float), var=var)
+    data.raw, data.X = data.copy(), np.log1p(data.X)
+    with h5py.File(path := write_h5ad(data), "r+") as file:
+        # As SeuratDisk leaves it, which AnnData refuses to write.
+        table = file["raw/var"]
+        table.move("_index", "number")
+        table.move("names", column)
+        table.attrs["_index"], table.attrs["column-order"] = "number", [column, "feature_type"]
+    with pytest.warns(DataLossWarning, match="Antibody Capture"):
+        assert list(read_counts(path, layer="raw").var_names) == ["A", "B"]
+
+
+def test_biotypes_are_no_kinds_of_feature(write_h5ad):
+    var = pd.DataFrame({"feature_type": ["protein_coding", "lncRNA", "rRNA"]}, index=[*"ABC"])
+    assert read_counts(write_h5ad(anndata.AnnData(COUNTS, var=var))).shape == (2, 3)
+
+
+@pytest.mark.parametrize(
+    ("names", "unique"),
+    [("S S-1 S", "S S-1 S-2"), ("S S S-1", "S S-2 S-1"), ("S S S-1 S-1 S", "S S-2 S-1 S-1-1 S-3")],
+)
+def test_a_numbered_name_never_takes_a_genes_own(names, unique):
+    assert made_unique(pd.Index(names.split())).tolist() == unique.split()

@@ -1,6 +1,9 @@
+import json
+
 import pytest
 
 from skcellmix.io import read_expression
+from tests.data import CASES
 
 EXPECTED = {"s1": {"CD19": 1.0, "nan": 3.0}, "s2": {"CD19": 2.0, "nan": 4.5}}
 GCT = "#1.2\n2\t2\nName\tDescription\ts1\ts2\nCD19\tna\t1\t2\nnan\t7\t3\t4.5\n"
@@ -65,3 +68,9 @@ def test_a_gct_that_lacks_genes_is_refused(read):
 def test_semicolons_that_join_names_do_not_separate_columns(tmp_path):
     (tmp_path / "a.csv").write_text("gene,a;b\nP1;P2,1.5\nP3;P4,2\n")
     assert read_expression(tmp_path / "a.csv").to_dict() == {"a;b": {"P1;P2": 1.5, "P3;P4": 2}}
+
+
+def test_parts_of_a_table_share_what_the_file_says_of_its_genes():
+    table = read_expression(CASES / "featurecounts.txt")
+    assert table.iloc[:5].attrs["gene_lengths"] is table.attrs["gene_lengths"]
+    assert len(json.loads(json.dumps(table.attrs))["gene_lengths"]) == len(table)

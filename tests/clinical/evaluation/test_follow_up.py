@@ -160,11 +160,17 @@ def test_a_classifier_without_weights_is_refused(model):
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
-def test_a_scorer_that_routing_cannot_reach_is_named():
-    X, y, _ = simulate(150)
-    model = CalibratedClassifierCV(make_pipeline(StandardScaler(), LogisticRegressionCV()))
-    with pytest.raises(InputError, match="Name the scoring of each search"):
-        fit_classifier(model, X, y, time="days", horizon=200)
+def test_a_default_scorer_gets_the_weights_or_stops_the_run():
+    """Which of the two depends on the version of scikit-learn."""
+    X, y, truth = simulate()
+    model = CalibratedClassifierCV(make_pipeline(StandardScaler(), LogisticRegressionCV(3)), cv=2)
+    try:
+        fitted = fit_classifier(model, X, y, time="days", horizon=365)
+    except InputError as error:
+        assert "Name the scoring of each search" in str(error)  # noqa: PT017
+    else:
+        risks = fitted.predict_proba(X[["x", "noise"]])[:, 1]
+        assert risks.mean() == pytest.approx(truth.mean(), abs=0.04)
 
 
 @quiet
