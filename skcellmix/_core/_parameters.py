@@ -18,7 +18,9 @@ _EXTRAS = {
     "h5py": "h5ad",
     "jinja2": "report",
     "matplotlib": "plot",
+    "pooch": "references",
     "python_calamine": "excel",
+    "rdata": "references",
 }
 
 
