@@ -193,6 +193,16 @@ def unequal_follow_up():
         print(name, pd.DataFrame(rows).mean().round(3).to_dict(), flush=True)
 
 
+def _is_called(seed):
+    return estimate_hazard_ratios(*followed.staggered(seed), time="days")["risk_factor"].any()
+
+
+def many_null_cohorts():
+    """Two hundred cohorts measure a rate of 5% only to within 3 points."""
+    called = Parallel(JOBS)(delayed(_is_called)(seed) for seed in range(2000))
+    print(f"With staggered entry, a risk factor is called in {np.mean(called):.1%} of 2,000")
+
+
 def competing_events():
     (X, y), stated = followed.mgus2(), {"time": "months", "pos_label": "progression"}
     for competing in ("death", None):
@@ -340,4 +350,15 @@ def coverage():
 
 
 ACCURACY = [panel, follow_up, competing_events, unequal_follow_up, changing_effects]
-ACCURACY += [noise, risk_factors, study, forest, wide, steadiness, shapes, leakage, coverage]
+ACCURACY += [
+    many_null_cohorts,
+    noise,
+    risk_factors,
+    study,
+    forest,
+    wide,
+    steadiness,
+    shapes,
+    leakage,
+    coverage,
+]
