@@ -104,6 +104,17 @@ def holding_warnings() -> Iterator[list[Warning]]:
         _held.reset(token)
 
 
+@contextmanager
+def recording_warnings() -> Iterator[list[Warning]]:
+    """Collect warnings for a report, and give them too when the work ends or fails."""
+    try:
+        with holding_warnings() as held:
+            yield held
+    finally:
+        for warning in held:
+            issue(warning)
+
+
 def listing(names: Iterable[object], limit: int = 5) -> str:
     """Quote the first few names, and count the rest."""
     names = list(names)

@@ -44,7 +44,7 @@ def read_fit_inputs(options: Namespace) -> tuple[pd.DataFrame, pd.DataFrame, dic
         "gene_map": options.gene_map and read_pairs(options.gene_map, options.encoding),
         "lineages": options.lineages and read_pairs(options.lineages, options.encoding),
         "measured": options.measured and read_measured(options.measured, options.encoding),
-        **pick(options, _PASSED_ON, "random_state n_jobs"),
+        **pick(options, _PASSED_ON, "one_platform random_state n_jobs"),
     }
     signature = read_expression(options.signature, **reading | {"header": header})
     return signature, read_expression(options.mixtures, **reading), keywords

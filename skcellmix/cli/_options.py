@@ -53,13 +53,14 @@ def _joined(add: Add) -> None:
     add("--joined", "whether tables with different genes were joined, with zeros", **_YES_OR_NO)
 
 
-def _fit(add: Add) -> None:
+def _fit(add: Add, default_method: str) -> None:
     """Add the inputs and the options that prepare and fit bulk samples."""
     add("signature FILE", "a table of genes x cell types, on a linear scale")
     add("mixtures FILE", "a table of genes x samples")
     methods = {"choices": ["auto", "lognormal", "cibersort"], "default": "auto"}
-    add("--method", "default: lognormal for a signature of ours, otherwise cibersort", **methods)
+    add("--method", f"default: {default_method}", **methods)
     add("--no-adapt", "fit each sample alone", "adapt", action="store_false")
+    add("--one-platform", "the samples share a platform, even if they seem not to", **_FLAG)
     add("--lineages FILE", "a table: cell type, its group")
     add("--measured FILE", "a table of a few samples x cell types or groups, to calibrate all")
     add(
@@ -79,8 +80,8 @@ def _fit(add: Add) -> None:
 
 
 def _deconvolve(add: Add) -> None:
-    _fit(add)
-    add("--unknown", "add the share of RNA from other cells", **_FLAG)
+    _fit(add, "lognormal for a signature of ours, otherwise cibersort")
+    add("--unknown", "add the share of RNA from other cells, and the content", **_FLAG)
     permutations = between(int, 0, 10**6) | {"default": 0}
     add("--permutations N", "for p-values (default: 0)", "n_permutations", **permutations)
     add("--absolute", "give absolute scores", choices=["sig.score", "no.sumto1"])
@@ -103,13 +104,20 @@ def _signature(add: Add) -> None:
 
 
 def _compare(add: Add) -> None:
-    _fit(add)
+    _fit(add, "lognormal")
     add("samples FILE", "a table with a row for each sample: its name, group and so on")
-    add("--group COLUMN", "the groups to compare", "groups", required=True)
+    add(
+        "--group COLUMN",
+        "the groups to compare, or a measurement such as age",
+        "groups",
+        required=True,
+    )
     add("--baseline GROUP", "to compare the others with (default: first, sorted)")
     add("--adjust COLUMN...", "covariates, such as age and sex", "covariates", default=[])
-    add("--pairs COLUMN", "the subject, if each gave a sample to several groups")
+    add("--pairs COLUMN", "the subject, if some gave several samples")
+    add("--interaction COLUMN", "test whether the groups' difference depends on this")
     add("--categorical COLUMN...", "columns of codes, such as a batch's number", default=[])
+    add("--numeric COLUMN...", "columns of amounts, such as a dose", default=[])
     add("--sample COLUMN", "the samples' names (default: the column that has them)")
     add("--profiles FILE", "from 'signature', to compare genes too")
     add("--genes FILE", "their table (default: OUTPUT_genes.tsv)")

@@ -29,6 +29,7 @@ def deconvolve(
     n_resamples: int = 200,
     flags: bool = False,
     adapt: bool = True,
+    one_platform: bool = False,
     lineages: FilePath | Lineages = None,
     measured: FilePath | TableLike = None,
     unknown: bool = False,
@@ -68,7 +69,7 @@ def deconvolve(
         file. Without them the table holds only numbers, as CIBERSORT's does.
     adapt, lineages, measured, unknown, gene_lengths, scale, gene_map, min_coverage, joined
         As in :class:`CellFractionTransformer`.
-    quantile_normalize, absolute, regressor
+    one_platform, quantile_normalize, absolute, regressor
         Likewise. A ready `regressor` brings its own method and settings.
     nu, C, n_permutations, tol, max_iter, random_state, n_jobs
         As in :class:`CibersortRegressor`, which alone has `nu` and `C`. None leaves the
@@ -77,8 +78,9 @@ def deconvolve(
     Returns
     -------
     DataFrame
-        By sample: the cell types, ``P-value``, ``Correlation`` and ``RMSE``; then the
-        absolute score and each type's ``_low`` and ``_high``, if they were asked for.
+        By sample: the cell types; with `unknown`, ``Unknown`` and ``Content``; ``P-value``,
+        ``Correlation`` and ``RMSE``; then the absolute score and each type's ``_low`` and
+        ``_high``, if they were asked for.
         ``attrs["diagnosis"]`` gives the ``method``, whether it ``adapted``, whether the
         ``shares`` are of cells or of RNA, the ``scale``, whether ``gene_lengths`` were used,
         the ``id_type``, ``shared_genes`` and marker ``coverage``; how many fold the markers

@@ -51,6 +51,39 @@ def scatter(rows: NDArray) -> NDArray:
     return (ranked[each, n - 1 - n // 4] - ranked[each, n // 4]) / 1.349
 
 
+def by_level(values: NDArray) -> NDArray:
+    """Order the rows from the lowest. Sums of counts would often tie, and roots seldom do."""
+    return np.argsort(np.sqrt(values, dtype=np.float32).sum(axis=1, dtype=float))
+
+
+def depths(values: NDArray, order: NDArray) -> NDArray:
+    """Return the depth of each column of genes × samples, which a few changed genes do not move.
+
+    It is the median ratio to the other samples, over up to 2,000 genes from the higher half of
+    their `order` by level.
+    """
+    high = values[order[len(order) // 2 :: len(order) // 4000 + 1]]
+    ratios = np.ma.masked_equal(high, 0) / high.mean(axis=1, keepdims=True)
+    return np.ma.median(ratios, axis=0).filled(1)
+
+
+def measure_content(observed: NDArray, fitted: NDArray) -> NDArray:
+    """Return how much of each sample is the fitted cells, where the median sample is 1.
+
+    Both are markers × samples, the `observed` at one depth. Each marker's usual ratio to its fit
+    is taken off, so no level needs to agree between platforms.
+    """
+    levels = fitted.mean(axis=1) * observed.any(axis=1)
+    higher = levels >= np.median(levels[levels > 0])
+    observed, fitted = (
+        np.log(part + 0.01 * part.mean(axis=1, keepdims=True))
+        for part in (observed[higher], fitted[higher])
+    )
+    ratios = observed - fitted
+    content = np.exp(np.median(ratios - ratios.mean(axis=1, keepdims=True), axis=0))
+    return content / np.median(content)
+
+
 def to_fractions(weights: NDArray) -> NDArray:
     """Clip weights at zero and divide by their sum; NaN where none is positive."""
     clipped = np.maximum(weights, 0)

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._core._errors import InputError
+from .._core._errors import InputError, listing
 from .._core._estimators import TableTransformerMixin, check_columns, validate
 from .._core._parameters import check_choice, check_flags, check_number
 from .._core._tables import Table, TableLike, as_table, dense
@@ -18,11 +18,11 @@ from .preparation._genes import GeneMap
 from .preparation._preparation import Preparation, Samples, ask_about_reads
 from .preparation._signature import Signature, read_signature
 from .preparation._sources import FilePath, Lengths, load, load_frame, read_measured, read_pairs
-from .regressors._lognormal import learn_platform
+from .regressors._lognormal import find_second_platform, learn_platform
 from .regressors._regressors import LogNormalRegressor, default_regressor, regressor_input
 from .results._lineages import Lineages, calibrate, group_members
 from .results._result import Result, check_names
-from .results._verdict import Verdict
+from .results._verdict import UNUSABLE, Verdict
 
 
 class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
@@ -45,6 +45,8 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         Let the log fit learn each gene's platform factor from the samples, and take off a
         background. That gives differences between samples their size. False fits each
         sample alone, as other regressors always do.
+    one_platform : bool, default=False
+        State that the samples share a platform. Otherwise `adapt` asks if they seem not to.
     quantile_normalize : bool, default=False
         Quantile-normalise over all genes first. Suits microarrays, harms RNA-seq.
     absolute : {"sig.score", "no.sumto1"} or None, default=None
@@ -65,6 +67,8 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
     unknown : bool, default=False
         Add ``Unknown``, the share of RNA from cells that the signature lacks. The cell
         types then share the rest. Where it cannot be measured it is NaN, with a warning.
+        The result table also gets ``Content``: how much of each sample is the signature's
+        cells, where the median sample of the run is 1.
     gene_lengths : path, dict, Series, bool or None, default=None
         Lengths that turn read counts into TPM. True takes those in the samples' file, and
         False leaves the values as they are. None takes the file's only for read counts with
@@ -117,6 +121,7 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         regressor: BaseEstimator | None = None,
         *,
         adapt: bool = True,
+        one_platform: bool = False,
         quantile_normalize: bool = False,
         absolute: str | None = None,
         scale: str = "auto",
@@ -131,6 +136,7 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         self.signature = signature
         self.regressor = regressor
         self.adapt = adapt
+        self.one_platform = one_platform
         self.quantile_normalize = quantile_normalize
         self.absolute = absolute
         self.scale = scale
@@ -179,13 +185,15 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         self.null_correlations_ = getattr(self.regressor_, "null_correlations_", np.empty(0))
         fractions = pd.DataFrame(np.asarray(self.regressor_.fractions_), samples.columns, types)
         calibration = calibrate(fractions, measured, lineages)
-        verdict = Verdict.of(signature, samples, fractions.to_numpy(), None)
+        verdict = Verdict.of(signature, samples, fractions.to_numpy(), self.regressor_, None)
         if learned.may_be_reads:
             ask_about_reads(verdict.scatter, given)
-        verdict.warn(self.unknown)
         solved = samples, findings, self.regressor_, verdict
         frozen = signature, calibration, self.null_correlations_
-        self.result_ = Result(*solved, *frozen, self.unknown, self.absolute, self.median_)
+        result = Result(*solved, *frozen, self.unknown, self.absolute, self.median_)
+        if self.adapt and result.adapted and not self.one_platform:
+            _ask_about_platforms(result)
+        self.result_ = self._judged(result, given)
         self.calibration_, self.shares_ = pd.Series(calibration.factors, types), self.result_.shares
         return self
 
@@ -276,7 +284,7 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
 
     def _check_parameters(self) -> None:
         check_flags(adapt=self.adapt, unknown=self.unknown, joined=self.joined or False)
-        check_flags(quantile_normalize=self.quantile_normalize)
+        check_flags(quantile_normalize=self.quantile_normalize, one_platform=self.one_platform)
         check_number("min_coverage", self.min_coverage, 0, 1)
         check_choice("absolute", self.absolute, [None, "sig.score", "no.sumto1"])
         if not (self.regressor is None or hasattr(self.regressor, "fit")):
@@ -310,17 +318,23 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
     def _refit(self, X: TableLike) -> Result:
         """Solve other samples, with all that was learned left as it is."""
         check_is_fitted(self)
-        mixtures = self._turn(as_table(X, names_first=True), reset=False)
-        samples, findings = self._preparation.apply(Samples(mixtures, {}))
+        given = Samples(self._turn(as_table(X, names_first=True), reset=False), {})
+        samples, findings = self._preparation.apply(given)
         regressor = clone(self.regressor_, safe=False)
         if len(self.null_correlations_):
             regressor.set_params(n_permutations=0)
         fractions, fitted = np.asarray(self._solve(regressor, samples).fractions_), self.result_
-        verdict = Verdict.of(fitted.signature, samples, fractions, fitted.verdict)
-        verdict.warn(self.unknown)
-        return replace(
+        verdict = Verdict.of(fitted.signature, samples, fractions, regressor, fitted.verdict)
+        result = replace(
             fitted, samples=samples, findings=findings, regressor=regressor, verdict=verdict
         )
+        return self._judged(result, given)
+
+    def _judged(self, result: Result, given: Samples) -> Result:
+        """Add the content, if it was asked for, and warn of what the checks found."""
+        result = result._with_content(given) if self.unknown else result
+        result.verdict.warn(result.content)
+        return result
 
     def _solve(self, regressor: BaseEstimator, samples: pd.DataFrame) -> BaseEstimator:
         regressor.fit(*regressor_input(regressor, self._preparation.signature, samples))
@@ -334,3 +348,16 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.positive_only = True
         return tags
+
+
+def _ask_about_platforms(result: Result) -> None:
+    """Stop at two platforms, since the gene factors of one bend the other's fractions."""
+    usable, signature = ~result.flags.isin(UNUSABLE).to_numpy(), result.signature
+    samples = result.samples.loc[~signature.anchors, usable]
+    fitted = result.regressor.fractions_[usable] @ signature.markers.to_numpy().T
+    if usable.sum() > 1 and (apart := find_second_platform(samples.to_numpy().T, fitted)).any():
+        raise InputError(
+            f"Sample {listing(samples.columns[apart])} differs from the others in most markers, "
+            "as samples of another platform do. If so, run each platform by itself, or fit each "
+            "sample alone with `adapt=False`. If they share a platform, give `one_platform=True`."
+        )

@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 
 from .._core._alignment import align_labels
+from .._core._design import make_design, name_term
 from .._core._errors import InputError, listing
+from .._core._linear import FOUND
 from .._core._parameters import import_extra
 from .._core._tables import TableLike, as_table
 from ..deconvolution import Signature
 from ..deconvolution._rows import correlate_rows
-from ..deconvolution.comparison._design import make_design
 from ..deconvolution.comparison._expression import CANNOT_TELL
-from ..deconvolution.comparison._regression import FOUND
-from ..deconvolution.results._result import FLAG, SHARES, UNKNOWN, estimate_columns
+from ..deconvolution.results._result import SHARES, UNKNOWN, estimate_columns, read_flags
 from ..deconvolution.results._verdict import OK
 from . import _style
 from ._style import Axes
@@ -55,8 +55,7 @@ def plot_fractions(
     if groups is not None:
         codes, names = pd.factorize(pd.Index(align_labels(groups, given, "The group")), sort=True)
     result = given.frame().iloc[np.argsort(codes, kind="stable")]
-    table, doubtful = estimate_columns(result), result.attrs.get("diagnosis", {}).get("flags", {})
-    flagged = (result[FLAG] != OK).to_numpy() if FLAG in result else result.index.isin(doubtful)
+    table, flagged = estimate_columns(result), (read_flags(result) != OK).to_numpy()
     n_samples, n_types = table.shape
     named = n_samples <= MOST_NAMED
     width = np.clip(0.2 * n_samples, 4, 11) + 1.5 + _style.room(table.columns)
@@ -218,7 +217,7 @@ def plot_shares(
     ax : Axes, optional
         Where to draw.
     groups : Series or array-like of shape (n_samples,)
-        Each sample's group.
+        Each sample's group. A measurement is cut in two at its mean.
     categorical : list of names, default=()
         As in :func:`~skcellmix.compare_groups`.
 
@@ -237,12 +236,13 @@ def plot_shares(
     >>> ax = plot_shares(fractions, groups=["healthy", "ill"] * 5)
     """
     table = estimate_columns(as_table(fractions, names_first=True).frame())
-    design = make_design(table, groups, categorical=categorical)
-    names, places = design.groups.cat.categories, np.arange(table.shape[1])
+    faults = {"has no fractions": table.isna().all(axis=1).to_numpy()}
+    design = make_design(table.index, groups, categorical=categorical, faults=faults)
+    names, places = design.sides.cat.categories, np.arange(table.shape[1])
     ax = _style.axes(ax, 6 + _style.room([*table, *names]), shares_height(len(places), len(names)))
     step, handles = 0.8 / len(names), []
     for code, color in enumerate(_style.colors(len(names))):
-        shares = 100 * table.iloc[design.rows[design.groups.cat.codes == code]]
+        shares = 100 * table.iloc[design.rows[design.sides.cat.codes == code]]
         middle = places + step * (code + 0.5) - 0.4
         rows = middle + step * np.linspace(-0.25, 0.25, len(shares))[:, None]
         handles.append(ax.scatter(shares, rows, 14, color=color, alpha=0.6, linewidths=0))
@@ -285,8 +285,10 @@ def plot_gene_changes(genes: pd.DataFrame, ax: Axes | None = None) -> Axes:
     >>> genes = compare_expression(data.signature, data.mixtures, data.fractions, [0, 1] * 10)
     >>> ax = plot_gene_changes(genes)
     """
-    if len(groups := genes["group"].unique()) != 1:
-        raise InputError(f"The table compares {listing(groups)}. Give the rows of one group.")
+    terms = genes.filter(["group", "baseline", "level", "baseline_level"]).drop_duplicates()
+    compared = [name_term(term) for term in terms.to_dict("records")]
+    if len(compared) != 1:
+        raise InputError(f"The table compares {listing(compared)}. Give the rows of one group.")
     ax = _style.axes(ax, 7, 4)
     x, y = genes["effect"].to_numpy(), -np.log10(genes["p_value"].to_numpy().clip(1e-300))
     types = genes["cell_type"].where(genes["q_value"] < FOUND)
@@ -300,7 +302,6 @@ def plot_gene_changes(genes: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ]
     if handles:
         _style.side_legend(ax, handles, [f"{name} ({n:,})" for name, n in counts.items()])
-    group, baseline = _style.labels(genes[["group", "baseline"]].iloc[0])
-    ax.set_xlabel(f"Change net of composition, {group} against {baseline} (log2)")
+    ax.set_xlabel(f"Change net of composition, {_style.labels(compared)[0]} (log2)")
     ax.set_ylabel("\N{MINUS SIGN}log10 p")
     return ax

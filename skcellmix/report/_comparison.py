@@ -1,10 +1,16 @@
 """The page on groups of bulk samples."""
 
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._core._design import is_measurement, name_term
+from .._core._linear import FOUND
 from ..deconvolution import Comparison
-from ..deconvolution.comparison._expression import CANNOT_TELL
-from ..deconvolution.comparison._regression import FOUND
+from ..deconvolution.comparison._expression import ALL_TYPES, CANNOT_TELL
 from ..deconvolution.results._result import IN_WORDS
-from ..deconvolution.results._verdict import UNUSABLE
+from ..deconvolution.results._verdict import NO_CONTENT, OK
 from ..plotting._deconvolution import plot_gene_changes, plot_shares, shares_height
 from ._render import picture, render
 
@@ -33,31 +39,51 @@ def make_comparison_report(comparison: Comparison) -> str:
     >>> "<h2>Methods</h2>" in make_comparison_report(comparison)
     True
     """
-    differences, genes, result, design, confidence = comparison
-    fractions, sizes = result.fractions.iloc[design.rows], design.groups.value_counts(sort=False)
+    result, design = comparison.result, comparison.design
+    fractions, sizes = result.fractions.iloc[design.rows], design.sides.value_counts(sort=False)
     size = (8, shares_height(fractions.shape[1], len(sizes)))
-    tables = [] if genes is None else genes.groupby("group", sort=False)
+    content = pd.Series(result.content).iloc[design.rows]
     return render(
         "comparison.html",
         {"p": lambda p: "<0.001" if p < 0.001 else f"{p:.3f}" if p < 0.1 else f"{p:.2f}"},
-        result=result,
+        **comparison._asdict(),
+        tests=[_describe(comparison, number) for number in range(len(design.terms))],
         shares_in_words=IN_WORDS[result.shares],
-        design=design,
+        is_trend=is_measurement(design.groups),
         sizes=sizes,
-        level=f"{100 * confidence:g}%",
-        differences=differences,
-        flags=result.flags[result.flags != "ok"],
-        unusable=fractions.index[result.flags.iloc[design.rows].isin(UNUSABLE)],
+        content=content.groupby(design.sides.array, observed=True).median().dropna(),
+        flags=result.flags[result.flags != OK],
         left_out=result.fractions.index.delete(design.rows),
-        shares=picture(plot_shares, size, fractions, groups=design.groups),
-        genes={
-            group: (
-                table["p_value"].count(),
-                table[table["q_value"] < FOUND].sort_values("p_value"),
-                picture(plot_gene_changes, (8, 3.6), table),
-            )
-            for group, table in tables
-        },
+        shares=picture(plot_shares, size, fractions, groups=design.sides),
         FOUND=FOUND,
+        ALL_TYPES=ALL_TYPES,
         CANNOT_TELL=CANNOT_TELL,
+        NO_CONTENT=NO_CONTENT,
     )
+
+
+def _describe(comparison: Comparison, number: int) -> dict[str, Any]:
+    """Return what the page says of one of the design's terms."""
+    terms = comparison.design.terms
+
+    def own(table: pd.DataFrame) -> pd.DataFrame:
+        return table.iloc[np.arange(len(table)).reshape(len(terms), -1)[number]]
+
+    types = own(comparison.differences)
+    shares, wholes = (
+        np.sign(types[f"{reading}effect"]) * (types[f"{reading}q_value"] < FOUND)
+        for reading in ("", "whole_")
+    )
+    part = {
+        "name": name_term(terms[number]),
+        "types": types,
+        "shares": shares,
+        "wholes": wholes.fillna(0),
+        "disagree": wholes.notna().all() and (shares != wholes).any(),
+    }
+    if comparison.genes is None:
+        return part
+    genes = own(comparison.genes)
+    changed = genes[genes["q_value"] < FOUND].sort_values("p_value")
+    image = picture(plot_gene_changes, (8, 3.6), genes)
+    return part | {"genes": genes, "changed": changed, "image": image}

@@ -7,7 +7,7 @@ import pandas as pd
 
 from skcellmix import SignatureBuilder, compare_expression, compare_groups, deconvolve
 from tests.deconvolution import panel
-from tests.deconvolution.comparison import studies
+from tests.deconvolution.comparison import cohorts, studies
 
 from .measure import measure
 
@@ -136,6 +136,46 @@ def accuracy_shuffled():
                 "genes": (found.genes["q_value"] < 0.05).sum(),
             }
     print(pd.DataFrame(rows).T.astype(float).groupby(level=0).mean().round(2).to_string())
+
+
+def _any_found(found):
+    tables = found.differences, found.differences, found.genes
+    columns = {"share": "q_value", "whole": "whole_q_value", "gene": "q_value"}
+    return {
+        f"any {name}": (table[column] < 0.05).any()
+        for (name, column), table in zip(columns.items(), tables, strict=True)
+    }
+
+
+def _show_nulls(rows):
+    table = pd.DataFrame(rows).T.astype(float).groupby(level=0, sort=False).mean()
+    print(f"Share of studies with a finding, where there is none\n{table.round(3).to_string()}")
+
+
+def null_designs(n_studies=200):
+    """Simulate each design from a third of the genes, with the markers."""
+    rows = {}
+    for design, seed in product(studies.NULL_DESIGNS, range(n_studies)):
+        source, reference = PAIRS[seed % len(PAIRS)]
+        builder, means = studies.lineage_builder(reference), studies.lineage_means(source)
+        means = means[means.index.isin([*builder.signature_.index, *means.index[::3]])]
+        mixtures, keywords = studies.null_study(means, design, seed)
+        options = {"profiles": builder.profiles_, **keywords, **FIT}
+        rows[design, seed] = _any_found(compare_groups(builder.signature_, mixtures, **options))
+    _show_nulls(rows)
+
+
+def null_halves(n_studies=200):
+    """Halve each real cohort's subjects at random."""
+    rows = {}
+    for name, seed in product(cohorts.NAMES, range(n_studies)):
+        cohort = cohorts.cohort(name)
+        pairs = cohort.sheet.get("subject")
+        subjects = pd.factorize(cohort.sheet.index if pairs is None else pairs)[0]
+        halves = np.random.default_rng(seed).permutation(subjects.max() + 1)[subjects] % 2
+        found = cohort.compare(pd.Series(halves, cohort.sheet.index), pairs=pairs)
+        rows[name, seed] = _any_found(found)
+    _show_nulls(rows)
 
 
 def _large_study(changed):

@@ -20,7 +20,8 @@ from skcellmix.exceptions import InputError, SkcellmixWarning
 from skcellmix.io import read_counts
 
 SHEET = pd.DataFrame(
-    {"group": [*"ab"] * 6, "batch": ["1", "2", "2b"] * 4, "site": [*"xxXX"] * 3},
+    {"group": [*"ab"] * 6, "batch": ["1", "2", "2b"] * 4, "site": [*"xxXX"] * 3}
+    | {"patient": np.repeat(range(1, 7), 2), "dose": [1] * 6 + [2] * 5 + [3]},
     pd.Index([f"sample {i}" for i in range(12)], name="sample"),
 )
 
@@ -47,6 +48,11 @@ def reads(own_lengths=False):
     counts = counts.assign(Length=lengths) if own_lengths else counts
     tables = {"sig.tsv": data.signature[:200], "mix.tsv": counts, "FILE": lengths.rename("length")}
     return Case("deconvolve", tables)
+
+
+def two_platforms():
+    factors = np.random.default_rng(0).lognormal(0, 1, (200, 1)) ** (np.arange(12) < 4)
+    return samples(lambda table: table * factors, method="lognormal")
 
 
 def with_gaps(table):
@@ -109,6 +115,9 @@ CASES = [
         lambda: Case("signature", {"cells.tsv": 1e4 * cell_table() / cell_table().sum().values}),
     ),
     ("has numbers, but is", 1, lambda: study("batch")),
+    ("only name subjects", 2, lambda: study("patient")),
+    ("has one sample", 1, lambda: study(group="dose")),
+    ("another platform", 2, two_platforms),
     ("In covariate 'site'", 1, lambda: study("site")),
     ("Groups 'X', 'x' differ", 1, lambda: study(group="site")),
 ]

@@ -84,3 +84,11 @@ def test_a_fault_gets_one_line_and_no_file(sheet, capsys, change, options, messa
     assert main(f"{COMMAND} {options}".split()) == 1
     assert message in capsys.readouterr().err
     assert not Path("out.tsv").exists()
+
+
+def test_a_trend_and_an_interaction_as_in_python(sheet):
+    written = sheet.assign(age=sheet["age"].astype(str).str.replace(".", ","))
+    pd.concat([written, written]).rename_axis("sample").to_csv("samples.tsv", sep=";")
+    table = run(COMMAND.replace("diagnosis", "age") + " --interaction diagnosis")
+    found = compare_groups("sig.tsv", "mix.tsv", sheet["age"], interaction=sheet["diagnosis"])
+    same(table, found.differences)

@@ -1,21 +1,51 @@
 """Which genes differ between groups beyond their composition, and in which cell type."""
 
 from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from ..._core._design import Design, by_sample, make_design
 from ..._core._errors import InputError, listing, warn
+from ..._core._linear import FOUND, LinearModel
 from ..._core._tables import TableLike
 from ..preparation._genes import GeneMap
 from ..preparation._preparation import Samples, match_profiles
 from ..preparation._sources import FilePath, load, load_frame, read_measured, read_pairs
 from ..results._lineages import Lineages, check_shares, name_groups
-from ..results._result import UNKNOWN, estimate_columns
+from ..results._result import UNKNOWN, estimate_columns, read_flags
+from ..results._verdict import UNEXPLAINED
+from ..signature._builder import PROTOCOL_GENES
 from ._changes import GENES_PER_TERM, find_changes
-from ._design import Design, by_sample, make_design
+from ._mixture import OTHER, Mixture, Sources, find_sources, fit_mixture
 
-CANNOT_TELL = "cannot tell"
+ALL_TYPES, CANNOT_TELL = "all types", "cannot tell"
+# Unexplained RNA is much past this share, or where its cells differ this many fold between groups.
+MUCH, MUCH_MORE = 0.1, 1.4
+
+
+class Unexplained(NamedTuple):
+    """The RNA that the cell types of the profiles do not explain."""
+
+    share: float
+    """Of all RNA. It is a lower bound, as it counts only the genes that are mostly unexplained."""
+    genes: pd.Index
+    """Those genes, the clearest first."""
+    differs: bool
+    """Whether the groups have different amounts of the cells that make them."""
+
+    @property
+    def is_much(self) -> bool:
+        """Whether a cell type seems to be missing that matters to the comparison."""
+        return self.differs or self.share > MUCH
+
+    def __str__(self) -> str:
+        differs = ", and its amount differs between the groups" * self.differs
+        return (
+            f"At least {self.share:.1%} of the RNA is unexplained{differs}. Its clearest genes are "
+            f"{', '.join(map(str, self.genes[:12]))}."
+        )
 
 
 def compare_expression(
@@ -26,8 +56,10 @@ def compare_expression(
     covariates: TableLike = None,
     *,
     pairs: TableLike = None,
+    interaction: TableLike = None,
     baseline: Hashable = None,
     categorical: Sequence[Hashable] = (),
+    numeric: Sequence[Hashable] = (),
     lineages: FilePath | Lineages = None,
     scale: str = "auto",
     gene_map: GeneMap = None,
@@ -35,9 +67,10 @@ def compare_expression(
 ) -> pd.DataFrame:
     """Find the genes that differ between groups beyond what composition explains.
 
-    Each gene's log expression is regressed on the group, the covariates and the log
-    fractions. A change is then traced to the cell type whose share it follows: if a gene rose
-    in B cells, it rose most in the samples with most B cells.
+    Composition can move a gene only as far as the types that make it have moved. That much is
+    taken off, and the rest is regressed on the group and the covariates. A change is then traced
+    to the cell type whose share it follows: if a gene rose in B cells, it rose most in the
+    samples with most B cells.
 
     Parameters
     ----------
@@ -49,7 +82,7 @@ def compare_expression(
     fractions : path or DataFrame of shape (n_samples, n_cell_types)
         The table of :func:`deconvolve`, or measured fractions or percentages. An array's
         columns are taken in the order of the profiles'.
-    groups, covariates, pairs, baseline, categorical
+    groups, covariates, pairs, interaction, baseline, categorical, numeric
         As in :func:`compare_fractions`.
     lineages, scale, gene_map, joined
         As in :func:`deconvolve`. With `lineages`, changes are traced to lineages.
@@ -61,8 +94,10 @@ def compare_expression(
         log2 fold change of the bulk at equal composition, with the 95% interval
         ``effect_low`` to ``effect_high``, ``p_value`` and ``q_value``. They are NaN for a
         gene that is constant, zero in over half of every group, or left out as `joined`.
-        ``cell_type`` is the type in which the gene changed, if its ``probability`` is over a
-        half, and otherwise "cannot tell". Only genes with a q-value under 0.1 are traced.
+        ``total_effect`` and ``total_q_value`` are before composition is taken off.
+        ``cell_type`` is the type in which the gene changed, or "all types", if its
+        ``probability`` is over a half, and otherwise "cannot tell". Only genes with a q-value
+        under 0.1 are traced.
 
     See Also
     --------
@@ -82,13 +117,55 @@ def compare_expression(
     """
     samples = Samples.read(mixtures)
     profiles = match_profiles(profiles, samples, gene_map, joined, scale)
-    fractions = by_sample(load_frame(fractions, read_measured), samples.given.columns, "fractions")
+    given, names = load_frame(fractions, read_measured), samples.given.columns
+    flags = by_sample(read_flags(given), names, "fractions").iloc[:, 0]
+    fractions = estimate_columns(by_sample(given, names, "fractions"))
     if fractions.columns.equals(pd.RangeIndex(profiles.shape[1])):
         fractions.columns = profiles.columns
-    fractions = check_fractions(fractions)
-    fractions.loc[~samples.values.any(axis=0, where=~samples.gaps[:, None])] = np.nan
-    design = make_design(fractions, groups, covariates, pairs, baseline, categorical)
-    return compare_genes(profiles, samples, fractions, design, lineages)
+    if UNKNOWN not in profiles:
+        fractions = fractions.drop(columns=UNKNOWN, errors="ignore")
+    filled = ~(fractions.isna() | (fractions == 0)).all(axis=1).to_numpy()
+    fractions = check_shares(fractions, filled[:, None], "fractions")
+    fractions.loc[~(filled & samples.values.any(axis=0, where=~samples.gaps[:, None]))] = np.nan
+    stated = {"baseline": baseline, "categorical": categorical, "numeric": numeric}
+    design = design_study(
+        samples, fractions, flags, groups, covariates, pairs, interaction, **stated
+    )
+    return compare_genes(profiles, samples, fractions, design, lineages)[0]
+
+
+def design_study(
+    samples: Samples,
+    fractions: pd.DataFrame,
+    flags: pd.Series,
+    groups: TableLike,
+    covariates: TableLike,
+    pairs: TableLike,
+    interaction: TableLike,
+    **stated: Any,
+) -> Design:
+    """Return the design of the samples that can be used. Ask about those that are copies."""
+    faults = {
+        "has no fractions": fractions.isna().all(axis=1).to_numpy(),
+        "is not explained by the signature": (flags == UNEXPLAINED).to_numpy(),
+    }
+    columns = {"pairs": pairs, "interaction": interaction, "faults": faults}
+    design = make_design(fractions.index, groups, covariates, **columns, **stated)
+    # Samples whose two sums of genes, with random weights, have one ratio are proportional.
+    sums = np.random.default_rng(0).random((2, len(samples.values))) @ samples.values
+    marks = pd.Series(
+        np.round(sums[0, design.rows] / sums[1, design.rows], 13), design.groups.index
+    )
+    subjects = np.arange(len(marks)) if design.pairs is None else design.pairs.to_numpy()
+    copies = pd.Series(subjects).groupby(marks.to_numpy()).transform("nunique").to_numpy() > 1
+    if copies.any():
+        raise InputError(
+            f"Sample {listing(marks.index[marks == marks[copies].iloc[0]])} have the same values, "
+            f"and {copies.sum():,} samples in all have such a twin. Copies would count as further "
+            "evidence. If they were entered twice by mistake, remove them. If they are one "
+            "subject's, name each sample's subject: `pairs=COLUMN`."
+        )
+    return design
 
 
 def compare_genes(
@@ -98,12 +175,13 @@ def compare_genes(
     design: Design,
     lineages: FilePath | Lineages,
     confidence: float = 0.95,
-) -> pd.DataFrame:
+) -> tuple[pd.DataFrame, Unexplained]:
     """Do the work of `compare_expression` on checked tables, with the same genes in both."""
-    groups = load(lineages, read_pairs)
+    groups, genes = load(lineages, read_pairs), samples.given.index.rename("gene")
     profiles, fractions = _match_types(profiles, fractions.iloc[design.rows], groups)
-    values, members = samples.values, pd.get_dummies(design.groups).to_numpy(np.float32)
+    values = samples.values
     values = values[:, design.rows] if len(design.rows) < values.shape[1] else values
+    members = pd.get_dummies(design.sides).to_numpy(np.float32)
     detected = (2 * (values > 0) @ members >= members.sum(axis=0)).any(axis=1)
     tested = np.flatnonzero(detected & ~samples.gaps & (np.ptp(values, axis=1) > 0))
     if len(tested) < GENES_PER_TERM:
@@ -111,24 +189,39 @@ def compare_genes(
             f"Only {len(tested)} genes are expressed and vary. Give all genes, since the "
             "unchanged ones set each sample's depth, and pick yours from the result."
         )
-    names, tables = np.array([*fractions.columns, CANNOT_TELL], dtype=object), []
-    arrays = values[tested], profiles.to_numpy()[tested], fractions.to_numpy()
-    for tests, sources in find_changes(*arrays, design.indicators, design.adjusted, confidence):
-        chance = sources.max(axis=1)
-        types = names[np.where(chance > 0.5, sources.argmax(axis=1), -1)]
+    # A gene that follows the protocol more than the cell is not expected to match its profile.
+    is_odd = genes.astype(str).str.fullmatch(PROTOCOL_GENES, case=False)
+    values, lengths = values[tested], np.where(is_odd, np.nan, samples.lengths)[tested]
+    expected = profiles.to_numpy()[tested] * lengths[:, None]
+    sources = find_sources(values, expected, fractions.to_numpy(), design.model)
+    mixture = fit_mixture(sources, design.model)
+
+    names, tables = np.array([*fractions.columns, ALL_TYPES, CANNOT_TELL], dtype=object), []
+    for tests, chances in find_changes(sources, mixture, design.model, confidence):
+        chance = chances.max(axis=1)
+        types = names[np.where(chance > 0.5, chances.argmax(axis=1), -1)]
         table = pd.DataFrame(tests | {"cell_type": types, "probability": chance}, tested)
-        table = table.reindex(range(len(values))).fillna({"cell_type": CANNOT_TELL})
-        tables.append(table.set_axis(samples.given.index.rename("gene")))
-    return design.stack(tables)
+        table = table.reindex(range(len(genes))).fillna({"cell_type": CANNOT_TELL})
+        tables.append(table.set_axis(genes))
+    rna = pd.Series(values.mean(axis=1) / lengths, genes[tested])
+    return design.stack(tables), _find_unexplained(rna, sources, mixture, design.model)
 
 
-def check_fractions(table: pd.DataFrame) -> pd.DataFrame:
-    """Return the cell types of a table as numbers. A sample without any has only NaN."""
-    given = estimate_columns(table)
-    if UNKNOWN in given and given[UNKNOWN].isna().any():
-        given = given.drop(columns=UNKNOWN)
-    filled = ~(given.isna() | (given == 0)).all(axis=1).to_numpy()[:, None]
-    return check_shares(given, filled, "fractions") * np.where(filled, 1, np.nan)
+def _find_unexplained(
+    rna: pd.Series, sources: Sources, mixture: Mixture, model: LinearModel
+) -> Unexplained:
+    """Sum up the `rna` that comes from other cells."""
+    own, other = mixture.shares[:, :OTHER].sum(axis=1), mixture.shares[:, OTHER]
+    share = (rna * other)[mixture.foreign].sum() / rna.sum()
+    clarity = (np.sqrt(rna) * other / own)[mixture.foreign].dropna()
+    usual = np.log(np.exp(sources.amounts[:, :OTHER]) @ mixture.shares[:, :OTHER].mean(axis=0))
+    shifts = model.estimate((sources.amounts[:, OTHER] - usual)[None])
+    differs = any(
+        abs(shift.effects[0]) > np.log(MUCH_MORE) * contrast.clip(0).sum()
+        and shift.tests(0.95)["p_value"][0] < FOUND / len(shifts)
+        for shift, contrast in zip(shifts, model.contrasts, strict=True)
+    )
+    return Unexplained(share, clarity.sort_values(ascending=False).index, bool(differs and share))
 
 
 def _match_types(
@@ -146,7 +239,7 @@ def _match_types(
     profiles = pd.DataFrame(profiles.to_numpy()) @ (members / members.sum())
     columns = name_groups(fractions.columns, lineages).astype(str)
     fractions = fractions.T.groupby(columns, sort=False).sum().T
-    bare = fractions.columns.difference([*profiles.columns, UNKNOWN])
+    bare = fractions.columns.difference(profiles.columns)
     unused = profiles.columns.difference(fractions.columns)
     if len(bare) and len(unused):
         raise InputError(

@@ -8,22 +8,25 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..._core._errors import InputError
+from ..._core._design import Design, is_measurement
+from ..._core._errors import InputError, recording_warnings, warn
 from ..._core._parameters import Seed, check_number
 from ..._core._tables import TableLike
 from .._deconvolve import deconvolve, estimate_fractions
 from .._rows import scatter
 from ..preparation._preparation import Samples, match_profiles
 from ..preparation._sources import FilePath
-from ..results._result import UNKNOWN, Result
-from ._design import Design, make_design
-from ._expression import check_fractions, compare_genes
-from ._regression import LEAST_FRACTION, infer, regress
+from ..results._result import Result
+from ._expression import Unexplained, compare_genes, design_study
+from ._mixture import LEAST_FRACTION
 
 # Refits treat genes as independent, but a change of state moves them in programmes. So this many
 # genes count as one witness. Where the genes agree, as in a true change of share, it costs little.
 # CIBERSORT's fit rests on a few high genes, which its refits show as it is.
 GENES_PER_WITNESS = 3
+# In whole blood with a complete reference, the content differs between groups by up to 0.35 in
+# log2, though it should not. That is taken for two SDs of its error.
+CONTENT_ERROR = 0.35 / 2 * np.log(2)
 
 
 class Comparison(NamedTuple):
@@ -36,9 +39,13 @@ class Comparison(NamedTuple):
     result: Result
     """The deconvolution: its ``fractions``, its ``flags`` and its ``table()``."""
     design: Design
-    """The ``groups``, ``covariates`` and ``pairs`` of the samples that were compared."""
+    """The ``groups``, ``covariates``, ``pairs`` and ``interaction`` of the samples compared."""
     confidence: float
     """The level of the intervals."""
+    unexplained: Unexplained | None
+    """With profiles, the ``share`` of the RNA that they cannot explain, and its ``genes``."""
+    warnings: list[Warning]
+    """All that was warned of."""
 
 
 def compare_fractions(
@@ -48,8 +55,10 @@ def compare_fractions(
     covariates: TableLike = None,
     *,
     pairs: TableLike = None,
+    interaction: TableLike = None,
     baseline: Hashable = None,
     categorical: Sequence[Hashable] = (),
+    numeric: Sequence[Hashable] = (),
     confidence: float = 0.95,
     n_resamples: int = 200,
     random_state: Seed = 0,
@@ -67,13 +76,15 @@ def compare_fractions(
     signature, mixtures : path or DataFrame
         **Rows are genes**, as in :func:`deconvolve`.
     groups : Series, dict or array-like of shape (n_samples,)
-        Each sample's group, by name if it has names. A sample without one is left out.
+        Each sample's group, by name if it has names. A sample without one is left out, as is
+        one that the signature does not explain. A measurement, such as age, gives a trend.
     covariates : DataFrame, Series or array of shape (n_samples, n_covariates), optional
         What to adjust for. Text and categorical columns are categories.
-    pairs, baseline, categorical, confidence, n_resamples, random_state
+    pairs, interaction, baseline, categorical, numeric, confidence, n_resamples, random_state
         As in :func:`compare_groups`.
     **options
         The options of :func:`deconvolve` that prepare and fit the samples, such as `lineages`.
+        Any signature gets the log fit, unless ``method="cibersort"`` is given.
 
     Returns
     -------
@@ -81,8 +92,11 @@ def compare_fractions(
         A row for each cell type or lineage, and for each ``group`` but the ``baseline``.
         ``mean_NAME`` is each group's mean fraction, unadjusted. ``effect`` is the log2 odds
         ratio, so 1 is a doubling of a rare type. It has the interval ``effect_low`` to
-        ``effect_high``, a ``p_value`` and a ``q_value``. ``shares`` says what the fractions
-        are shares of.
+        ``effect_high``, a ``p_value`` and a ``q_value``. ``whole_effect``, with the same four
+        columns, is the log2 change of the type's amount in the whole sample, which also has
+        cells that the signature lacks. ``shares`` says what the fractions are shares of.
+        For a measurement, effects are per unit. With an `interaction`, they are the effect at
+        a ``level`` less that at the ``baseline_level``.
 
     See Also
     --------
@@ -111,8 +125,10 @@ def compare_groups(
     *,
     profiles: FilePath | TableLike = None,
     pairs: TableLike = None,
+    interaction: TableLike = None,
     baseline: Hashable = None,
     categorical: Sequence[Hashable] = (),
+    numeric: Sequence[Hashable] = (),
     confidence: float = 0.95,
     n_resamples: int = 200,
     random_state: Seed = 0,
@@ -127,13 +143,17 @@ def compare_groups(
     profiles : path or DataFrame of shape (n_genes, n_cell_types), optional
         ``SignatureBuilder.profiles_``. With them, genes are compared too.
     pairs : Series, dict or array-like of shape (n_samples,), optional
-        Each sample's subject, where subjects gave samples to several groups.
+        Each sample's subject, where subjects gave several samples, in one group or in several.
+    interaction : Series, dict or array-like of shape (n_samples,), optional
+        A second column. The test is then whether the groups' difference depends on it.
     baseline : label, optional
         The group that the others are compared with. By default it is the first category of
         categorical `groups`, and otherwise the first in sorted order.
     categorical : list of names, default=()
-        The groups' or covariates' columns whose values are categories just as they are written,
-        such as a batch's number.
+        The columns whose values are categories just as they are written, such as a batch's number.
+    numeric : list of names, default=()
+        The columns whose values are amounts, such as a dose. Otherwise, numbers in `groups` or
+        `interaction` are amounts only if there are over ten, or most belong to one subject.
     confidence : float, default=0.95
         Level of the intervals.
     n_resamples : int, default=200
@@ -146,8 +166,8 @@ def compare_groups(
     Returns
     -------
     Comparison
-        The tables ``differences`` and ``genes``, the deconvolution's ``result``, and the
-        ``design``.
+        The tables ``differences`` and ``genes``, the deconvolution's ``result``, the
+        ``design``, the RNA that is ``unexplained``, and the ``warnings``.
 
     See Also
     --------
@@ -164,21 +184,30 @@ def compare_groups(
     _check_options("compare_groups", options)
     check_number("confidence", confidence, 0, 0.999, above=True)
     check_number("n_resamples", n_resamples, 20, 10_000, integer=True)
-    samples = Samples.read(mixtures)
-    result = estimate_fractions(signature, samples, random_state=random_state, **options)
-    design = make_design(result.fractions, groups, covariates, pairs, baseline, categorical)
-    differences, genes = _compare_shares(result, design, confidence, n_resamples), None
-    if profiles is not None:
-        profiles = match_profiles(profiles, samples, options.get("gene_map"), options.get("joined"))
-        # By type, since a lineage's profile depends on what it is made of.
-        shares = np.asarray(result.regressor.fractions_) * result.calibration.factors
-        shares *= (result.totals / shares.sum(axis=1))[:, None]
-        fractions = pd.DataFrame(shares, result.flags.index, result.calibration.members.index)
-        if result.unknown:
-            fractions = check_fractions(fractions.assign(**{UNKNOWN: result.verdict.unknown}))
-        lineages = options.get("lineages")
-        genes = compare_genes(profiles, samples, fractions, design, lineages, confidence)
-    return Comparison(differences, genes, result, design, confidence)
+    if options.get("regressor") is None and options.get("method", "auto") == "auto":
+        options["method"] = "lognormal"
+    stated = {"baseline": baseline, "categorical": categorical, "numeric": numeric}
+    with recording_warnings() as warnings:
+        samples = Samples.read(mixtures)
+        result = estimate_fractions(signature, samples, random_state=random_state, **options)
+        result = result._with_content(samples)
+        columns = groups, covariates, pairs, interaction
+        design = design_study(samples, result.fractions, result.flags, *columns, **stated)
+        differences = _compare_shares(result, design, confidence, n_resamples)
+        genes = unexplained = None
+        if profiles is not None:
+            matching = options.get("gene_map"), options.get("joined")
+            profiles = match_profiles(profiles, samples, *matching)
+            # By type, since a lineage's profile depends on what it is made of.
+            shares = np.asarray(result.regressor.fractions_) * result.calibration.factors
+            fractions = pd.DataFrame(shares, result.flags.index, result.calibration.members.index)
+            lineages = options.get("lineages")
+            genes, unexplained = compare_genes(
+                profiles, samples, fractions, design, lineages, confidence
+            )
+            if unexplained.is_much:
+                warn(f"{unexplained} If they are another cell type's, add it to the reference.")
+    return Comparison(differences, genes, result, design, confidence, unexplained, warnings)
 
 
 def _check_options(function: str, options: dict[str, Any]) -> None:
@@ -194,21 +223,34 @@ def _compare_shares(
     result: Result, design: Design, confidence: float, n_resamples: int
 ) -> pd.DataFrame:
     fractions = result.fractions.iloc[design.rows].rename_axis(columns="cell_type")
-    fit = regress(_log_odds(fractions.to_numpy().T), design.indicators, design.adjusted)
-    means = fractions.groupby(design.groups.array, observed=True).mean().T.add_prefix("mean_")
-    tables, inflation = [], 1 if result.method == "cibersort" else GENES_PER_WITNESS
-    for term, contrast in enumerate(fit.contrasts):
+    table = pd.DataFrame(index=fractions.columns)
+    if not is_measurement(design.groups):
+        table = fractions.groupby(design.groups.array, observed=True).mean().T.add_prefix("mean_")
+    shares, model, tables = fractions.to_numpy().T, design.model, []
+    # The content already allows for the unknown share.
+    scale = (np.asarray(result.content) / result.totals)[design.rows]
+    readings = model.estimate(_log_odds(shares)), model.estimate(_log(shares) + np.log(scale))
+    inflation = 1 if result.method == "cibersort" else GENES_PER_WITNESS
+    for contrast, share, whole in zip(model.contrasts, *readings, strict=True):
         # An effect is a difference of two weighted means, so refitting those two is enough.
         sides = np.zeros((len(result.flags), 2))
         sides[design.rows] = np.c_[contrast, -contrast].clip(0)
-        higher, lower = map(_log_odds, result._resample(n_resamples, sides))
+        refits, size = np.array(list(result._resample(n_resamples, sides))), sides[:, 0].sum()
         # By quartiles, since a few refits that drop a type altogether would decide a variance.
-        of_genes = inflation * (sides[:, 0].sum() * scatter((higher - lower).T)) ** 2
-        errors = np.sqrt(fit.variance * fit.error_factor(term) + of_genes)
-        tests = infer(fit.effects[:, term], errors, fit.degrees, confidence)
-        tables.append(means.assign(**tests, shares=result.shares))
+        of_odds, of_logs = (
+            inflation * (size * scatter(np.subtract(*link(refits)).T)) ** 2
+            for link in (_log_odds, _log)
+        )
+        whole = whole.widened(of_logs + (size * CONTENT_ERROR) ** 2)
+        tests = pd.DataFrame(whole.tests(confidence), table.index).add_prefix("whole_")
+        tests = table.assign(**share.widened(of_odds).tests(confidence), **tests)
+        tables.append(tests.assign(shares=result.shares))
     return design.stack(tables)
 
 
+def _log(fractions: NDArray) -> NDArray:
+    return np.log(fractions + LEAST_FRACTION)
+
+
 def _log_odds(fractions: NDArray) -> NDArray:
-    return np.log((fractions + LEAST_FRACTION) / (1 - fractions + LEAST_FRACTION))
+    return _log(fractions) - _log(1 - fractions)

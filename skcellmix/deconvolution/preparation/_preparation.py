@@ -48,6 +48,10 @@ class Samples:
         """Each sample's. It is empty until the `values` have been made linear."""
         self.gaps = np.zeros(len(given), dtype=bool)
         """Flags the genes that some samples were never measured for."""
+        self.keys = given.index
+        """What each gene is called in the signature, once it has been matched."""
+        self.lengths = np.ones(len(given))
+        """Each gene's, or NaN, where the `values` are read counts to be divided by them."""
 
     @classmethod
     def read(cls, source: FilePath | TableLike) -> Self:
@@ -217,8 +221,9 @@ class Preparation:
         self, samples: Samples, keys: pd.Index, learn: bool
     ) -> tuple[pd.DataFrame, Findings]:
         needed, shared = self._needed(learn), self.signature.values.index
-        rows = _genes.merge_repeats(samples.values, keys, needed).T
+        rows, samples.keys = _genes.merge_repeats(samples.values, keys, needed).T, keys
         if self.lengths is not None:
+            samples.lengths = self.lengths.reindex(keys).to_numpy()
             rows = rows / self.lengths[needed].to_numpy()
             totals = rows.sum(axis=1, keepdims=True)
             rows *= 1e6 / np.where(totals > 0, totals, 1)

@@ -117,6 +117,30 @@ def learn_platform(signature: NDArray, mixtures: NDArray) -> NDArray | None:
     return platform
 
 
+def find_second_platform(observed: NDArray, fitted: NDArray) -> NDArray:
+    """Flag the smaller of two clusters of rows, if the markers lie differently around their fits.
+
+    Three or more rows must stand apart from the rest, and by twofold in the typical marker. A
+    disease moves fewer genes, and patients by degrees.
+    """
+    high = fitted.min(axis=0) >= np.median(fitted.min(axis=0))
+    observed, fitted = (
+        np.log(x + 0.05 * x.mean(axis=0) + 1e-12) for x in (observed / level(observed), fitted)
+    )
+    ratios = (observed - fitted)[:, high]
+    ratios -= np.median(ratios, axis=1, keepdims=True)
+    ratios -= ratios.mean(axis=0)
+    scores = ratios @ np.linalg.svd(ratios[:: len(ratios) // 200 + 1], full_matrices=False)[2][0]
+    gaps = np.diff(ranked := np.sort(scores))
+    side = scores > ranked[gaps.argmax()]
+    side = side if side.mean() <= 0.5 else ~side
+    if side.sum() < 3 or gaps.max() < gaps.sum() / 2:
+        return np.zeros_like(side)
+    return side & (
+        scatter((ratios[side].mean(axis=0) - ratios[~side].mean(axis=0))[None]) > np.log(2)
+    )
+
+
 def distance(observed: NDArray, fitted: NDArray) -> NDArray:
     """Return the scatter of each row of logarithms, over the half that is fitted highest.
 

@@ -1,7 +1,8 @@
 """A kept result, and its table: CIBERSORT's columns, then intervals and flags."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,9 @@ from sklearn.base import BaseEstimator
 
 from ..._core._errors import InputError, listing
 from ..._core._parameters import check_flags, check_number
-from .._rows import p_values, to_fractions
-from ..preparation._preparation import Findings
+from .._rows import by_level, depths, measure_content, p_values, to_fractions
+from ..preparation._genes import merge_repeats
+from ..preparation._preparation import Findings, Samples
 from ..preparation._signature import CELLS, RNA, UNSTATED, Signature
 from ..regressors._lognormal import level
 from ..regressors._regressors import METHODS, regressor_input
@@ -20,7 +22,7 @@ from ._lineages import Calibration, to_angle
 from ._verdict import NO_FIT, OK, UNEXPLAINED, Verdict
 
 STATISTICS = ["P-value", "Correlation", "RMSE"]
-UNKNOWN, FLAG, METHOD, SHARES = "Unknown", "Flag", "Method", "Shares"
+UNKNOWN, CONTENT, FLAG, METHOD, SHARES = "Unknown", "Content", "Flag", "Method", "Shares"
 MEASURED = "as measured"
 IN_WORDS = {
     CELLS: "shares of cells",
@@ -28,7 +30,11 @@ IN_WORDS = {
     MEASURED: "shares as in the measured samples",
     UNSTATED: "shares of cells or of RNA, as the signature was scaled",
 }
-_OTHERS, _SIDES, _SCORE = [*STATISTICS, FLAG, METHOD, SHARES], ("low", "high"), "Absolute score ("
+_OTHERS, _SIDES, _SCORE = (
+    [*STATISTICS, CONTENT, FLAG, METHOD, SHARES],
+    ("low", "high"),
+    "Absolute score (",
+)
 # The variance of the error that shifts a whole type, as an angle, for each unit of the markers'
 # scatter. No refit of the genes can see that error, so it is taken from real samples.
 SHIFT = 0.115**2
@@ -55,6 +61,21 @@ class Result:
     absolute: str | None
     median: float | None
     """The cohort's, which ``sig.score`` divides by."""
+    content: NDArray | None = None
+    """How much of each sample is the signature's cells, where the median sample is 1."""
+
+    def _with_content(self, given: Samples) -> Self:
+        """Measure the `content`, which takes all genes. It is NaN if most of them are markers."""
+        markers, fractions = self.signature.markers, np.asarray(self.regressor.fractions_)
+        content, solved = np.full(len(fractions), np.nan), (self.flags != NO_FIT).to_numpy()
+        if solved.any() and len(given.values) >= 2 * len(markers):
+            values = given.values.clip(0)
+            observed = merge_repeats(values, given.keys, markers.index) / depths(
+                values, by_level(values)
+            )
+            fitted = markers.to_numpy() @ fractions[solved].T
+            content[solved] = measure_content(observed[:, solved], fitted)
+        return replace(self, content=content)
 
     @property
     def totals(self) -> NDArray:
@@ -120,6 +141,8 @@ class Result:
         )
         statistics = np.c_[p_values(correlation, self.null_correlations), correlation, rmse]
         parts = [self.estimates, pd.DataFrame(statistics, names, STATISTICS)]
+        if self.content is not None:
+            parts.insert(1, pd.Series(self.content, names, name=CONTENT))
         if self.absolute:
             parts.append(parts[0].sum(axis=1, skipna=False).rename(f"{_SCORE}{self.absolute})"))
         if confidence is not None:
@@ -188,6 +211,14 @@ def check_names(names: pd.Index, unknown: bool) -> None:
         raise InputError(
             f"The result has a column {listing(taken)} of its own. Rename that cell type."
         )
+
+
+def read_flags(table: pd.DataFrame) -> pd.Series:
+    """Return each sample's flag, from a result table's column or else from its diagnosis."""
+    if FLAG in table:
+        return table[FLAG]
+    flags = table.attrs.get("diagnosis", {}).get("flags", {})
+    return pd.Series([flags.get(name, OK) for name in table.index], table.index, name=FLAG)
 
 
 def estimate_columns(table: pd.DataFrame) -> pd.DataFrame:

@@ -35,6 +35,7 @@ LOW_QUANTILES = (0.3, 0.4, 0.5)
 LEAK = 1.3
 # Keeps the ratio of a gene that was not detected finite, in units of the fit's offset.
 NEAR_ZERO = 0.05
+NO_CONTENT = "most of the samples' genes are markers, and it takes the others too. Give all genes"
 
 
 class Verdict(NamedTuple):
@@ -51,13 +52,20 @@ class Verdict(NamedTuple):
 
     @classmethod
     def of(
-        cls, signature: Signature, samples: pd.DataFrame, fractions: NDArray, earlier: Self | None
+        cls,
+        signature: Signature,
+        samples: pd.DataFrame,
+        fractions: NDArray,
+        regressor: object,
+        earlier: Self | None,
     ) -> Self:
         """Judge genes × samples. With an `earlier` verdict on the cohort, none sways another."""
         markers, mixtures = ~signature.anchors, samples.to_numpy().T
         design = signature.values.to_numpy() / offset(signature.markers.to_numpy())
         lack = _why_no_unknown(signature)
-        spread, agreement, unknown, anchors = np.full((4, len(mixtures)), np.nan)
+        platform = getattr(regressor, "platform", None)
+        factors = 1 if platform is None else platform["factor"].to_numpy()
+        spread, own, agreement, unknown, anchors = np.full((5, len(mixtures)), np.nan)
         disagree = np.zeros(fractions.shape, dtype=bool)
         has_markers = (mixtures > 0)[:, markers].any(axis=1)
         solved = np.flatnonzero((fractions.sum(axis=1) > 0) & has_markers)
@@ -69,6 +77,7 @@ class Verdict(NamedTuple):
                 unknown[rows], anchors[rows] = _unknown_share(design, observed, fitted, markers)
             observed, fitted = observed[:, markers], fitted[:, markers]
             spread[rows] = distance(np.log1p(observed), np.log1p(fitted))
+            own[rows] = distance(np.log1p(observed), np.log1p(fitted * factors))
             agreement[rows] = _agreement(observed, fitted)
             disagree[rows] = _disagreement(design[markers], observed, fitted, fractions[rows])
 
@@ -81,7 +90,7 @@ class Verdict(NamedTuple):
         flags[signs == 1] = DISTANT
         if markers.sum() < max(FEWEST_MARKERS, 2 * len(types)):
             flags[:] = UNCHECKED
-        far = (spread > MOST_SCATTER) | (agreement < LEAST_AGREEMENT) | (unknown > MOST_UNKNOWN)
+        far = (own > MOST_SCATTER) | (agreement < LEAST_AGREEMENT) | (unknown > MOST_UNKNOWN)
         flags[far | (signs == 2)], flags[np.isnan(spread)] = UNEXPLAINED, NO_FIT
         reason = lack or (
             "the anchor genes lie too far from the reference's to measure it, as when nuclei "
@@ -90,12 +99,16 @@ class Verdict(NamedTuple):
         reason = reason if np.isnan(unknown[solved]).any() else ""
         return cls(pd.Series(flags, samples.columns), spread, unknown, reason, cohort)
 
-    def warn(self, unknown: bool) -> None:
-        """Name the flagged samples, with what was checked, and those that lack an `unknown`."""
-        if unknown and self.no_unknown:
+    def warn(self, content: NDArray | None) -> None:
+        """Name the flagged samples, and with a `content` those that lack an `unknown` beside it."""
+        has_content = content is not None and not np.isnan(content).all()
+        if content is not None and self.no_unknown:
             samples = listing(self.flags.index[np.isnan(self.unknown) & (self.flags != NO_FIT)])
             text = f"The unknown share is NaN for sample {samples}: {self.no_unknown}."
-            warn(text, "unknown")
+            instead = " Use the column 'Content', which compares the samples with each other."
+            warn(text + instead * has_content, "unknown")
+        if content is not None and not has_content:
+            warn(f"The content is NaN: {NO_CONTENT}.", "unknown")
         kinds, _, types = self.flags.str.partition(": ").to_numpy().T
         for flag in sorted(set(kinds) - {OK, UNCHECKED, NO_FIT}):
             rows = kinds == flag

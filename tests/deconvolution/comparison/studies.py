@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special, stats
 
 from skcellmix import SignatureBuilder
 from skcellmix.datasets import make_counts
@@ -44,6 +44,44 @@ def simulate(first, second=None, *, n=12, shift=1.0, concentration=60, cells=200
         pd.DataFrame(fractions, names, first.columns),
         pd.Series(["healthy"] * n + ["ill"] * n, names, name="group"),
     )
+
+
+NULL_DESIGNS = ["30 + 3", "30 + 5", "visits within arms", "trait", "interaction"]
+
+
+def null_study(means, design, seed):
+    """Return samples in which the tested effect is nil, and the keywords of their comparison.
+
+    Genes differ in how much they vary. The small groups vary twice as much as the large ones, a
+    subject's visits share half of their variance, and the trait is skewed. In the interaction,
+    both the arm and the visit have effects of their own.
+    """
+    rng = np.random.default_rng(seed)
+    if design.startswith("30"):
+        spread = np.repeat([1, 2], [30, int(design[-1])])
+        subjects, keywords = np.arange(len(spread)), {"groups": spread}
+    elif design == "trait":
+        subjects, spread = np.arange(30), np.ones(30)
+        keywords = {"groups": rng.lognormal(0, 0.5, 30)}
+    else:
+        visits = 2 if design == "interaction" else 3
+        subjects, spread = np.repeat(range(16), visits), np.ones(16 * visits)
+        keywords = {"groups": subjects // 8, "pairs": subjects}
+
+    def noise(size):
+        shared, own = rng.standard_normal((2, len(subjects), size), dtype=np.float32)
+        return (shared[subjects] + own) * spread[:, None] / np.sqrt(2)
+
+    shares = np.log(USUAL) + 0.3 * noise(len(USUAL))
+    errors = noise(len(means)) * rng.lognormal(np.log(0.2), 0.3, len(means))
+    if design == "interaction":
+        keywords["interaction"] = np.tile([0, 1], 16)
+        for column in (keywords["groups"], keywords["interaction"]):
+            errors += np.outer(
+                column, rng.normal(0, 1, len(means)) * (rng.random(len(means)) < 0.05)
+            )
+    expected = special.softmax(shares, axis=1) @ means.to_numpy().T * np.exp(errors)
+    return pd.DataFrame(rng.poisson(2000 * expected).T, means.index), keywords
 
 
 def plant(means, per_type=25, seed=0):

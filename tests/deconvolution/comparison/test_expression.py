@@ -67,13 +67,33 @@ def test_composition_and_depth_alone_give_no_findings(builder, means, design, er
     assert (table["q_value"] < 0.05).sum() <= 2
 
 
-def test_a_change_in_all_types_is_not_given_to_one(builder, means):
+def test_a_change_in_all_types_is_called_that(builder, means):
     even = means.index[(means.max(axis=1) < 2.2 * means.min(axis=1)) & (means.min(axis=1) > 1)][:20]
     raised = means.copy()
     raised.loc[even] *= 4
     table = compare_expression(builder.profiles_, *simulate(means, raised, n=30, concentration=20))
     assert table.loc[even, "effect"].mean() == pytest.approx(2, abs=0.1)
-    assert (table.loc[even, "cell_type"] == "cannot tell").mean() >= 0.7
+    assert (table.loc[even, "cell_type"] == "all types").mean() >= 0.85
+
+
+def test_composition_takes_off_only_what_the_shares_could_give(builder, means):
+    """A gene that rises with the B cells, but far more steeply, is not explained by them."""
+    mixtures, fractions, groups = simulate(means, n=20, shift=[2, 1, 1, 1])
+    mixtures, (steep, plain) = mixtures.astype(float), builder.markers_["B"][:2]
+    mixtures.loc[steep] *= (fractions["B"] / 0.15) ** 2
+    table = compare_expression(builder.profiles_, mixtures, fractions, groups)
+    assert table.loc[[steep, plain], "total_q_value"].max() < 0.001
+    assert table.loc[steep, "q_value"] < 0.05 < table.loc[plain, "q_value"]
+    assert 0.5 < table.loc[steep, "total_effect"] - table.loc[steep, "effect"] < 1.1
+
+
+def test_a_programme_that_follows_severity_is_no_missing_type(builder, means):
+    mixtures, fractions, groups = simulate(means, n=20)
+    rng, genes = np.random.default_rng(0), means.mean(axis=1).nlargest(400).index[::5]
+    mixtures = mixtures.mul(rng.lognormal(0, 0.6, len(means)), axis=0)
+    mixtures.loc[genes] *= np.exp(rng.normal(1.2 * (groups == "ill"), 0.4))
+    table = compare_expression(builder.profiles_, mixtures, fractions, groups)
+    assert (table.loc[genes, "q_value"] < 0.05).mean() > 0.9
 
 
 def test_covariates_and_pairs_are_adjusted_for(builder, means):

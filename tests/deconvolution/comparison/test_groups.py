@@ -3,15 +3,20 @@ from unittest.mock import Mock
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
-from skcellmix import compare_expression, compare_fractions, compare_groups
-from skcellmix.deconvolution.comparison._regression import basis, infer, regress
+from skcellmix import (
+    SignatureBuilder,
+    compare_expression,
+    compare_fractions,
+    compare_groups,
+    deconvolve,
+)
+from skcellmix.datasets import make_counts
 from skcellmix.deconvolution.preparation import _genes, _scale
 from skcellmix.deconvolution.preparation._signature import Signature
-from skcellmix.exceptions import DataLossWarning, InputError, SkcellmixWarning
+from skcellmix.exceptions import DataLossWarning, InputError, RemarkWarning, SkcellmixWarning
 
-from .studies import USUAL, plain_shares, simulate
+from .studies import NULL_DESIGNS, USUAL, null_study, plain_shares, simulate
 
 MORE_B = [2, 1, 1, 1]
 
@@ -19,21 +24,6 @@ MORE_B = [2, 1, 1, 1]
 def mix(means, fractions):
     noise = np.random.default_rng(0).lognormal(0, 0.05, (len(means), len(fractions)))
     return 1000 * means.dot((fractions / fractions.sum(axis=1, keepdims=True)).T) * noise
-
-
-def test_the_regression_is_students_test_or_welchs_where_that_is_wider():
-    first, second = np.random.default_rng(0).normal(0, [[3], [1]], (2, 20))
-    for a, b, equal in [(first, second, True), (first[:5], second, False)]:
-        groups = np.repeat([1.0, 0], [len(a), len(b)])[:, None]
-        fit = regress(np.r_[a, b][None], groups, basis(np.ones_like(groups)))
-        errors = np.sqrt(fit.variance * fit.error_factor(0))
-        theirs = stats.ttest_ind(a, b, equal_var=equal)
-        assert fit.effects[0, 0] / errors[0] == pytest.approx(theirs.statistic)
-        if equal:
-            tests = infer(fit.effects[:, 0], errors, fit.degrees, 0.9)
-            assert tests["p_value"][0] == pytest.approx(theirs.pvalue)
-            low = theirs.confidence_interval(0.9).low
-            assert tests["effect_low"][0] * np.log(2) == pytest.approx(low)
 
 
 @pytest.mark.parametrize("method", ["lognormal", "cibersort"])
@@ -123,22 +113,109 @@ def test_absolute_scores_are_refused(bulk):
 
 
 @pytest.mark.filterwarnings("ignore::skcellmix.exceptions.RemarkWarning")
-def test_more_rna_of_other_cells_is_no_change_in_genes(builder, means):
+def test_more_rna_of_other_cells_dilutes_the_whole_sample_and_changes_no_gene(builder, means):
     mixtures, _, groups = simulate(means, n=20)
-    rng, markers = np.random.default_rng(0), builder.signature_.index
-    other = means.mean(axis=1) * np.where(
-        means.index.isin(markers), 0, rng.lognormal(0, 1, len(means))
+    rng, is_marker = np.random.default_rng(0), means.index.isin(builder.signature_.index)
+    other = means.mean(axis=1) * np.where(is_marker, 0, rng.lognormal(0, 1, len(means)))
+    amounts = rng.lognormal(0, 0.3, 40) * np.where(groups == "ill", 1.25, 0.25)
+    mixtures = mixtures + np.outer(2000 * other, amounts)
+    found = compare_groups(builder.signature_, mixtures, groups, profiles=means)
+    assert found.differences["q_value"].min() > 0.05
+    assert found.differences["whole_q_value"].max() < 0.05
+    assert found.differences["whole_effect"].mean() == pytest.approx(np.log2(1.25 / 2.25), abs=0.2)
+    assert (found.genes["total_q_value"] < 0.05).sum() > 300
+    assert (found.genes["q_value"] < 0.05).sum() <= 10
+    assert found.unexplained.differs
+
+
+def test_a_type_that_the_reference_lacks_is_unexplained_and_no_others_gene(builder, means):
+    mixtures, _, groups = simulate(means, n=20, shift=[1, 1, 2.5, 1])
+    cells = make_counts(1200, 1000, [1, 1, 1, 1], random_state=0)
+    kept = cells.labels != "type 2"
+    lacking = SignatureBuilder().fit(cells.counts[kept], cells.labels[kept], cells.genes)
+    with pytest.warns(RemarkWarning, match="RNA is unexplained, and its amount differs"):
+        found = compare_groups(lacking.signature_, mixtures, groups, profiles=lacking.profiles_)
+    assert found.unexplained.genes[:10].isin(cells.markers["type 2"]).all()
+    assert (found.genes["total_q_value"] < 0.05).sum() > 30
+    assert set(found.genes.loc[found.genes["q_value"] < 0.05, "cell_type"]) <= {"cannot tell"}
+
+
+@pytest.mark.filterwarnings("ignore::skcellmix.exceptions.RemarkWarning")
+@pytest.mark.parametrize("design", NULL_DESIGNS)
+def test_no_design_finds_much_where_there_is_nothing(builder, means, design):
+    """The benchmarks run 200 studies of each. A design that is ignored fails in most."""
+    n_found, options = 0, {"profiles": builder.profiles_, "n_resamples": 20}
+    for seed in range(4):
+        mixtures, keywords = null_study(means, design, seed)
+        found = compare_groups(builder.signature_, mixtures, **keywords, **options)
+        n_found += min(found.differences["q_value"].min(), found.genes["q_value"].min()) < 0.05
+    assert n_found <= 1
+
+
+def test_a_measurement_gives_a_trend_per_unit(builder, means):
+    rng = np.random.default_rng(0)
+    age, fractions = rng.uniform(20, 80, 30), USUAL * rng.lognormal(0, 0.1, (30, 4))
+    fractions[:, 0] *= 2 ** ((age - 50) / 40)
+    mixtures, gene = mix(means, fractions), builder.anchors_[0]
+    mixtures.loc[gene] *= 2 ** (age / 20)
+    found = compare_groups(builder.signature_, mixtures, pd.Series(age, name="age"), profiles=means)
+    row = found.differences.loc["B"]
+    assert (row["group"], row["baseline"]) == ("age", "per unit")
+    assert row["effect"] == pytest.approx(1 / 40, rel=0.2)
+    assert found.genes["p_value"].idxmin() == gene
+    assert found.genes.loc[gene, "effect"] == pytest.approx(1 / 20, rel=0.1)
+
+
+def test_an_interaction_is_the_difference_of_two_differences(builder, means):
+    subjects, after = np.repeat(range(12), 2), np.tile([0, 1], 12)
+    arm = np.where(subjects < 6, "placebo", "treated")
+    fractions = np.random.default_rng(0).dirichlet(30 * USUAL, 12)[subjects]
+    fractions[:, 0] *= 1.5**after * 2 ** (after * (arm == "treated"))
+    mixtures, (both, treated) = mix(means, fractions), builder.anchors_[:2]
+    mixtures.loc[both] *= 3**after
+    mixtures.loc[treated] *= 2 ** (after * (arm == "treated"))
+    options = {"pairs": subjects, "interaction": arm, "profiles": means}
+    found = compare_groups(builder.signature_, mixtures, after, **options)
+    row = found.differences.loc["B"]
+    assert row["group":"baseline_level"].tolist() == [1, 0, "treated", "placebo"]
+    assert row["effect"] == pytest.approx(1, abs=0.15)
+    assert found.genes.loc[treated, "effect_low"] < 1 < found.genes.loc[treated, "effect_high"]
+    assert found.genes.loc[treated, "q_value"] < 0.05 < found.genes.loc[both, "q_value"]
+
+
+def test_samples_that_were_entered_twice_are_asked_about(builder, means):
+    mixtures, _, groups = simulate(means, n=3)
+    twice = pd.concat([mixtures, 2 * mixtures.add_suffix(" again")], axis=1)
+    arguments = builder.signature_, twice, [*groups] * 2
+    with pytest.raises(InputError, match=r"'S0', 'S0 again' have the same values.*`pairs="):
+        compare_groups(*arguments)
+    genes = compare_groups(*arguments, pairs=[*mixtures] * 2, profiles=builder.profiles_).genes
+    assert (genes["q_value"] < 0.05).sum() <= 2
+
+
+def test_an_unexplained_sample_is_left_out_and_named(builder, means):
+    mixtures, _, groups = simulate(means, n=6, shift=MORE_B)
+    mixtures["S0"] = np.random.default_rng(0).permutation(mixtures["S0"])
+    with pytest.warns(SkcellmixWarning):
+        fractions = deconvolve(builder.signature_, mixtures)
+    with pytest.warns(DataLossWarning, match="'S0' is not explained by the signature, and is left"):
+        compare_expression(builder.profiles_, mixtures, fractions, groups)
+    with pytest.warns(SkcellmixWarning) as caught:
+        found = compare_groups(builder.signature_, mixtures, groups)
+    assert [str(warning.message) for warning in caught] == [*map(str, found.warnings)]
+    assert found.design.rows.tolist() == [*range(1, 12)]
+    assert found.differences.loc["B", "q_value"] < 0.05
+
+
+def test_any_signature_gets_the_log_fit_unless_cibersort_is_asked_for(bulk):
+    arguments = bulk.signature, bulk.mixtures, [0, 1] * 3
+    found = compare_groups(*arguments, n_resamples=20)
+    assert found.result.method == "lognormal"
+    assert (
+        compare_groups(*arguments, n_resamples=20, method="cibersort").result.method == "cibersort"
     )
-    other.loc[builder.anchors_] = means.mean(axis=1)
-    mixtures = mixtures + np.outer(
-        2000 * other, rng.uniform(0.1, 0.8, 40) + 0.3 * (groups == "ill")
-    )
-    found = [
-        compare_groups(builder.signature_, mixtures, groups, profiles=means, unknown=unknown).genes
-        for unknown in (False, True)
-    ]
-    ignored, adjusted = ((genes["q_value"] < 0.05).sum() for genes in found)
-    assert adjusted < ignored / 10
+    # These samples have only the signature's genes.
+    assert found.differences.filter(like="whole").isna().all(axis=None)
 
 
 @pytest.mark.parametrize("method", ["lognormal", "cibersort"])

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,11 +40,27 @@ def test_unknown_is_nan_with_the_reason_where_it_cannot_be_measured(bulk, built,
         (built, nuclei, "too far from the reference"),
         (built.iloc[:, :2], built.iloc[:, :2] @ np.array([[1, 2], [2, 1]]), "with two cell types"),
     ]:
-        with pytest.warns(RemarkWarning, match=f"unknown share is NaN.*{reason}"):
+        with pytest.warns(RemarkWarning) as caught:
             table = deconvolve(signature, mixtures, unknown=True)
+        assert re.search(f"unknown share is NaN.*{reason}", str(caught[0].message))
+        # Only the second has genes other than markers, without which there is no content either.
+        assert table["Content"].notna().all() == (mixtures is nuclei)
+        assert ("'Content'" if mixtures is nuclei else "content is NaN") in str(caught[-1].message)
         assert table["Unknown"].isna().all()
         assert reason in table.attrs["diagnosis"]["no_unknown"]
         assert_allclose(table[signature.columns].sum(axis=1), 1)
+
+
+def test_content_follows_the_signatures_cells_on_any_platform(lacking, recwarn):
+    builder, mixtures = lacking
+    rng, shares = np.random.default_rng(0), np.array([0.8, 0.6, 0.4, 0.3, 0.2])
+    own = mixtures[0] * rng.lognormal(0, 1, len(mixtures))
+    other = own * ~own.index.isin(builder.signature_.index)
+    samples = pd.DataFrame(np.outer(own, shares) + np.outer(other, 1 - shares), own.index)
+    table = deconvolve(builder.signature_, samples * [1, 10, 100, 3, 1], unknown=True)
+    # A hundredth of each gene's mean is added before the logarithm.
+    assert_allclose(table["Content"], (shares + 0.0046) / 0.4046, rtol=1e-3)
+    assert "Content" not in deconvolve(builder.signature_, samples)
 
 
 def test_unknown_refuses_what_it_cannot_mean(bulk, built, pooled):
