@@ -9,11 +9,12 @@ from skcellmix import SignatureBuilder, compare_expression, compare_groups, deco
 from tests.deconvolution import panel
 from tests.deconvolution.comparison import cohorts, studies
 
-from .measure import measure
+from .measure import growth, measure
 
 SETS = ["hao", "pbmc3k", "zheng"]
 PAIRS = list(permutations(SETS, 2))
 MYELOID = [1, 1.6, 1, 0.8]
+READINGS = ["effect", "q_value", "whole_effect", "whole_q_value"]
 # The simulated counts are UMIs, and `hao` holds only a part of the genome.
 FIT = {"gene_lengths": False, "min_coverage": 0}
 
@@ -138,6 +139,71 @@ def accuracy_shuffled():
     print(pd.DataFrame(rows).T.astype(float).groupby(level=0).mean().round(2).to_string())
 
 
+def _found(table):
+    return table.index[table["q_value"] < 0.05]
+
+
+def _plain_test(cohort, groups, second):
+    """Return the genes that a t-test of the log counts per million finds between two groups."""
+    return _found(studies.plain_test(cohort.bulk, cohort.sheet[groups] == second))
+
+
+def accuracy_diseases():
+    rows = {}
+    for name, groups, baseline, second in [
+        ("tuberculosis", "diagnosis", "latent", "active"),
+        ("sepsis", "diagnosis", "control", "sepsis"),
+        ("whole_blood_cytof", "neutrophils", "fewer", "more"),
+    ]:
+        cohort = cohorts.cohort(name)
+        found = cohort.compare(groups, baseline=baseline)
+        calls = {
+            "skcellmix": _found(found.genes),
+            "plain test": _plain_test(cohort, groups, second),
+        }
+        for method, genes in calls.items():
+            rows[name, method] = {
+                "genes": len(genes),
+                "known": genes.isin(cohorts.KNOWN.get(name, [])).sum(),
+                "naming a type": genes.isin(cohorts.NAMING).sum(),
+            }
+        print(f"{name}, {len(found.design.rows)} samples. {found.unexplained}")
+        print(found.differences[READINGS].round(3).to_string())
+    print(pd.DataFrame(rows).T.to_string())
+    blood = cohorts.cohort("whole_blood_cytof")._replace(builder=cohorts.blood_cells("hao"))
+    found = blood.compare("neutrophils")
+    print(f"whole_blood_cytof with hao: {len(_found(found.genes))} genes. {found.unexplained}")
+    print(found.differences.loc[["Monocytes"], READINGS].round(3).to_string())
+
+
+def accuracy_tumours():
+    tumours = cohorts.cohort("colorectal")
+    found = tumours.compare("subtype", baseline="CMS2")
+    print(found.differences.query("group == 'CMS4'")[READINGS].round(3).to_string())
+    print(found.genes.loc[["ASCL2", "DPEP1"], ["group", "q_value", "cell_type"]].to_string())
+    print(found.unexplained)
+    purity, content = tumours.sheet["purity"], pd.Series(found.result.content, tumours.bulk.columns)
+    levels = tumours.bulk / tumours.bulk.sum()
+    markers = levels[levels.index.isin(tumours.builder.signature_.index)]
+    print(
+        f"r with purity: Content {content.corr(purity):.2f}; the markers' sum "
+        f"{markers.sum().corr(purity):.2f}; the best gene, picked with the answer in view, "
+        f"{levels.T.corrwith(purity).min():.2f}"
+    )
+
+
+def accuracy_patients():
+    rows = {}
+    for (name, states), seed in product(cohorts.STATES.items(), range(10)):
+        study = cohorts.patients(*states, seed=seed)
+        rows[name, seed] = {
+            "skcellmix": len(_found(study.compare("group").genes)),
+            "plain test": len(_plain_test(study, "group", "second")),
+        }
+    table = pd.DataFrame(rows).T.groupby(level=0, sort=False).agg(["mean", "min", "max"])
+    print(f"Genes found in 10 + 10 mixtures of patients' own cells\n{table.to_string()}")
+
+
 def _any_found(found):
     tables = found.differences, found.differences, found.genes
     columns = {"share": "q_value", "whole": "whole_q_value", "gene": "q_value"}
@@ -152,10 +218,10 @@ def _show_nulls(rows):
     print(f"Share of studies with a finding, where there is none\n{table.round(3).to_string()}")
 
 
-def null_designs(n_studies=200):
+def null_designs():
     """Simulate each design from a third of the genes, with the markers."""
     rows = {}
-    for design, seed in product(studies.NULL_DESIGNS, range(n_studies)):
+    for design, seed in product(studies.NULL_DESIGNS, range(200)):
         source, reference = PAIRS[seed % len(PAIRS)]
         builder, means = studies.lineage_builder(reference), studies.lineage_means(source)
         means = means[means.index.isin([*builder.signature_.index, *means.index[::3]])]
@@ -165,10 +231,10 @@ def null_designs(n_studies=200):
     _show_nulls(rows)
 
 
-def null_halves(n_studies=200):
+def null_halves():
     """Halve each real cohort's subjects at random."""
     rows = {}
-    for name, seed in product(cohorts.NAMES, range(n_studies)):
+    for name, seed in product(cohorts.NAMES, range(200)):
         cohort = cohorts.cohort(name)
         pairs = cohort.sheet.get("subject")
         subjects = pd.factorize(cohort.sheet.index if pairs is None else pairs)[0]
@@ -206,11 +272,45 @@ def speed_genes():
         print(f"  {ours.seconds / floor.seconds:.1f} times as long")
 
 
+def _compare_design(profiles, mixtures, fractions, keywords):
+    return len(compare_expression(profiles, mixtures, fractions, **keywords))
+
+
+def speed_designs():
+    """Each design should take ten times as long for ten times the samples."""
+    rng, runs = np.random.default_rng(0), {}
+    profiles = pd.DataFrame(rng.lognormal(3, 1.5, (2000, 8))).rename("G{}".format)
+    for n in (500, 5000):
+        fractions, rows = rng.dirichlet(np.full(8, 3), n), np.arange(n)
+        mixtures = profiles @ fractions.T * rng.lognormal(0, 0.2, (2000, n))
+        for name, keywords in {
+            "two groups": {"groups": rows % 2},
+            "a trait": {"groups": rng.normal(size=n)},
+            "pairs": {"groups": rows % 2, "pairs": rows // 2},
+            "visits within arms": {"groups": rows // 5 % 2, "pairs": rows // 5},
+            "an interaction": {
+                "groups": rows % 2,
+                "pairs": rows // 2,
+                "interaction": rows // 2 % 2,
+            },
+        }.items():
+            run = measure(_compare_design, profiles, mixtures, fractions, keywords)
+            runs.setdefault(name, {})[n] = run
+    for name, sizes in runs.items():
+        growth(f"2,000 genes, {name}; by samples", sizes)
+
+
 BENCHMARKS = [
     accuracy_shares,
     accuracy_state,
     accuracy_planted_genes,
     accuracy_real_genes,
     accuracy_shuffled,
+    accuracy_diseases,
+    accuracy_tumours,
+    accuracy_patients,
+    null_designs,
+    null_halves,
     speed_genes,
+    speed_designs,
 ]

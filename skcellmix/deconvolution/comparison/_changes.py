@@ -11,6 +11,8 @@ from ._mixture import BACKGROUND, OTHER, Mixture, Sources
 
 # A regression across genes takes one term for this many of them, at most.
 GENES_PER_TERM = 20
+# The SD of a shift that like genes share, before they are heard.
+SHARED_ERROR = 1.0
 # Genes with a higher q-value have no change to trace.
 TRACED = 0.1
 # The SD of the log of a type's own fold change: 2 to 8 times is usual, and 100 times rare.
@@ -30,8 +32,8 @@ def find_changes(
     genes × (types + 1). That is NaN for a gene that is not traced.
     """
     level, types = 1 - sources.shares[:, [BACKGROUND]], _among_types(sources.shares)
-    # With the squares, a type's few markers can differ from the many genes that it shares.
-    traits = np.c_[np.ones(len(level)), level * types, level**2, (level * types) ** 2]
+    # A type's few markers get a term of their own, beside the many genes that it shares.
+    traits = np.c_[np.ones(len(level)), level * types, level**2, (level * types - 0.5).clip(0)]
     traits = traits[:, : len(level) // GENES_PER_TERM]
     estimates = (model.estimate(logs, sources.order) for logs in (sources.logs, mixture.net))
     for contrast, total, net in zip(model.contrasts, *estimates, strict=True):
@@ -41,17 +43,16 @@ def find_changes(
         slopes = mixture.shares * shifts
         doubt = np.einsum("gk,gkl,gl->g", slopes, mixture.doubt, slopes)
         variances = net.variances * mixture.optimism + doubt
-        effects = _own_effects(net.effects, np.sqrt(variances), traits)
-        tests = Estimate(effects, variances, net.degrees).tests(confidence)
-        before = total.tests(confidence)
+        own = _own_effects(net._replace(variances=variances), traits)
+        tests, before = own.tests(confidence), total.tests(confidence)
         tests |= {f"total_{name}": before[name] for name in ("effect", "q_value")}
 
         # No type is sought for a gene of other cells, or for a change that their shift could give.
         traced = (tests["q_value"] < TRACED) & ~mixture.foreign
-        traced &= np.abs(effects) > np.abs(shifts[:, OTHER])
+        traced &= np.abs(own.effects) > np.abs(shifts[:, OTHER])
         genes = Mixture(*(part[traced] for part in mixture))
-        chances = np.full((len(effects), types.shape[1] + 1), np.nan)
-        chances[traced] = _trace(genes, effects[traced], sources.amounts, model, contrast)
+        chances = np.full((len(traced), types.shape[1] + 1), np.nan)
+        chances[traced] = _trace(genes, own.effects[traced], sources.amounts, model, contrast)
         chances[sources.too_high & (chances[:, -1] <= 0.5)] = np.nan
         yield tests, chances
 
@@ -60,19 +61,19 @@ def _among_types(shares: NDArray) -> NDArray:
     return shares[:, :OTHER] / shares[:, :OTHER].sum(axis=1, keepdims=True)
 
 
-def _own_effects(effects: NDArray, errors: NDArray, traits: NDArray) -> NDArray:
+def _own_effects(net: Estimate, traits: NDArray) -> Estimate:
     """Take off what genes of like `traits` share, by a robust regression across genes.
 
     An error in a type's fraction moves all of its genes together.
     """
-    own = effects - np.median(effects)
+    own, errors = net.effects - np.median(net.effects), np.sqrt(net.variances)
     for _ in range(10):
         scores = own / errors
         spread = max(1.48 * np.median(np.abs(scores)), 1)
-        weights = 1 / errors / (1 + (scores / spread / 2) ** 2)
-        slopes = np.linalg.lstsq(traits * weights[:, None], effects * weights, rcond=None)[0]
-        own = effects - traits @ slopes
-    return own
+        weighted = traits.T / (errors * (1 + (scores / spread / 2) ** 2)) ** 2
+        doubt = np.linalg.inv(weighted @ traits + np.eye(len(weighted)) / SHARED_ERROR**2)
+        own = net.effects - traits @ (doubt @ (weighted @ net.effects))
+    return net._replace(effects=own).widened(spread**2 * np.sum(traits @ doubt * traits, axis=1))
 
 
 def _trace(

@@ -114,18 +114,19 @@ def plain_shares(fractions, groups):
     return pd.Series(stats.false_discovery_control(test.pvalue), fractions.columns)
 
 
-def plain_genes(profiles, study):
-    """Test the bulk's log counts per million, and name the type that gives most of a gene."""
-    mixtures, ill = study.mixtures[(study.mixtures > 0).mean(axis=1) >= 0.5], study.groups == "ill"
+def plain_test(mixtures, ill):
+    """Test the bulk's log counts per million."""
+    mixtures = mixtures[(mixtures > 0).mean(axis=1) >= 0.5]
     logs = np.log2(1e6 * mixtures / mixtures.sum() + 1)
     test = stats.ttest_ind(logs.loc[:, ill], logs.loc[:, ~ill], axis=1)
-    return pd.DataFrame(
-        {
-            "effect": logs.loc[:, ill].mean(axis=1) - logs.loc[:, ~ill].mean(axis=1),
-            "q_value": stats.false_discovery_control(test.pvalue),
-            "cell_type": (profiles * study.fractions.mean()).idxmax(axis=1).reindex(logs.index),
-        }
-    )
+    effects = logs.loc[:, ill].mean(axis=1) - logs.loc[:, ~ill].mean(axis=1)
+    return effects.to_frame("effect").assign(q_value=stats.false_discovery_control(test.pvalue))
+
+
+def plain_genes(profiles, study):
+    """Give the plain test, and name the type that gives most of a gene."""
+    makers = (profiles * study.fractions.mean()).idxmax(axis=1)
+    return plain_test(study.mixtures, study.groups == "ill").assign(cell_type=makers)
 
 
 @cache
