@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from skcellmix import deconvolve, plotting
 from tests.benchmarks.singlecell_accuracy import draw_pancreas
 from tests.data import ROOT, public, public_table
+from tests.deconvolution.comparison.cohorts import cohort
 from tests.test_manual import run_page
 
 if __name__ == "__main__":
@@ -18,6 +19,8 @@ if __name__ == "__main__":
         ax = plotting.plot_agreement(table, public_table("data/abis/truth.tsv"))
         ax.set_xlabel("Fraction by flow cytometry")
         ax.figure.savefig("abis.png")
+        genes = cohort("tuberculosis").compare("diagnosis", baseline="latent").genes
+        plotting.plot_gene_changes(genes).figure.savefig("tuberculosis.png")
         draw_pancreas("pancreas.png")
         for image in Path().glob("*.png"):
             shutil.copy(image, ROOT / "docs" / "images")

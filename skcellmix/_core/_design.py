@@ -75,6 +75,10 @@ def make_design(
         if (kept & flags).any():
             warn_of_loss(f"Sample {listing(samples[kept & flags])} {fault}, and is left out.")
         kept &= ~flags
+        if not kept.any():
+            raise InputError(
+                f"Every sample that is left {fault}, so none can be compared.", "groups"
+            )
     labels, subjects = labels[kept], np.arange(kept.sum())
     if pairs is not None:
         pairs = _complete(_one_column(pairs, samples, "pairs")[kept], "The pair", "pairs")

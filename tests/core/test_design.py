@@ -78,6 +78,7 @@ def test_what_a_pair_shares_costs_nothing():
 ILL = (GROUPS == "ill").astype(int)
 
 
+@pytest.mark.filterwarnings("ignore:.*is left out")
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -95,6 +96,7 @@ ILL = (GROUPS == "ill").astype(int)
         ),
         ({"groups": ["a"] * 8}, "Two groups are needed; got 'a'"),
         ({"groups": ["ill", "Ill", "well", "well"] * 2}, "differ only in letter case"),
+        ({"faults": {"is empty": SAMPLES != ""}}, "Every sample that is left is empty"),
         ({"groups": "group"}, "for each sample"),
         ({"groups": SHEET[["group", "site"]]}, "one column"),
         ({"groups": GROUPS.tolist()[1:]}, "each of the 8 rows; got 7"),

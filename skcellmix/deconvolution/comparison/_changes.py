@@ -18,7 +18,7 @@ TRACED = 0.1
 # The SD of the log of a type's own fold change: 2 to 8 times is usual, and 100 times rare.
 USUAL_CHANGE = 2.0
 # In tracing, the SD of a share's log odds, and that of a pattern's size against the one foretold.
-SHARE_ERROR, PATTERN_ERROR = 0.5, 0.4
+SHARE_ERROR, PATTERN_ERROR = 0.5, 0.6
 # A type that makes this much of a gene is named, even if all types changed it alike.
 MOST = 0.8
 

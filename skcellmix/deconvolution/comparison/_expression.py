@@ -23,6 +23,7 @@ from ._mixture import OTHER, Mixture, Sources, find_sources, fit_mixture
 ALL_TYPES, CANNOT_TELL = "all types", "cannot tell"
 # Unexplained RNA is much past this share, or where its cells differ this many fold between groups.
 MUCH, MUCH_MORE = 0.1, 1.4
+_DESIGN = "groups", "covariates", "pairs", "interaction", "baseline", "categorical", "numeric"
 
 
 class Unexplained(NamedTuple):
@@ -115,6 +116,7 @@ def compare_expression(
     >>> genes.loc[genes["q_value"] < 0.001, "cell_type"].to_dict()
     {'GENE0': 'type 0'}
     """
+    arguments = dict(locals())
     samples = Samples.read(mixtures)
     profiles = match_profiles(profiles, samples, gene_map, joined, scale)
     given, names = load_frame(fractions, read_measured), samples.given.columns
@@ -127,37 +129,25 @@ def compare_expression(
     filled = ~(fractions.isna() | (fractions == 0)).all(axis=1).to_numpy()
     fractions = check_shares(fractions, filled[:, None], "fractions")
     fractions.loc[~(filled & samples.values.any(axis=0, where=~samples.gaps[:, None]))] = np.nan
-    stated = {"baseline": baseline, "categorical": categorical, "numeric": numeric}
-    design = design_study(
-        samples, fractions, flags, groups, covariates, pairs, interaction, **stated
-    )
+    design = design_study(samples, fractions, flags, arguments)
     return compare_genes(profiles, samples, fractions, design, lineages)[0]
 
 
 def design_study(
-    samples: Samples,
-    fractions: pd.DataFrame,
-    flags: pd.Series,
-    groups: TableLike,
-    covariates: TableLike,
-    pairs: TableLike,
-    interaction: TableLike,
-    **stated: Any,
+    samples: Samples, fractions: pd.DataFrame, flags: pd.Series, arguments: dict[str, Any]
 ) -> Design:
-    """Return the design of the samples that can be used. Ask about those that are copies."""
+    """Return the design of the usable samples, from a comparison's `arguments`."""
     faults = {
         "has no fractions": fractions.isna().all(axis=1).to_numpy(),
         "is not explained by the signature": (flags == UNEXPLAINED).to_numpy(),
     }
-    columns = {"pairs": pairs, "interaction": interaction, "faults": faults}
-    design = make_design(fractions.index, groups, covariates, **columns, **stated)
-    # Samples whose two sums of genes, with random weights, have one ratio are proportional.
-    sums = np.random.default_rng(0).random((2, len(samples.values))) @ samples.values
-    marks = pd.Series(
-        np.round(sums[0, design.rows] / sums[1, design.rows], 13), design.groups.index
-    )
-    subjects = np.arange(len(marks)) if design.pairs is None else design.pairs.to_numpy()
-    copies = pd.Series(subjects).groupby(marks.to_numpy()).transform("nunique").to_numpy() > 1
+    design = make_design(fractions.index, faults=faults, **{key: arguments[key] for key in _DESIGN})
+    # Samples are copies if their sums of genes, with random weights, are in proportion.
+    sums = (np.random.default_rng(0).random((3, len(samples.values))) @ samples.values).T
+    ratios = pd.DataFrame(sums[design.rows, 1:] / sums[design.rows, :1], design.groups.index)
+    marks = ratios.round(10).groupby([0, 1]).ngroup()
+    subjects = pd.Series(design.rows if design.pairs is None else design.pairs.to_numpy())
+    copies = subjects.groupby(marks.to_numpy()).transform("nunique").to_numpy() > 1
     if copies.any():
         raise InputError(
             f"Sample {listing(marks.index[marks == marks[copies].iloc[0]])} have the same values, "

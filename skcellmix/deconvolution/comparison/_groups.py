@@ -181,18 +181,17 @@ def compare_groups(
     >>> len(found.differences), len(found.genes)
     (3, 300)
     """
+    arguments = dict(locals())
     _check_options("compare_groups", options)
     check_number("confidence", confidence, 0, 0.999, above=True)
     check_number("n_resamples", n_resamples, 20, 10_000, integer=True)
     if options.get("regressor") is None and options.get("method", "auto") == "auto":
         options["method"] = "lognormal"
-    stated = {"baseline": baseline, "categorical": categorical, "numeric": numeric}
     with recording_warnings() as warnings:
         samples = Samples.read(mixtures)
         result = estimate_fractions(signature, samples, random_state=random_state, **options)
         result = result._with_content(samples)
-        columns = groups, covariates, pairs, interaction
-        design = design_study(samples, result.fractions, result.flags, *columns, **stated)
+        design = design_study(samples, result.fractions, result.flags, arguments)
         differences = _compare_shares(result, design, confidence, n_resamples)
         genes = unexplained = None
         if profiles is not None:
@@ -201,9 +200,8 @@ def compare_groups(
             # By type, since a lineage's profile depends on what it is made of.
             shares = np.asarray(result.regressor.fractions_) * result.calibration.factors
             fractions = pd.DataFrame(shares, result.flags.index, result.calibration.members.index)
-            lineages = options.get("lineages")
             genes, unexplained = compare_genes(
-                profiles, samples, fractions, design, lineages, confidence
+                profiles, samples, fractions, design, options.get("lineages"), confidence
             )
             if unexplained.is_much:
                 warn(f"{unexplained} If they are another cell type's, add it to the reference.")

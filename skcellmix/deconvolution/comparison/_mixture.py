@@ -97,7 +97,7 @@ def find_sources(
     offsets = _offsets(values, means)
     logs = np.log((values + offsets[:, None]) / (means + offsets)[:, None])
     # A missing type that is rare raises its genes by little, so the highest tenth are heard too.
-    limit = min(SUSPECT, np.quantile(excess[higher], 0.9))
+    limit = np.quantile(excess[higher], 0.9).clip(1 / SUSPECT, SUSPECT)
     high = known & (means > np.median(means))
     other = _other_cells(logs[high], excess[high] / limit, parts, model)
 
@@ -150,9 +150,8 @@ def _offsets(values: NDArray, means: NDArray) -> NDArray:
     if (gaps := ~values.all(axis=1)).any():
         positive = np.where(values > 0, values, np.inf)
         offsets += np.quantile(positive.min(axis=0), 0.9)
-        offsets[gaps] = np.maximum(
-            offsets[gaps], positive[gaps].min(axis=1).clip(0, np.median(means))
-        )
+        own = np.minimum(positive[gaps].min(axis=1), np.median(means))
+        offsets[gaps] = np.maximum(offsets[gaps], own)
     return offsets
 
 

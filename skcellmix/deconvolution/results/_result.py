@@ -69,12 +69,10 @@ class Result:
         markers, fractions = self.signature.markers, np.asarray(self.regressor.fractions_)
         content, solved = np.full(len(fractions), np.nan), (self.flags != NO_FIT).to_numpy()
         if solved.any() and len(given.values) >= 2 * len(markers):
-            values = given.values.clip(0)
-            observed = merge_repeats(values, given.keys, markers.index) / depths(
-                values, by_level(values)
-            )
-            fitted = markers.to_numpy() @ fractions[solved].T
-            content[solved] = measure_content(observed[:, solved], fitted)
+            values = np.nan_to_num(given.values.clip(0) / given.lengths[:, None])
+            observed = merge_repeats(values, given.keys, markers.index)
+            observed = (observed / depths(values, by_level(values)))[:, solved]
+            content[solved] = measure_content(observed, markers.to_numpy() @ fractions[solved].T)
         return replace(self, content=content)
 
     @property
