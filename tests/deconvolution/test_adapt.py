@@ -1,6 +1,7 @@
 """Learning the platform from the cohort."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -83,3 +84,24 @@ def test_genes_without_names_keep_their_own_factors(data):
     model = CellFractionTransformer(data.signature.to_numpy(), LogNormalRegressor())
     fractions = model.fit_transform(data.distant.T.to_numpy())
     assert_allclose(fractions, fit(data, data.distant).iloc[:, :6], atol=1e-5)
+
+
+def test_two_platforms_in_one_run_are_asked_about(data):
+    both = pd.concat([data.distant, data.mixtures.iloc[:, :4].add_suffix(" array")], axis=1)
+    with pytest.raises(InputError, match=r"'sample 0 array'.*another platform"):
+        fit(data, both)
+    assert fit(data, both, one_platform=True).attrs["diagnosis"]["adapted"]
+    assert not fit(data, both, adapt=False).attrs["diagnosis"]["adapted"]
+
+
+def test_a_wide_scatter_that_the_whole_run_shares_is_a_distant_platform(recwarn):
+    data = make_mixtures(20, 600, 4, random_state=0)
+    factors = np.exp(np.random.default_rng(0).normal(0, 2.1, (600, 1)))
+    signature = data.signature**2
+    samples = signature @ data.fractions.T * factors
+    alone, together = (
+        deconvolve(signature, samples, method="lognormal", adapt=adapt, flags=True)["Flag"]
+        for adapt in (False, True)
+    )
+    assert 0 < (alone == "unexplained").sum() < 19
+    assert set(together) == {"distant platform"}
