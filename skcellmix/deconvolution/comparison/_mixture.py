@@ -92,12 +92,15 @@ def find_sources(
     excess = known * means / fitted / np.median((means / fitted)[markers])
     # Where other cells make most of a usual gene, they are likely to make an unknown one.
     too_high = np.where(known, excess > FOREIGN, np.median(excess[higher]) > SUSPECT)
-    # In nine samples of ten, so that a gene which only the patients switch on does not count.
-    excess *= np.partition(values, len(fractions) // 10, axis=1)[:, len(fractions) // 10] / means
+    # In nine samples of ten and in the smallest group, so that a gene which only the patients
+    # switch on does not count.
+    sides = np.r_[model.contrasts, -model.contrasts] > ROUNDING * np.abs(model.contrasts).max()
+    rank = min(len(fractions) // 10, sides.sum(axis=1).min() // 2)
+    excess *= np.partition(values, rank, axis=1)[:, rank] / means
     offsets = _offsets(values, means)
     logs = np.log((values + offsets[:, None]) / (means + offsets)[:, None])
     # A missing type that is rare raises its genes by little, so the highest tenth are heard too.
-    limit = np.quantile(excess[higher], 0.9).clip(1 / SUSPECT, SUSPECT)
+    limit = np.quantile(excess[higher], 0.9).clip(1, SUSPECT)
     high = known & (means > np.median(means))
     other = _other_cells(logs[high], excess[high] / limit, parts, model)
 

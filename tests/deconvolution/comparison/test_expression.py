@@ -96,6 +96,18 @@ def test_a_programme_that_follows_severity_is_no_missing_type(builder, means):
     assert (table.loc[genes, "q_value"] < 0.05).mean() > 0.9
 
 
+@pytest.mark.parametrize("n_healthy", [40, 4])
+def test_many_genes_that_rise_in_one_type_are_no_missing_type(means, n_healthy):
+    rng, ill = np.random.default_rng(0), np.arange(80) >= n_healthy
+    fractions = pd.DataFrame(rng.dirichlet(12 * studies.USUAL, 80), columns=means.columns)
+    genes = means.index[means["Myeloid"] > means.mean(axis=1)][::6]
+    mixtures = means @ fractions.T
+    mixtures.loc[genes] += 9 * np.outer(means.loc[genes, "Myeloid"], fractions["Myeloid"] * ill)
+    mixtures *= rng.lognormal(0, 0.1, mixtures.shape)
+    table = compare_expression(means, mixtures, fractions, ill).loc[genes]
+    assert table["effect"].median() == pytest.approx(table["total_effect"].median(), rel=0.15)
+
+
 def test_covariates_and_pairs_are_adjusted_for(builder, means):
     mixtures, fractions, groups = simulate(means, n=12)
     rng, (aged, paired) = np.random.default_rng(0), means["T"].nlargest(2).index
