@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special, stats
 
 from skcellmix import SignatureBuilder
 from skcellmix.datasets import make_counts
@@ -46,6 +46,44 @@ def simulate(first, second=None, *, n=12, shift=1.0, concentration=60, cells=200
     )
 
 
+NULL_DESIGNS = ["30 + 3", "30 + 5", "visits within arms", "trait", "interaction"]
+
+
+def null_study(means, design, seed):
+    """Return samples in which the tested effect is nil, and the keywords of their comparison.
+
+    Genes differ in how much they vary. The small groups vary twice as much as the large ones, a
+    subject's visits share half of their variance, and the trait is skewed. In the interaction,
+    both the arm and the visit have effects of their own.
+    """
+    rng = np.random.default_rng(seed)
+    if design.startswith("30"):
+        spread = np.repeat([1, 2], [30, int(design[-1])])
+        subjects, keywords = np.arange(len(spread)), {"groups": spread}
+    elif design == "trait":
+        subjects, spread = np.arange(30), np.ones(30)
+        keywords = {"groups": rng.lognormal(0, 0.5, 30)}
+    else:
+        visits = 2 if design == "interaction" else 3
+        subjects, spread = np.repeat(range(16), visits), np.ones(16 * visits)
+        keywords = {"groups": subjects // 8, "pairs": subjects}
+
+    def noise(size):
+        shared, own = rng.standard_normal((2, len(subjects), size), dtype=np.float32)
+        return (shared[subjects] + own) * spread[:, None] / np.sqrt(2)
+
+    shares = np.log(USUAL) + 0.3 * noise(len(USUAL))
+    errors = noise(len(means)) * rng.lognormal(np.log(0.2), 0.3, len(means))
+    if design == "interaction":
+        keywords["interaction"] = np.tile([0, 1], 16)
+        for column in (keywords["groups"], keywords["interaction"]):
+            errors += np.outer(
+                column, rng.normal(0, 1, len(means)) * (rng.random(len(means)) < 0.05)
+            )
+    expected = special.softmax(shares, axis=1) @ means.to_numpy().T * np.exp(errors)
+    return pd.DataFrame(rng.poisson(2000 * expected).T, means.index), keywords
+
+
 def plant(means, per_type=25, seed=0):
     """Make genes four times as high in one type, which gives over a fifth of their RNA."""
     rng, changed, planted = np.random.default_rng(seed), means.copy(), {}
@@ -76,18 +114,19 @@ def plain_shares(fractions, groups):
     return pd.Series(stats.false_discovery_control(test.pvalue), fractions.columns)
 
 
-def plain_genes(profiles, study):
-    """Test the bulk's log counts per million, and name the type that gives most of a gene."""
-    mixtures, ill = study.mixtures[(study.mixtures > 0).mean(axis=1) >= 0.5], study.groups == "ill"
+def plain_test(mixtures, ill):
+    """Test the bulk's log counts per million."""
+    mixtures = mixtures[(mixtures > 0).mean(axis=1) >= 0.5]
     logs = np.log2(1e6 * mixtures / mixtures.sum() + 1)
     test = stats.ttest_ind(logs.loc[:, ill], logs.loc[:, ~ill], axis=1)
-    return pd.DataFrame(
-        {
-            "effect": logs.loc[:, ill].mean(axis=1) - logs.loc[:, ~ill].mean(axis=1),
-            "q_value": stats.false_discovery_control(test.pvalue),
-            "cell_type": (profiles * study.fractions.mean()).idxmax(axis=1).reindex(logs.index),
-        }
-    )
+    effects = logs.loc[:, ill].mean(axis=1) - logs.loc[:, ~ill].mean(axis=1)
+    return effects.to_frame("effect").assign(q_value=stats.false_discovery_control(test.pvalue))
+
+
+def plain_genes(profiles, study):
+    """Give the plain test, and name the type that gives most of a gene."""
+    makers = (profiles * study.fractions.mean()).idxmax(axis=1)
+    return plain_test(study.mixtures, study.groups == "ill").assign(cell_type=makers)
 
 
 @cache
