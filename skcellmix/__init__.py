@@ -9,7 +9,8 @@ __version__ = "0.5.0"
 # wait for scikit-learn, pandas and igraph.
 _NAMES = {
     "deconvolution": """CellFractionTransformer CibersortRegressor Comparison LogNormalRegressor
-        Result SignatureBuilder compare_expression compare_fractions compare_groups deconvolve""",
+        Reference Result SignatureBuilder compare_expression compare_fractions compare_groups
+        deconvolve fetch_reference""",
     "singlecell": """DiffusionMapEmbedding JaccardLouvainClusterer NBResidualNormalizer
         VariableGeneSelector check_cells find_contaminants find_markers find_subclusters
         make_clustering_pipeline""",

@@ -11,7 +11,8 @@ from .._core._linear import FOUND
 from .._core._parameters import find_name
 from .._core._spelling import as_text, split_numbers
 from ..deconvolution import compare_groups
-from ..io import read_expression
+from ..deconvolution.preparation._reference import load_signature
+from ..io._library import names_a_table
 from ..io._table import TableFile
 from ..io._write import beside, check_outputs, write_outputs
 from ..report import make_comparison_report
@@ -21,16 +22,17 @@ from ._parser import pick, say, show
 
 def run(options: Namespace) -> None:
     """Write the differences in shares, and perhaps those in genes and a report."""
-    if options.genes and not options.profiles:
+    has_profiles = options.profiles or names_a_table(options.signature)
+    if options.genes and not has_profiles:
         raise InputError("To compare genes, give the cell types' profiles: `profiles=FILE`.")
     paths = pick(options, "output fractions report")
-    paths["genes"] = options.profiles and (options.genes or beside(options.output, "genes"))
+    paths["genes"] = (options.genes or beside(options.output, "genes")) if has_profiles else None
     check_outputs([*fit_inputs(options), options.samples, options.profiles], **paths)
     # The report lists the readers' warnings too.
     with recording_warnings() as warnings:
         signature, mixtures, keywords = read_fit_inputs(options)
         reading = pick(options, "encoding decimal sheet")
-        profiles = options.profiles and read_expression(options.profiles, **reading)
+        profiles = load_signature(options.profiles, **reading)
         sheet = TableFile(options.samples, is_side=True, **reading)
         keywords |= _read_samples(sheet, mixtures.columns, options)
         comparison = compare_groups(signature, mixtures, profiles=profiles, **keywords)

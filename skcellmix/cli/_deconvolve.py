@@ -7,8 +7,10 @@ from typing import Any
 import pandas as pd
 
 from .._core._errors import listing
+from .._core._tables import TableLike
 from ..deconvolution import deconvolve
-from ..deconvolution.preparation._sources import read_measured, read_pairs
+from ..deconvolution.preparation._reference import load_signature
+from ..deconvolution.preparation._sources import load_lineages, read_measured, read_pairs
 from ..deconvolution.results._result import FLAG, IN_WORDS
 from ..deconvolution.results._verdict import OK
 from ..io import read_expression
@@ -35,18 +37,18 @@ def fit_inputs(options: Namespace) -> list[Path]:
     return [path for path in given.values() if isinstance(path, Path)]
 
 
-def read_fit_inputs(options: Namespace) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, Any]]:
+def read_fit_inputs(options: Namespace) -> tuple[TableLike, pd.DataFrame, dict[str, Any]]:
     """Return the signature, the samples, and the keywords of their fit."""
     reading = pick(options, READING)
     # Samples can do without a header, but cell types cannot.
     header = "auto" if options.header is None else options.header
     keywords = {
         "gene_map": options.gene_map and read_pairs(options.gene_map, options.encoding),
-        "lineages": options.lineages and read_pairs(options.lineages, options.encoding),
+        "lineages": load_lineages(options.lineages, options.encoding),
         "measured": options.measured and read_measured(options.measured, options.encoding),
         **pick(options, _PASSED_ON, "one_platform random_state n_jobs"),
     }
-    signature = read_expression(options.signature, **reading | {"header": header})
+    signature = load_signature(options.signature, **reading | {"header": header})
     return signature, read_expression(options.mixtures, **reading), keywords
 
 
@@ -56,6 +58,7 @@ def describe(table: pd.DataFrame) -> str:
     scales = ", ".join(f"{name} ({n:,} samples)" for name, n in found.scale.items())
     lines = [
         f"Method: {found.method}" + ", with gene factors from these samples" * found.adapted,
+        *([f"Reference: {found.reference}"] if "reference" in found else []),
         f"Fractions are {IN_WORDS[found.shares]}",
         f"Scale: {scales}" + ", divided by gene length" * found.gene_lengths,
         f"Gene ids: {found.id_type}, {found.shared_genes:,} shared",

@@ -23,7 +23,8 @@ class Command(NamedTuple):
     add_options: Callable[[Add], None]
     jobs: int | None = 1
     """The default of ``--jobs``, or None where there is no parallel work."""
-    output: str = "a .tsv or .csv file to write"
+    output: str | None = "a .tsv or .csv file to write"
+    """None for a command that reads and writes no file of the user's."""
 
 
 def between(kind: type, low: float, high: float) -> dict[str, Any]:
@@ -55,18 +56,18 @@ def _joined(add: Add) -> None:
 
 def _fit(add: Add, default_method: str) -> None:
     """Add the inputs and the options that prepare and fit bulk samples."""
-    add("signature FILE", "a table of genes x cell types, on a linear scale")
+    add("signature FILE", "a table of genes x cell types, or a ready reference such as human/blood")
     add("mixtures FILE", "a table of genes x samples")
     methods = {"choices": ["auto", "lognormal", "cibersort"], "default": "auto"}
     add("--method", f"default: {default_method}", **methods)
     add("--no-adapt", "fit each sample alone", "adapt", action="store_false")
     add("--one-platform", "the samples share a platform, even if they seem not to", **_FLAG)
-    add("--lineages FILE", "a table: cell type, its group")
+    add("--lineages FILE", "a table: cell type, its group. A ready reference's name gives its own")
     add("--measured FILE", "a table of a few samples x cell types or groups, to calibrate all")
     add(
         "--gene-lengths FILE",
-        "for read counts, a table: gene, length. 'file' takes the mixtures' own column, and "
-        "'none' leaves the values as they are",
+        "for read counts: 'human', 'mouse', or a table of gene and length. 'file' takes the "
+        "mixtures' own column, and 'none' leaves the values as they are",
         type=lambda word: {"file": True, "none": False}.get(word, Path(word)),
         words={True: "--gene-lengths file", False: "--gene-lengths none"},
     )
@@ -127,7 +128,7 @@ def _compare(add: Add) -> None:
 
 def _cluster(add: Add) -> None:
     add("counts FILE...", f"each sample: {_COUNTS}")
-    add("--reference FILE", "name the cells by this signature")
+    add("--reference FILE", "name the cells by this signature, or a ready one such as human/blood")
     add("--gene-map FILE", "for --reference, a table: old id, new id")
     add("--report FILE", "also write a report, as an .html page")
     add("--keep-all", "also cluster empty droplets and dying cells", **_FLAG)
@@ -200,7 +201,12 @@ def _predict(add: Add) -> None:
     _cohort(add)
 
 
+def _references(add: Add) -> None:
+    add("name", "such as human/blood, to download it and list its cell types", nargs="?")
+
+
 COMMANDS = {
+    "references": Command("list the ready references", _references, output=None),
     "deconvolve": Command("estimate the cell-type fractions of bulk samples", _deconvolve),
     "signature": Command("build a signature from labelled cells", _signature, jobs=None),
     "compare": Command("find the cell types and genes that differ between groups", _compare),

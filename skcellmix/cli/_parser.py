@@ -104,8 +104,11 @@ def _fill(parser: argparse.ArgumentParser, command: Command) -> None:
             words = dict(zip(values, action.option_strings, strict=True))
         flags[action.dest] = Flag(name, words)
 
-    parser.add_argument("-o", "--output", type=Path, required=True, help=command.output)
+    parser.set_defaults(flags=flags)
     command.add_options(add)
+    if command.output is None:
+        return
+    parser.add_argument("-o", "--output", type=Path, required=True, help=command.output)
     seeds = between(int, 0, 2**32 - 1) | {"default": 0}
     add("--seed N", "default: 0, so that a command repeats exactly", "random_state", **seeds)
     if jobs := command.jobs:
@@ -118,7 +121,6 @@ def _fill(parser: argparse.ArgumentParser, command: Command) -> None:
     add("--sep CHARACTER", "the character between columns, or 'tab'", type=_separator)
     text = "the row of column names, counting from 0, or 'none' (default: found)"
     add("--header ROW", text, type=_header, default="auto")
-    parser.set_defaults(flags=flags)
 
 
 def _jobs(text: str) -> int:

@@ -13,7 +13,8 @@ from .._core._tables import TableLike
 from ._transformer import CellFractionTransformer
 from .preparation._genes import GeneMap
 from .preparation._preparation import Samples
-from .preparation._signature import Signature, read_signature
+from .preparation._reference import read_signature
+from .preparation._signature import Signature
 from .preparation._sources import FilePath, Lengths, load_frame, read_measured
 from .regressors._regressors import METHODS, CibersortRegressor, default_regressor
 from .results._lineages import Lineages
@@ -54,7 +55,7 @@ def deconvolve(
     Parameters
     ----------
     signature : path or DataFrame of shape (n_genes, n_cell_types)
-        **Rows are genes**, on a linear scale.
+        **Rows are genes**, on a linear scale. Or a name of :func:`fetch_reference`.
     mixtures : path, Series or DataFrame of shape (n_genes, n_samples)
         **Rows are genes.** Paths are read by :func:`skcellmix.io.read_expression`.
     method : {"auto", "lognormal", "cibersort"}, default="auto"

@@ -16,8 +16,15 @@ from .._core._parameters import check_choice, check_flags, check_number
 from .._core._tables import Table, TableLike, as_table, dense
 from .preparation._genes import GeneMap
 from .preparation._preparation import Preparation, Samples, ask_about_reads
-from .preparation._signature import Signature, read_signature
-from .preparation._sources import FilePath, Lengths, load, load_frame, read_measured, read_pairs
+from .preparation._reference import load_signature, read_signature
+from .preparation._signature import Signature
+from .preparation._sources import (
+    FilePath,
+    Lengths,
+    load_frame,
+    load_lineages,
+    read_measured,
+)
 from .regressors._lognormal import find_second_platform, learn_platform
 from .regressors._regressors import LogNormalRegressor, default_regressor, regressor_input
 from .results._lineages import Lineages, calibrate, group_members
@@ -164,9 +171,10 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         table = as_table(X, names_first=True)
         in_file = getattr(X, "attrs", {}) if table.has_column_names else {}
         mixtures = self._turn(table, reset=True)
-        signature = as_table(load(self.signature), names_first=True)
-        by_name = table.has_column_names and signature.has_row_names
-        return self._fit(read_signature(signature), Samples(mixtures, in_file), by_name)
+        source = load_signature(self.signature)
+        is_named = isinstance(source, Signature) or as_table(source, names_first=True).has_row_names
+        by_name = table.has_column_names and is_named
+        return self._fit(read_signature(source), Samples(mixtures, in_file), by_name)
 
     def _fit(self, signature: Signature, given: Samples, by_name: bool = True) -> Self:
         """Do as `fit` with tables that were read. `given` keeps what is decided about it."""
@@ -177,7 +185,7 @@ class CellFractionTransformer(TableTransformerMixin, BaseEstimator):
         signature, self.coverage_ = learned.signature, learned.coverage
         self.signature_ = signature.to_table()
         self.quantile_target_, self.median_ = learned.quantile_target, learned.median
-        types, lineages = self.signature_.columns, load(self.lineages, read_pairs)
+        types, lineages = self.signature_.columns, load_lineages(self.lineages)
         check_names(group_members(types, lineages).columns, self.unknown)
         measured = None if self.measured is None else load_frame(self.measured, read_measured)
 

@@ -2,10 +2,10 @@
 
 import os
 import re
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import pandas as pd
 
@@ -42,7 +42,7 @@ def reference_names() -> pd.Index:
     return catalogue().index[catalogue()["types"] != ""]
 
 
-def names_a_table(source: object) -> bool:
+def names_a_table(source: object) -> TypeGuard[str | os.PathLike[str]]:
     """Tell a name such as ``human/blood`` from a path. A file of that name comes first."""
     if not isinstance(source, str | os.PathLike):
         return False
@@ -82,7 +82,7 @@ def _labelled(values: Any) -> Any:
 
 
 def _read(name: str, download: bool = True) -> dict[str, Any]:
-    pooch, rdata, entry = import_extra("pooch"), import_extra("rdata"), catalogue().loc[name]
+    pooch, entry = import_extra("pooch"), catalogue().loc[name]
     path, address = place_of(name), "/".join([HOST, *entry[["repository", "commit", "path"]]])
     by_hand = f"Download {address} on any machine, and put it in the folder {path.parent}."
     if not (path.exists() or download):
@@ -100,4 +100,9 @@ def _read(name: str, download: bool = True) -> dict[str, Any]:
     if pooch.file_hash(str(path)) != entry["sha256"]:
         text = f"{path} is not the file that skcellmix knows: its SHA-256 differs."
         raise InputError(f"{text} Delete it, and it is downloaded again.")
-    return rdata.read_rda(path)
+    return _parse(path, entry["sha256"])
+
+
+@lru_cache(4)
+def _parse(path: Path, checksum: str) -> dict[str, Any]:
+    return import_extra("rdata").read_rda(path)

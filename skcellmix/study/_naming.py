@@ -9,12 +9,12 @@ from .._core._blocks import add_by_group
 from .._core._errors import InputError, holding_warnings, listing, warn
 from .._core._tables import TableLike, as_table
 from ..deconvolution import Signature, estimate_fractions
+from ..deconvolution._markers import Profiles, pick_markers
 from ..deconvolution._rows import correlate_rows
 from ..deconvolution.preparation._genes import GeneMap
-from ..deconvolution.preparation._signature import read_signature
+from ..deconvolution.preparation._reference import read_signature
 from ..deconvolution.preparation._sources import FilePath
 from ..deconvolution.regressors._lognormal import level, offset
-from ..deconvolution.signature._markers import Profiles, pick_markers
 from ..singlecell._input import cluster_codes, raw_counts
 
 UNKNOWN = "unknown"

@@ -12,11 +12,11 @@ from ..._core._linear import FOUND, LinearModel
 from ..._core._tables import TableLike
 from ..preparation._genes import GeneMap
 from ..preparation._preparation import Samples, match_profiles
-from ..preparation._sources import FilePath, load, load_frame, read_measured, read_pairs
+from ..preparation._signature import PROTOCOL_GENES
+from ..preparation._sources import FilePath, load_frame, load_lineages, read_measured
 from ..results._lineages import Lineages, check_shares, name_groups
 from ..results._result import UNKNOWN, estimate_columns, read_flags
 from ..results._verdict import UNEXPLAINED
-from ..signature._builder import PROTOCOL_GENES
 from ._changes import GENES_PER_TERM, find_changes
 from ._mixture import OTHER, Mixture, Sources, find_sources, fit_mixture
 
@@ -167,7 +167,7 @@ def compare_genes(
     confidence: float = 0.95,
 ) -> tuple[pd.DataFrame, Unexplained]:
     """Do the work of `compare_expression` on checked tables, with the same genes in both."""
-    groups, genes = load(lineages, read_pairs), samples.given.index.rename("gene")
+    groups, genes = load_lineages(lineages), samples.given.index.rename("gene")
     profiles, fractions = _match_types(profiles, fractions.iloc[design.rows], groups)
     values = samples.values
     values = values[:, design.rows] if len(design.rows) < values.shape[1] else values

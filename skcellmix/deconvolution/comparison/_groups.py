@@ -15,6 +15,7 @@ from ..._core._tables import TableLike
 from .._deconvolve import deconvolve, estimate_fractions
 from .._rows import scatter
 from ..preparation._preparation import Samples, match_profiles
+from ..preparation._reference import read_signature
 from ..preparation._sources import FilePath
 from ..results._result import Result
 from ._expression import Unexplained, compare_genes, design_study
@@ -114,7 +115,7 @@ def compare_fractions(
     """
     given = dict(locals())
     _check_options("compare_fractions", given.pop("options"))
-    return compare_groups(**given, **options).differences
+    return compare_groups(**given, **options, profiles=False).differences
 
 
 def compare_groups(
@@ -141,7 +142,8 @@ def compare_groups(
     signature, mixtures, groups, covariates
         As in :func:`compare_fractions`.
     profiles : path or DataFrame of shape (n_genes, n_cell_types), optional
-        ``SignatureBuilder.profiles_``. With them, genes are compared too.
+        ``SignatureBuilder.profiles_``. With them, genes are compared too. A ready reference
+        brings its own, unless this is False.
     pairs : Series, dict or array-like of shape (n_samples,), optional
         Each sample's subject, where subjects gave several samples, in one group or in several.
     interaction : Series, dict or array-like of shape (n_samples,), optional
@@ -188,13 +190,14 @@ def compare_groups(
     if options.get("regressor") is None and options.get("method", "auto") == "auto":
         options["method"] = "lognormal"
     with recording_warnings() as warnings:
-        samples = Samples.read(mixtures)
+        signature, samples = read_signature(signature), Samples.read(mixtures)
+        profiles = signature if profiles is None and signature.is_whole else profiles
         result = estimate_fractions(signature, samples, random_state=random_state, **options)
         result = result._with_content(samples)
         design = design_study(samples, result.fractions, result.flags, arguments)
         differences = _compare_shares(result, design, confidence, n_resamples)
         genes = unexplained = None
-        if profiles is not None:
+        if profiles is not None and profiles is not False:
             matching = options.get("gene_map"), options.get("joined")
             profiles = match_profiles(profiles, samples, *matching)
             # By type, since a lineage's profile depends on what it is made of.

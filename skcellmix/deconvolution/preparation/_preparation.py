@@ -16,7 +16,8 @@ from ..._core._parameters import check_choice
 from ..._core._tables import TableLike
 from .._rows import find_gaps
 from . import _genes, _scale
-from ._signature import Signature, marker_coverage, read_signature, select
+from ._reference import read_signature
+from ._signature import Signature, marker_coverage, select
 from ._sources import FilePath, Lengths, load, load_frame, load_lengths
 
 # Gene lengths alone scatter markers twice as far as this, so closer samples carry none.
@@ -150,7 +151,7 @@ class Preparation:
         self.quantile_target: NDArray | None = None
         self.median: float | None = None
         ours, keys, shared = self._match(signature.values, samples, by_name)
-        matched = select(signature, ours, shared)
+        matched = select(signature, ours, _some(shared) if signature.is_whole else shared)
         # CIBERSORT's sig.score leaves in the 1 that was added before the logarithm.
         self.keep_one = self.needs_median and not signature.built
         samples.undo_logarithms(matched.values, keys, self.scale, self.keep_one)
@@ -162,14 +163,19 @@ class Preparation:
         self.lengths = choose_lengths(self.gene_lengths, own, matched, values)
         if self.naming and self.lengths is not None:
             naming = self.naming._replace(known=keys)
-            self.lengths = lengths_by_key(self.lengths, naming, shared)
+            # A gene that is not yet a marker is no loss.
+            with holding_warnings() if signature.is_whole else nullcontext():
+                self.lengths = lengths_by_key(self.lengths, naming, shared)
             self.keys = self.keys.where(keys.isin(self.lengths.index), None)
         unsettled = self.gene_lengths is None and self.lengths is None
         self.may_be_reads = unsettled and may_be_reads(matched, values)
 
         shared = shared[shared.isin(self.keys)]
-        whole = select(signature, ours, ours.dropna().unique())
-        self.coverage = marker_coverage(whole, shared, self.min_coverage)
+        if signature.is_whole:
+            signature = select(signature, ours, shared).picked()
+            ours = shared = signature.values.index
+        listed = select(signature, ours, ours.dropna().unique())
+        self.coverage = marker_coverage(listed, shared, self.min_coverage)
         self.signature = select(signature, ours, shared)
         return self._normalize(samples, self.keys, learn=True)
 
@@ -265,11 +271,15 @@ def match_profiles(
     with holding_warnings() if samples.scales.size else nullcontext():
         naming, keys, shared = _genes.match(profiles.values, given, gene_map, samples.in_file)
     matched = select(profiles, naming.known, shared).values
-    # A thousand genes show the scale and a join as well as all do.
-    some = matched[:: len(shared) // 1000 + 1]
+    some = matched.loc[_some(shared)]
     samples.undo_logarithms(some, keys, scale)
     samples.find_joined(some, keys, joined)
     return matched.reindex(keys).set_axis(samples.given.index)
+
+
+def _some(genes: pd.Index) -> pd.Index:
+    """A thousand genes show the scale and a join as well as all do."""
+    return genes[:: len(genes) // 1000 + 1]
 
 
 def choose_lengths(
@@ -306,7 +316,8 @@ def ask_about_reads(scatter: NDArray, samples: Samples) -> None:
         raise InputError(
             "The samples look like counts. In read counts long genes count more than they do "
             "in TPM or in single cells' UMIs, which can move a fraction by ten percentage "
-            f"points. For read counts, give the genes' lengths: `gene_lengths=FILE`{own}. If the "
+            f"points. For read counts, give the genes' lengths: `gene_lengths=FILE`{own}, where "
+            "human or mouse in place of a file takes ready ones. If the "
             "samples are UMI or 3' counts or FPKM, or the signature is in read counts too, give "
             "`gene_lengths=False`."
         )

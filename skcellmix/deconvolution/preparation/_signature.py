@@ -11,20 +11,21 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ..._core._errors import InputError, listing, warn
-from ..._core._tables import TableLike
+from .._markers import FEWEST_ANCHORS, LEAST_FOLD_CHANGE, Profiles, pick_anchors, pick_markers
 from . import _genes
 from ._genes import ANCHOR
-from ._sources import FilePath, load_frame
 
 VERSION = 2
-FEWEST_ANCHORS = 20
-# A marker is at least this many times as high in its type as in another.
-LEAST_FOLD_CHANGE = 1.5
 LOW_COVERAGE = 2 / 3
 CELLS, RNA, UNSTATED = "cells", "RNA", "unstated"
+# Ribosomal, mitochondrial, haemoglobin and two nuclear genes, of humans and mice. Their
+# level depends more on the protocol than on the cell.
+PROTOCOL_GENES = (
+    r"RP[LS]\d+[AXYL]?\d?|RPLP\d|RPSA|MT-.*|MTRNR.*|HB[ABDEGMQZ]\d?|HB[AB]-.*|MALAT1|NEAT1"
+)
 _MARK = re.compile(r"skcellmix[-._]signature[-._]v(\d+)(.*)", re.IGNORECASE)
 
 
@@ -41,6 +42,27 @@ class Signature:
     """What the fractions are shares of."""
     from_reads: bool = False
     """Whether it was made from read counts, and so carries gene length as they do."""
+    is_whole: bool = False
+    """Whether it still has every gene, so that its markers can be picked among the user's."""
+    citation: str = ""
+
+    @classmethod
+    def whole(cls, profiles: pd.DataFrame, shares: str = RNA, from_reads: bool = False) -> Self:
+        """Take every gene's mean in each type, in counts per million."""
+        return cls(profiles, np.zeros(len(profiles), dtype=bool), True, shares, from_reads, True)
+
+    def picked(self) -> Self:
+        """Reduce a whole one to its markers and anchors."""
+        means = self.values.to_numpy().T
+        return self.reduced(*pick_genes(Profiles(means, 0 * means), *self.values.axes))
+
+    def reduced(self, markers: list[NDArray], anchors: NDArray, content: ArrayLike = 1) -> Self:
+        """Keep these rows. An anchor gets one level, times each type's RNA `content`."""
+        rows = np.r_[pd.unique(np.concatenate(markers)), anchors]
+        is_anchor, values = np.isin(rows, anchors), self.values.iloc[rows].copy()
+        levels = (values[is_anchor] / content).to_numpy().mean(axis=1)
+        values[is_anchor] = np.outer(levels, np.broadcast_to(content, values.shape[1]))
+        return replace(self, values=values, anchors=is_anchor, is_whole=False)
 
     @property
     def markers(self) -> pd.DataFrame:
@@ -82,19 +104,17 @@ class Signature:
         return pd.DataFrame(values, pd.Index([*names, mark], name=mark), self.values.columns)
 
 
-def read_signature(source: FilePath | TableLike) -> Signature:
-    """Return a signature of floats, none negative, with one column for each type."""
-    if isinstance(source, Signature):
-        return source
-    table = _genes.check_table(load_frame(source), "signature", "cell type")
-    _genes.refuse_negative(table, "signature", " It must be linear.")
-    if table.columns.has_duplicates:
-        raise InputError(
-            "The signature repeats cell type "
-            f"{listing(table.columns[table.columns.duplicated()].unique())}"
-            ". If its columns are cells, build a signature from them first."
-        )
-    return Signature.from_table(table)
+def pick_genes(
+    profiles: Profiles, names: pd.Index, types: pd.Index, n_markers: int | None = None
+) -> tuple[list[NDArray], NDArray]:
+    """Return the positions of each type's markers, and those of the anchors."""
+    usable = ~names.astype(str).str.fullmatch(PROTOCOL_GENES, case=False)
+    markers, highest = pick_markers(profiles, usable, n_markers), profiles.mean.argmax(axis=0)
+    if any(bare := [not (highest[genes] == code).any() for code, genes in enumerate(markers)]):
+        text = f"No marker is highest in cell type {listing(types[bare])}, so its fraction will be"
+        warn(f"{text} unreliable. Merge it with the type it resembles.")
+    usable[np.concatenate(markers)] = False
+    return markers, pick_anchors(profiles, usable)
 
 
 def select(signature: Signature, keys: pd.Index, wanted: pd.Index) -> Signature:

@@ -11,6 +11,7 @@ from ..._core._errors import InputError, listing
 from ..._core._spelling import is_missing, to_number
 from ..._core._tables import TableLike, as_table
 from ...io import read_expression
+from ...io._library import fetch_lengths, fetch_profiles, names_a_table
 from ...io._table import read_text
 
 FilePath: TypeAlias = str | PathLike[str]
@@ -33,7 +34,7 @@ def load_frame(
 
 def load_lengths(given: Lengths | TableLike) -> pd.Series:
     """Return the lengths in a mapping, or a table's column of lengths, or its only column."""
-    source = load(given)
+    source = fetch_lengths(given) if names_a_table(given) else load(given)
     source = getattr(source, "attrs", {}).get("gene_lengths", source)
     if not isinstance(source, Mapping | pd.Series):
         table = as_table(source, names_first=True)
@@ -51,6 +52,13 @@ def load_lengths(given: Lengths | TableLike) -> pd.Series:
         text = f"The length of gene {listing(stated.index[bad])} is not a positive number."
         raise InputError(text, "gene_lengths")
     return lengths[lengths > 0]
+
+
+def load_lineages(source: FilePath | TableLike, encoding: str | None = None) -> TableLike:
+    """Return a ready reference's groups or a file's, and leave any mapping alone."""
+    if names_a_table(source):
+        return fetch_profiles(source).groups
+    return load(source, lambda path: read_pairs(path, encoding))
 
 
 def read_pairs(path: FilePath, encoding: str | None = None) -> dict[str, str]:

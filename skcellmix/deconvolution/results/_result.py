@@ -161,6 +161,8 @@ class Result:
         }
         if self.unknown and self.verdict.no_unknown:
             table.attrs["diagnosis"]["no_unknown"] = self.verdict.no_unknown
+        if self.signature.citation:
+            table.attrs["diagnosis"]["reference"] = self.signature.citation
         return table
 
     def _resample(self, n_resamples: int, combinations: NDArray | None = None) -> Iterator[NDArray]:

@@ -24,10 +24,10 @@ from ..._core._tables import (
     check_counts,
     is_fractional,
 )
+from .. import _markers
 from .._rows import correlate_rows
-from ..preparation._signature import CELLS, RNA, Signature
+from ..preparation._signature import CELLS, RNA, Signature, pick_genes
 from ..regressors._regressors import LogNormalRegressor
-from . import _markers
 
 # Past this many labels, they are names of cells rather than of types.
 MOST_TYPES = 500
@@ -35,11 +35,6 @@ MOST_TYPES = 500
 FEWEST_CELLS = 10
 # Past this many counts a row is a bulk or full-length library, whose total is sequencing depth.
 MOST_UMIS = 500_000
-# Ribosomal, mitochondrial, haemoglobin and two nuclear genes, of humans and mice. Their
-# level depends more on the protocol than on the cell.
-PROTOCOL_GENES = (
-    r"RP[LS]\d+[AXYL]?\d?|RPLP\d|RPSA|MT-.*|MTRNR.*|HB[ABDEGMQZ]\d?|HB[AB]-.*|MALAT1|NEAT1"
-)
 
 
 class SignatureBuilder(BaseEstimator):
@@ -66,7 +61,7 @@ class SignatureBuilder(BaseEstimator):
     joined : bool or None, default=None
         Whether the rows come from tables with different genes, joined with zeros. True
         leaves out the genes that one part lacks, and False takes every zero as measured.
-        With None, a reference that looks joined is an error.
+        With None, a reference that looks joined is an error, unless it has one row for each type.
 
     Attributes
     ----------
@@ -131,13 +126,8 @@ class SignatureBuilder(BaseEstimator):
         """
         counts, totals, codes, types, names = self._check(X, y, genes)
         profiles = _markers.type_profiles(counts, totals, codes)
-        usable = ~names.astype(str).str.fullmatch(PROTOCOL_GENES, case=False)
         n_markers = None if isinstance(self.n_markers, str) else self.n_markers
-        markers = _markers.pick_markers(profiles, usable, n_markers)
-        _check_markers(markers, profiles, types)
-        columns = pd.unique(np.concatenate(markers))
-        usable[columns] = False
-        anchors = _markers.pick_anchors(profiles, usable)
+        markers, anchors = pick_genes(profiles, names, types, n_markers)
         self.markers_ = {t: names[g].tolist() for t, g in zip(types, markers, strict=True)}
         self.anchors_ = names[anchors].tolist()
 
@@ -151,11 +141,9 @@ class SignatureBuilder(BaseEstimator):
         self.profiles_ = pd.DataFrame(profiles.mean.T, names.rename("gene"), types)
         self.profiles_ *= self.rna_content_
 
-        rows = np.r_[columns, anchors]
-        is_anchor, values = np.isin(rows, anchors), self.profiles_.iloc[rows].copy()
-        values[is_anchor] = np.outer(profiles.mean[:, anchors].mean(axis=0), self.rna_content_)
         reads = np.median(totals[used]) > MOST_UMIS and not (scaled or is_fractional(counts))
-        self.signature_ = Signature(values, is_anchor, True, self.shares_, bool(reads)).to_table()
+        whole = Signature.whole(self.profiles_, self.shares_, bool(reads))
+        self.signature_ = whole.reduced(markers, anchors, self.rna_content_.to_numpy()).to_table()
         return self
 
     def validate(
@@ -233,7 +221,9 @@ class SignatureBuilder(BaseEstimator):
             empty = listing(table.rows[totals == 0])
             warn_of_loss(f"Cell {empty} has no counts and is left out of the signature.")
         codes, types = _type_codes(y, table, totals > 0)
-        if self.joined in (None, True) and (gaps := _markers.joined_genes(counts, codes)).any():
+        # A table of finished profiles has zeros where its makers chose, so it gets no question.
+        is_in_doubt = self.joined is None and np.sum(codes >= 0) > len(types)
+        if (self.joined or is_in_doubt) and (gaps := _markers.joined_genes(counts, codes)).any():
             named = listing(table.columns[gaps], 3)
             text = f"Gene {named} is 0 throughout one part of the reference"
             if self.joined is None:
@@ -338,14 +328,6 @@ def _from_classes(classes: pd.DataFrame, table: Table) -> pd.Series:
         outside = listing(table.rows[~inside.any(axis=0)])
         warn_of_loss(f"Profile {outside} is in no class, and is left out.")
     return pd.Series(classes.index[inside.argmax(axis=0)], dtype=object).where(inside.any(axis=0))
-
-
-def _check_markers(markers: list[NDArray], profiles: _markers.Profiles, types: pd.Index) -> None:
-    highest = profiles.mean.argmax(axis=0)
-    bare = [not (highest[genes] == code).any() for code, genes in enumerate(markers)]
-    if any(bare):
-        text = f"No marker is highest in cell type {listing(types[bare])}, so its fraction will be"
-        warn(f"{text} unreliable. Merge it with the type it resembles.")
 
 
 def _error_table(truth: NDArray, estimates: NDArray, types: pd.Index) -> pd.DataFrame:

@@ -163,7 +163,9 @@ def test_a_classifier_without_weights_is_refused(model):
 def test_a_default_scorer_gets_the_weights_or_stops_the_run():
     """Which of the two depends on the version of scikit-learn."""
     X, y, truth = simulate()
-    model = CalibratedClassifierCV(make_pipeline(StandardScaler(), LogisticRegressionCV(Cs=3)), cv=2)
+    model = CalibratedClassifierCV(
+        make_pipeline(StandardScaler(), LogisticRegressionCV(Cs=3)), cv=2
+    )
     try:
         fitted = fit_classifier(model, X, y, time="days", horizon=365)
     except InputError as error:

@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._core._blocks import add_precisely, sum_by_group
-from ..._core._tables import Matrix
-from .._rows import find_gaps
-from ..preparation._signature import FEWEST_ANCHORS, LEAST_FOLD_CHANGE
+from .._core._blocks import add_precisely, sum_by_group
+from .._core._tables import Matrix
+from ._rows import find_gaps
 
+FEWEST_ANCHORS = 20
+# A marker is at least this many times as high in its type as in another.
+LEAST_FOLD_CHANGE = 1.5
 # Added to both sides of a fold change, in counts per million, so that a gene seen
 # in a handful of cells does not outrank a well-measured one.
 PSEUDOCOUNT = 10.0
