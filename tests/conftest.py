@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from skcellmix.datasets import make_cohort, make_counts, make_mixtures
+from tests.data import public
 
 plt.switch_backend("agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -19,6 +20,17 @@ class CloseFigures:
 
 def pytest_configure(config):
     config.pluginmanager.register(CloseFigures())
+
+
+@pytest.fixture(autouse=True)
+def no_downloads(monkeypatch):
+    """A test that names a reference by mistake reaches no host."""
+    monkeypatch.setattr("skcellmix.io._library.HOST", "no-download://")
+
+
+@pytest.fixture
+def library(monkeypatch):
+    monkeypatch.setenv("SKCELLMIX_HOME", str(public("data/library")))
 
 
 @pytest.fixture

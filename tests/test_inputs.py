@@ -210,7 +210,7 @@ CALLS = {
 # These take our own results, or are called by scikit-learn, and meet no table of the user's.
 WITHOUT_TABLES = {"CellStudy", "score_predictions", "compare_predictions"}
 WITHOUT_TABLES |= {"sensitivity_scorer", "specificity_scorer"}
-WITHOUT_TABLES |= {"Comparison", "Result", "SubsetComparison"}
+WITHOUT_TABLES |= {"Comparison", "Reference", "Result", "SubsetComparison", "fetch_reference"}
 
 
 def numbers(answer):

@@ -79,8 +79,8 @@ RELEASED = [
     "files",
     "parallel",
 ]
-# These use follow-up, whose numbers the changelog says have changed.
-CHANGED = ["docs/clinical"]
+# The changelog says that the numbers of these have changed.
+CHANGED = ["docs/clinical", "docs/comparing"]
 NUMBER = re.compile(r"(?<![\w.])-?\d+\.?\d*(?:e[-+]?\d+)?")
 # Runs a page with the skcellmix that is first on the path. Unseeded code draws the same numbers.
 RUNNER = """
