@@ -34,6 +34,11 @@ def labelled_cells(name):
     return cells, cells.obs["label"].astype(str)
 
 
+def study_cells(name):
+    folder = public(f"data/studies/{name}")
+    return read_counts(folder / "counts.h5ad" if (folder / "counts.h5ad").exists() else folder)
+
+
 def fraction_error(estimates, truth):
     return ((estimates[truth.columns] - truth) ** 2).to_numpy().mean() ** 0.5
 

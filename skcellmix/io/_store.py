@@ -14,6 +14,7 @@ from scipy import sparse
 from .._core._blocks import row_blocks, take_rows
 from .._core._errors import InputError, listing, warn_of_loss
 from .._core._tables import TableLike, made_unique
+from .._core._tasks import run_tasks
 from ._h5ad import Rows
 
 # A block has about this many stored values, and at most this many cells.
@@ -81,6 +82,12 @@ class CellStore:
                     blocks.append(Block(Part(matrix, columns), rows, cells))
             start += n_cells
         return blocks
+
+    def take(self, chosen: NDArray, n_jobs: int | None = None) -> sparse.csr_array:
+        """Return the counts of the cells that a mask has chosen, reading only their blocks."""
+        tasks = [(b, chosen[b.cells]) for b in self.blocks() if chosen[b.cells].any()]
+        parts = list(run_tasks(Block.read, tasks, "Reading", n_jobs))
+        return sparse.vstack(parts or [sparse.csr_array((0, len(self.var_names)))], format="csr")
 
     def read(self) -> sparse.csr_array:
         """Return all the counts."""

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
 from sklearn import config_context, get_config
 from sklearn.pipeline import Pipeline
 
@@ -75,11 +74,8 @@ def label_cells(
             "The pipeline lacks transform or predict for new cells, so it must learn from all "
             f"{kept.sum():,} cells and not from {learned.sum():,}. Use `max_cells=None`."
         )
-    blocks = [block for block in store.blocks() if learned[block.cells].any()]
     try:
-        parts = run_tasks(Block.read, [(b, learned[b.cells]) for b in blocks], "Reading", n_jobs)
-        counts = sparse.vstack(list(parts), format="csr")
-        cells = as_table(counts).with_columns(made_unique(store.var_names))
+        cells = as_table(store.take(learned, n_jobs)).with_columns(made_unique(store.var_names))
         levels, first = _learn(cells, covariates[learned], pipeline, random_state, n_jobs)
     except MemoryError as error:
         raise InputError(

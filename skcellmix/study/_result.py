@@ -60,7 +60,13 @@ class CellStudy:
     """The columns that were regressed out."""
     keep_all: bool
     """Whether the checks were switched off."""
+    min_total: float | None
+    """The fewest counts of a cell, if that was stated."""
+    max_mitochondrial: float | None
+    """The highest mitochondrial share of a cell, if that was stated."""
     _store: CellStore
+    remarks: tuple[str, ...] = ()
+    """The text of every warning that the run gave."""
 
     def shares(self, by: str = "cell_type") -> pd.DataFrame:
         """Return the share that each kind of cell has among each sample's kept cells.

@@ -1,12 +1,12 @@
 """From a study's files to named cells, in one call."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
-from functools import partial
+from functools import partial, wraps
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state
 
-from .._core._errors import InputError, listing, warn
+from .._core._errors import InputError, holding_warnings, issue, listing, warn
 from .._core._parameters import Seed, check_flags, check_number, find_name
 from .._core._tables import TableLike
 from ..deconvolution.preparation._genes import GeneMap
@@ -31,8 +31,27 @@ from ._naming import name_sums
 from ._result import CellStudy, add_columns, describe, describe_cells, describe_samples
 
 FEWEST_CELLS = 3
+P = ParamSpec("P")
 
 
+def _keeping_remarks(run: Callable[P, CellStudy]) -> Callable[P, CellStudy]:
+    """Store in a study whatever was warned of on the way, so that its report says the same."""
+
+    @wraps(run)
+    def wrapper(*arguments: P.args, **options: P.kwargs) -> CellStudy:
+        try:
+            with holding_warnings() as held:
+                study = run(*arguments, **options)
+        finally:
+            remarks = {getattr(warning, "text", str(warning)): warning for warning in held}
+            for warning in remarks.values():
+                issue(warning)
+        return replace(study, remarks=tuple(remarks))
+
+    return wrapper
+
+
+@_keeping_remarks
 def cluster_cells(
     counts: Files | TableLike,
     reference: File | TableLike | None = None,
@@ -43,6 +62,8 @@ def cluster_cells(
     covariates: Sequence[str] = (),
     markers: Sequence[str] = (),
     keep_all: bool = False,
+    min_total: float | None = None,
+    max_mitochondrial: float | None = None,
     mitochondrial: Sequence[str] | None = None,
     pipeline: Pipeline | None = None,
     max_cells: int | None = 50_000,
@@ -80,8 +101,8 @@ def cluster_cells(
         Genes that mark contaminants. One that the counts lack is skipped with a warning.
     keep_all : bool, default=False
         Also cluster the barcodes that :func:`check_cells` would leave out.
-    mitochondrial : sequence of str, optional
-        As in :func:`check_cells`.
+    min_total, max_mitochondrial, mitochondrial
+        As in :func:`check_cells`. A limit that is given is final.
     pipeline : Pipeline, optional
         Steps that give each cell coordinates, then a clusterer. It is cloned, and its parameters
         are left as they are. By default that of :func:`make_clustering_pipeline`.
@@ -123,9 +144,11 @@ def cluster_cells(
         pipeline = make_clustering_pipeline(random_state=random_state, n_jobs=n_jobs)
     check_pipeline(pipeline, list(design))
 
-    checks, limits = check_store(store, samples, mitochondrial, n_jobs)
     if keep_all:
-        checks = checks.assign(kept=True, reason=checks["reason"].where(checks["kept"]))
+        min_total, max_mitochondrial = 0, 1
+    checks, limits = check_store(
+        store, samples, min_total, max_mitochondrial, mitochondrial, n_jobs
+    )
     kept = checks["kept"].to_numpy()
     learned = _draw(kept, max_cells, random_state)
     levels, found = label_cells(store, kept, learned, design, clone(pipeline), random_state, n_jobs)
@@ -159,6 +182,8 @@ def cluster_cells(
         n_learned=int(learned.sum()),
         covariates=list(design),
         keep_all=keep_all,
+        min_total=min_total,
+        max_mitochondrial=max_mitochondrial,
         _store=replace(store, files=(*store.files, *map(Path.resolve, sides))),
     )
 

@@ -9,13 +9,31 @@ import pandas as pd
 import skcellmix
 from skcellmix.cli import main
 from skcellmix.io._h5ad import write_h5ad
-from tests.data import labelled_cells
+from tests.data import labelled_cells, public, study_cells
 from tests.singlecell import best_f1
-from tests.singlecell.droplets import spoil
+from tests.singlecell.droplets import from_measures, spoil
 from tests.singlecell.panel import SETS
 
 from .measure import growth, measure
 from .singlecell_accuracy import simulated
+
+
+def accuracy_filtered():
+    """Count the empty droplets of filtered sets: whole, and with each sample or type alone."""
+    sets = {name: labelled_cells(name)[0] for name in [*SETS, "snare_cortex", "tal1_chimera"]}
+    sets |= {name: study_cells(name) for name in ("glioblastoma", "interferon")}
+    worst = {}
+    for name, cells in sets.items():
+        whole = skcellmix.check_cells(cells)["reason"] == "empty droplet"
+        for column in cells.obs.columns.intersection(["label", "batch", "sample"]):
+            for part, rows in cells.obs.groupby(column, observed=True).indices.items():
+                alone = skcellmix.check_cells(cells[rows])["reason"] == "empty droplet"
+                worst[name, part] = max(whole.iloc[rows].mean(), alone.mean())
+    print(f"Of {len(worst)} samples and types, these lose most:\n{pd.Series(worst).nlargest(3)}")
+    table = pd.read_csv(public("data/studies/ovarian_quality/cells.tsv"), sep="\t")
+    genes, shares = table["genes"].to_numpy(), table["mitochondrial"].to_numpy()
+    lost = ~skcellmix.check_cells(from_measures(genes, shares))["kept"]
+    print(lost.groupby(pd.cut(shares, [0, 0.25, 0.5, 1]), observed=True).agg(["mean", "size"]))
 
 
 def accuracy_checks():
@@ -82,4 +100,4 @@ def five_million():
     scaling([5_000_000])
 
 
-BENCHMARKS = [accuracy_checks, scaling, five_million]
+BENCHMARKS = [accuracy_filtered, accuracy_checks, scaling, five_million]

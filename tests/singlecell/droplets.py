@@ -39,3 +39,45 @@ def spoil(counts, n_empty, n_dying, seed=0, empty_total=60, skew=0.0, shares=(0.
     obs = pd.DataFrame({"truth": truth}, [f"b{i}" for i in range(len(truth))])
     matrix = sparse.vstack([counts.X, empty, sparse.csr_array(dying)], format="csr")
     return Counts(matrix.astype(np.int32), obs, counts.var_names)
+
+
+def with_share(counts, cells, share, kept=1.0, seed=0):
+    """Give some `cells` this mitochondrial `share`, after they have `kept` some of their RNA."""
+    rng, own = np.random.default_rng(seed), counts.var_names.str.startswith("MT-")
+    values = counts.X.toarray().astype(int)
+    changed = rng.binomial(values[cells], kept)
+    added = changed[:, ~own].sum(axis=1) * share / (1 - share)
+    changed[:, own] = rng.poisson(np.outer(added, np.ones(own.sum()) / own.sum()))
+    values[cells] = changed
+    return Counts(sparse.csr_array(values), counts.obs, counts.var_names)
+
+
+def thinned(counts, kept, seed=0):
+    """Each cell keeps this part of its molecules."""
+    values = counts.X.copy()
+    chances = np.repeat(np.broadcast_to(kept, len(counts)), np.diff(values.indptr))
+    values.data = np.random.default_rng(seed).binomial(values.data.astype(int), chances)
+    return Counts(values, counts.obs, counts.var_names)
+
+
+def stacked(**samples):
+    obs = pd.DataFrame({"sample": np.repeat(list(samples), [*map(len, samples.values())])})
+    values = sparse.vstack([sample.X for sample in samples.values()], format="csr")
+    return Counts(values, obs, next(iter(samples.values())).var_names)
+
+
+def from_measures(genes, shares, seed=0):
+    """Simulate cells with these numbers of genes and mitochondrial shares."""
+    rng, n_genes = np.random.default_rng(seed), 2 * max(genes)
+    levels = 1 / np.arange(10, n_genes + 10)
+    depths = np.geomspace(1, 1e6, 200)
+    detected = (1 - np.exp(-np.outer(depths, levels))).sum(axis=1)
+    rows = [
+        rng.poisson(rng.gamma(2, levels * depth / 2))
+        for depth in np.interp(genes, detected, depths)
+    ]
+    values = sparse.csr_array(np.array(rows))
+    added = np.rint(values.sum(axis=1) * shares / (1 - shares)).astype(int)
+    names = pd.Index([*map("g{}".format, range(n_genes)), "MT-CO1"])
+    obs = pd.DataFrame(index=pd.RangeIndex(len(genes)))
+    return Counts(sparse.hstack([values, added[:, None]], format="csr"), obs, names)

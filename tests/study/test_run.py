@@ -4,10 +4,11 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import skcellmix as cm
-from skcellmix.exceptions import InputError
+from skcellmix.exceptions import InputError, RemarkWarning
 from skcellmix.io import _store
 from skcellmix.io._h5ad import StoredMatrix
-from tests.singlecell.droplets import simulated_sample, spoil
+from skcellmix.report import make_cell_report
+from tests.singlecell.droplets import simulated_sample, spoil, stacked
 
 
 @pytest.fixture(scope="module")
@@ -68,3 +69,15 @@ def test_what_cannot_be_studied(counts):
     gappy = type(gappy)(gappy.X, pd.DataFrame({"sample": [None] + 49 * ["a"]}), gappy.var_names)
     with pytest.raises(InputError, match="no sample for cell 0"):
         cm.cluster_cells(gappy)
+
+
+def test_stated_limits_and_every_warning_reach_the_report(counts):
+    samples = stacked(good=counts[:200], bad=counts[900:1200])
+    with pytest.warns(RemarkWarning, match="Sample 'bad' seems to have failed") as caught:
+        study = cm.cluster_cells(samples, min_total=900, max_mitochondrial=0.2, random_state=0)
+    assert study.remarks == tuple(warning.message.text for warning in caught)
+    assert study.samples.iloc[:, -2:].to_numpy().tolist() == [[900, 0.2]] * 2
+    top, rest = make_cell_report(study).split("<h2>", 1)
+    assert "seems to have failed" in top
+    assert "under 900 counts were left out" in rest
+    assert "over 20.0% were left out" in rest

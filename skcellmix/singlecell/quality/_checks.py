@@ -9,11 +9,13 @@ from scipy import sparse, special
 
 from ..._core._alignment import align_labels
 from ..._core._blocks import add_by_group, as_sparse, row_totals
-from ..._core._parameters import find_name
+from ..._core._errors import InputError, listing, warn
+from ..._core._parameters import check_number, find_name
 from ..._core._tables import Table, TableLike, check_counts
 from ..._core._tasks import run_tasks
 from ...io._store import Block, CellStore, Part
 from .._input import raw_counts
+from . import _limits
 
 EMPTY, DYING = "empty droplet", "dying cell"
 # The mitochondrial genes, by symbol in most species, and by Ensembl id in humans and mice.
@@ -30,23 +32,33 @@ PRIOR_COUNTS = 1000 * SOUP_TOTAL
 # A gene stands out if it has this many times the soup's share, beyond chance among all genes.
 # A cell has this many such genes: one or two can be copies of one molecule.
 OWN_FOLD, OWN_CHANCE, OWN_GENES = 4, 1e-5, 3
-N_LARGEST = 20
-# Healthy cells of most tissues have under a tenth, however alike those of a sample are.
-LEAST_MITOCHONDRIAL = 0.1
+# Barcodes are compared by octaves of their total. Each gives this many counts, or barcodes.
+OCTAVE_COUNTS, OCTAVE_BARCODES = 50_000, 20
+# A sample is named if it has under this much of the others' depth or number of cells, or if the
+# share that it lost exceeds theirs by the second number.
+FAR_LESS, FAR_MORE = 0.1, 0.25
+_LOSSES = [
+    ("empty", "barcodes as empty droplets", "min_total=NUMBER"),
+    ("dying", "cells as dying", "max_mitochondrial=SHARE"),
+]
 
 
 def check_cells(
     counts: TableLike,
     samples: ArrayLike | None = None,
     *,
+    min_total: float | None = None,
+    max_mitochondrial: float | None = None,
     mitochondrial: Sequence[Hashable] | None = None,
     genes: ArrayLike | None = None,
 ) -> pd.DataFrame:
     """Find the empty droplets and the dying cells, judging each sample by itself.
 
-    An empty droplet has under a tenth of a typical cell's counts (up to half, if the gap
-    between the two lies there) and no genes of its own, which the free RNA around the cells
-    cannot explain. A dying cell's mitochondrial share is over 10%, and 3 SD above the median.
+    Empty droplets are sought only in a sample that shows some: a crowd of barcodes with next to
+    no counts, or small ones that are all alike. They have under a tenth to a half of a typical
+    cell's counts, and no genes that the free RNA cannot explain. Dying cells have a mitochondrial
+    share over 10%, and cells of such a share have lost much of their other RNA. A warning names
+    any sample that seems to have failed, or that lost far more than the others.
 
     Parameters
     ----------
@@ -54,6 +66,10 @@ def check_cells(
         Raw counts, with or without the empty droplets.
     samples : array-like of shape (n_cells,), optional
         Each cell's sample. By default ``counts.obs["sample"]``, if there is one.
+    min_total : float, optional
+        Barcodes with fewer counts are empty droplets, and no others are. 0 keeps all.
+    max_mitochondrial : float, optional
+        Cells with a higher share, from 0 to 1, are dying, and no others are. 1 keeps all.
     mitochondrial : sequence of str, optional
         The mitochondrial genes. By default those named like ``MT-CO1`` or ``mt-Co1``, or by
         their human or mouse Ensembl ids.
@@ -81,41 +97,53 @@ def check_cells(
     """
     table, matrix = raw_counts(counts, genes)
     if samples is None:
-        samples = getattr(counts, "obs", {}).get("sample", np.zeros(len(table.rows)))
-    labels = pd.Categorical(align_labels(samples, table, "samples"))
+        samples = getattr(counts, "obs", {}).get("sample", np.full(len(table.rows), "all"))
+    labels = pd.Categorical(align_labels(samples, table, "samples")).remove_unused_categories()
     part = Part(as_sparse(matrix), np.arange(matrix.shape[1]))
     store = CellStore([part], pd.DataFrame(index=table.rows), table.columns)
-    return check_store(store, labels, mitochondrial)[0]
+    return check_store(store, labels, min_total, max_mitochondrial, mitochondrial)[0]
 
 
 def check_store(
     store: CellStore,
     samples: pd.Categorical,
-    mitochondrial: Sequence[Hashable] | None = None,
+    min_total: float | None,
+    max_mitochondrial: float | None,
+    mitochondrial: Sequence[Hashable] | None,
     n_jobs: int | None = None,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Do as `check_cells` for cells that may be on the disk. Also return each sample's limits."""
-    names = store.var_names
-    if mitochondrial is None:
-        genes = np.asarray(names.astype(str).str.fullmatch(_MITOCHONDRIAL))
-    else:
-        genes = names.isin([find_name(n, names, "gene", "mitochondrial") for n in mitochondrial])
+    check_number("min_total", min_total, 0, also=(None,))
+    check_number("max_mitochondrial", max_mitochondrial, 0, 1, also=(None,))
+    genes = _mitochondrial_genes(store.var_names, mitochondrial)
+    if max_mitochondrial not in (None, 1) and not genes.any():
+        raise InputError(
+            "No gene is named like MT-CO1, so the mitochondrial limit cannot be applied. Name "
+            "those genes with `mitochondrial=GENES`, or do without: `max_mitochondrial=1`."
+        )
     cells, soups = _measure(store, samples, genes, n_jobs)
-    codes, totals, shares = samples.codes, cells["total"].to_numpy(), cells["mitochondrial"]
-    blocks = store.blocks()
-    tasks = ((block, totals[block.cells], soups, codes[block.cells]) for block in blocks)
-    flags = run_tasks(_have_own_genes, tasks, "Droplets", n_jobs, len(blocks))
-    has_own = np.concatenate(list(flags))
-    members = shares.groupby(codes).indices.values()
-    least = np.array([_least_total(totals[rows], has_own[rows]) for rows in members])
-    empty = ~has_own & (totals < least[codes]) | (totals == 0)
-
-    most = shares[~empty].groupby(codes[~empty]).agg(_most_mitochondrial)
-    most = most.reindex(range(len(least))).to_numpy()
-    reasons = np.select([empty, shares > most[codes]], [0, 1], -1)
+    totals, shares = cells["total"].to_numpy(), cells["mitochondrial"].to_numpy()
+    members = list(cells.groupby(samples.codes).indices.values())
+    if min_total is None:
+        empty, least = _find_empty(store, samples, totals, soups, ~genes, n_jobs)
+    else:
+        empty, least = totals < min_total, np.full(len(members), float(min_total))
+    if max_mitochondrial is None:
+        filled = [rows[~empty[rows] & (totals[rows] > 0)] for rows in members]
+        most = np.array([_limits.most_mitochondrial(shares[rows], totals[rows]) for rows in filled])
+    else:
+        most = np.full(len(members), float(max_mitochondrial))
+    reasons = np.select([empty, shares > most[samples.codes]], [0, 1], -1)
     reason = pd.Categorical.from_codes(reasons, [EMPTY, DYING])
     cells = cells.assign(kept=reasons < 0, reason=reason)
+    _name_odd_samples(cells, samples)
     return cells, pd.DataFrame({"total": least, "mitochondrial": most}, samples.categories)
+
+
+def _mitochondrial_genes(names: pd.Index, stated: Sequence[Hashable] | None) -> NDArray:
+    if stated is None:
+        return np.asarray(names.astype(str).str.fullmatch(_MITOCHONDRIAL))
+    return names.isin([find_name(name, names, "gene", "mitochondrial") for name in stated])
 
 
 def _measure(
@@ -152,19 +180,44 @@ def _measure_block(
     return pd.DataFrame(measures), present, sums.reshape(len(present), 2, -1)
 
 
-def _least_total(totals: NDArray, has_own: NDArray) -> float:
-    """Return the total under which a barcode without genes of its own is an empty droplet.
+def _find_empty(
+    store: CellStore,
+    samples: pd.Categorical,
+    totals: NDArray,
+    soups: NDArray,
+    nuclear: NDArray,
+    n_jobs: int | None,
+) -> tuple[NDArray, NDArray]:
+    """Flag the empty droplets, and return each sample's limit: 0 if it shows none."""
+    codes, bands = samples.codes, _limits.octaves(totals)
+    by_sample = pd.Series(totals).groupby(codes)
+    ranks = pd.Series(totals).groupby([codes, bands]).cumcount().to_numpy()
+    chosen = (totals > 1) & (ranks < np.maximum(OCTAVE_COUNTS >> bands, OCTAVE_BARCODES))
+    reach, counts = np.zeros(len(soups)), store.take(chosen, n_jobs)[:, nuclear]
+    for code, rows in pd.Series(bands[chosen]).groupby(codes[chosen]).indices.items():
+        reach[code] = _limits.soup_reach(counts[rows], bands[chosen][rows])
+    failed = np.isinf(reach) & (by_sample.median() <= SOUP_TOTAL).to_numpy()
+    # Barcodes that are all alike show nothing by that, unless they are also small.
+    reach[np.isinf(reach)] = 0
+    suspect = (reach > 0) | by_sample.agg(_limits.is_unfiltered).to_numpy()
 
-    That is a tenth of a typical cell's, as in Cell Ranger. If the barcodes thin out further
-    before half of it, the empty droplets reach that far.
-    """
-    ordered = np.sort(totals)
-    # Empty droplets can outnumber the cells and hold most of the molecules. So the typical cell
-    # is the median of the sure ones: those with own genes and, should all be alike, the largest.
-    typical = np.median(totals[has_own | (totals >= ordered[-N_LARGEST:][0])])
-    limits = typical * np.geomspace(1 / 10, 1 / 2, 17)
-    nearby = np.searchsorted(ordered, 1.3 * limits) - np.searchsorted(ordered, limits / 1.3)
-    return float(limits[nearby.argmin()])
+    blocks = [block for block in store.blocks() if suspect[codes[block.cells]].any()]
+    tasks = ((block, totals[block.cells], soups, codes[block.cells]) for block in blocks)
+    flags = run_tasks(_have_own_genes, tasks, "Droplets", n_jobs, len(blocks))
+    has_own, least = np.zeros(len(totals), dtype=bool), np.zeros(len(soups))
+    for block, own in zip(blocks, flags, strict=True):
+        has_own[block.cells] = own
+    for code in np.flatnonzero(suspect):
+        rows = by_sample.indices[code]
+        least[code] = _limits.least_total(totals[rows], has_own[rows], reach[code])
+    if not failed.all():
+        least[failed] = by_sample.max()[failed] + 1
+    else:
+        warn(
+            f"Sample {listing(samples.categories)} seems to have failed: its barcodes are small "
+            "and all alike, as empty droplets are. If they are cells, give `min_total=1`."
+        )
+    return ~has_own & (totals < least[codes]) | (totals == 0), least
 
 
 def _have_own_genes(block: Block, totals: NDArray, soups: NDArray, samples: NDArray) -> NDArray:
@@ -180,10 +233,34 @@ def _have_own_genes(block: Block, totals: NDArray, soups: NDArray, samples: NDAr
     return np.bincount(rows[own], minlength=len(totals)) >= OWN_GENES
 
 
-def _most_mitochondrial(shares: NDArray) -> float:
-    """Return the mitochondrial share above which a cell is dying: 3 SD above the median.
-
-    The SD is estimated from the median deviation, which the dying cells hardly move.
-    """
-    median = np.median(shares)
-    return max(median + 3 * 1.4826 * np.median(np.abs(shares - median)), LEAST_MITOCHONDRIAL)
+def _name_odd_samples(cells: pd.DataFrame, samples: pd.Categorical) -> None:
+    """Warn of each sample that kept next to nothing, or lost far more than the others."""
+    empty = cells["reason"] == EMPTY
+    columns = {
+        "kept": cells["kept"],
+        "depth": cells["total"].where(cells["kept"]),
+        "empty": empty,
+        "dying": (cells["reason"] == DYING).astype(float).mask(empty),
+    }
+    ways = {"kept": "sum", "depth": "median", "empty": "mean", "dying": "mean"}
+    table = pd.DataFrame(columns).groupby(samples, observed=True).agg(ways)
+    for name, own in table.iterrows() if len(table) > 1 else ():
+        usual, sample = table.drop(name).median(), f"Sample {listing([name])}"
+        if own["empty"] > 0.5 and own["kept"] < FAR_LESS * usual["kept"]:
+            warn(
+                f"{sample} seems to have failed: {own['kept']:,.0f} of its barcodes are sound "
+                f"cells, against {usual['kept']:,.0f} in the others. To set the limit yourself, "
+                "give `min_total=NUMBER`."
+            )
+        elif own["depth"] < FAR_LESS * usual["depth"]:
+            warn(
+                f"{sample} may have failed: its cells have {own['depth']:,.0f} counts, against "
+                f"{usual['depth']:,.0f} in the others. To leave out shallow cells, give "
+                "`min_total=NUMBER`."
+            )
+        for fate, what, limit in _LOSSES:
+            if own["kept"] and own[fate] > usual[fate] + FAR_MORE:
+                warn(
+                    f"{sample} lost {own[fate]:.0%} of its {what}, against {usual[fate]:.0%} in "
+                    f"the others, which can bias a comparison. To set the limit, give `{limit}`."
+                )
