@@ -1,6 +1,7 @@
 """The report of a single-cell study."""
 
 import numpy as np
+import pandas as pd
 
 from ..plotting._deconvolution import plot_fractions
 from ..plotting._singlecell import flatten, plot_checks, plot_embedding
@@ -46,9 +47,7 @@ def make_cell_report(study: CellStudy) -> str:
     labels = {name: kept[name].iloc[mapped].tolist() for name in views if views[name]}
     maps = {n: picture(plot_embedding, (5.6, 4.2), places, labels[n], tsne=True) for n in labels}
     shares = study.shares("cell_type" if named else "cluster").rename(columns=str)
-    # With equal numbers of cells from each sample, this much of a cluster would be from one.
-    by_cluster = study.shares("cluster")
-    private = by_cluster.columns[several & (by_cluster.max() > 0.9 * by_cluster.sum())]
+    sources = study.clusters.get("mostly from", pd.Series())
     return render(
         "cells.html",
         study=study,
@@ -60,7 +59,7 @@ def make_cell_report(study: CellStudy) -> str:
         checks=picture(plot_checks, (9, 3.6), study.cells),
         shares=shares,
         stacks=several and picture(plot_fractions, (9, 3.6), shares),
-        private=private,
+        confined=sources[sources != ""].groupby(sources, sort=False).groups,
         markers=study.markers.groupby("cluster").head(N_SHOWN),
         submarkers=study.subcluster_markers.groupby("subcluster").head(N_SHOWN),
     )

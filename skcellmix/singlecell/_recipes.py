@@ -49,14 +49,14 @@ def make_clustering_pipeline(
     4
     """
     check_choice("recipe", recipe, ("default", "mayer"))
-    normalizer = NBResidualNormalizer(slope_limit=0.25, n_jobs=n_jobs)
+    normalizer = NBResidualNormalizer(slope_limit=0.25, match_batches=True, n_jobs=n_jobs)
     embedding = DiffusionMapEmbedding(
         metric="correlation", epsilon="wide", scale="cells", random_state=random_state
     )
     clusterer = JaccardLouvainClusterer(random_state=random_state, n_jobs=n_jobs)
     if recipe == "mayer":
         normalizer.set_params(variable_z=1.0, min_detection=0.005, compression=None)
-        normalizer.set_params(counts_per_gene=True, slope_limit=None)
+        normalizer.set_params(counts_per_gene=True, slope_limit=None, match_batches=False)
         embedding.set_params(epsilon="auto", n_landmarks=None)
         embedding.set_params(max_components=50, eigenvalue_cutoff=0.02, scale=True)
         clusterer.set_params(n_neighbors=9, resolution=1.0, max_cells=None)

@@ -53,16 +53,25 @@ def first_twin(cells: Matrix, hashes: NDArray | None = None) -> NDArray:
     return twin
 
 
+def turns(groups: NDArray) -> NDArray:
+    """Count, for each cell, the earlier cells of its group."""
+    ranks, sizes = np.empty(len(groups), dtype=np.intp), np.bincount(groups)
+    starts = (sizes.cumsum() - sizes).repeat(sizes)
+    ranks[np.argsort(groups, kind="stable")] = np.arange(len(groups)) - starts
+    return ranks
+
+
+def take_in_turn(order: NDArray, groups: NDArray, size: int) -> NDArray:
+    """Return `size` of the cells in `order`, to which their groups give one in turn."""
+    return order[np.argsort(turns(groups[order]), kind="stable")[:size]]
+
+
 @one_blas_thread()
 def sample_widely(points: NDArray, size: int, least: int, rng: np.random.RandomState) -> NDArray:
     """Return `size` positions in order, with `least` of each region where there is room."""
     order = rng.permutation(len(points))
     regions = _find_regions(points, order)[order]
-    by_region = np.argsort(regions, kind="stable")
-    ranks = np.empty(len(points), dtype=np.intp)
-    sizes = np.bincount(regions)
-    ranks[by_region] = np.arange(len(points)) - (sizes.cumsum() - sizes).repeat(sizes)
-    reserved = ranks < min(least, size // (2 * N_ROUNDS * N_CENTRES))
+    reserved = turns(regions) < min(least, size // (2 * N_ROUNDS * N_CENTRES))
     return np.sort(np.r_[order[reserved], order[~reserved]][:size])
 
 

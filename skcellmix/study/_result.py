@@ -19,6 +19,9 @@ from ..singlecell.annotation._markers import Profiles, rank_markers
 
 FORMATS = (*TABLES, ".h5ad")
 N_MARKERS, N_TOP_MARKERS = 50, 5
+# A cluster is confined to some samples if it is this many times as common there as in the others,
+# which at the same rate would have given it the second number of cells.
+CONFINED, MISSED_CELLS = 9, 20
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,7 +45,9 @@ class CellStudy:
     """By sample: its ``barcodes``, how many were ``kept`` or left out for each reason, the kept
     cells' medians, and the limits that applied."""
     clusters: pd.DataFrame
-    """By cluster: its ``size``, ``median depth``, evidence of contamination and ``top markers``."""
+    """By cluster: its ``size``, ``median depth``, evidence of contamination and ``top markers``.
+    With several samples, ``mostly from`` names those, or the donor or condition, that give nearly
+    all of it."""
     subclusters: pd.DataFrame
     """By subcluster: its ``cluster``, ``size``, ``median depth`` and ``top markers`` and, given a
     reference, the columns of :func:`name_clusters`."""
@@ -186,3 +191,31 @@ def describe_samples(cells: pd.DataFrame, limits: pd.DataFrame) -> pd.DataFrame:
     counts = pd.DataFrame({"barcodes": samples.size(), "kept": samples["cluster"].count()})
     parts = [counts, fates, medians.add_prefix("median "), limits.add_suffix(" limit")]
     return pd.concat([part.set_axis(counts.index) for part in parts], axis=1)
+
+
+def trace_clusters(cells: pd.DataFrame, obs: pd.DataFrame) -> pd.Series:
+    """Name the source of nearly all of each cluster, if it has one.
+
+    That is a value which some samples share in a column of `obs`, or else up to half of them.
+    """
+    sizes = cells.groupby(["sample", "cluster"], observed=True).size().unstack(fill_value=0)
+    by_sample = obs.groupby(pd.Categorical(cells["sample"]), observed=True)
+    facts = by_sample.first().loc[sizes.index, (by_sample.nunique(dropna=False) == 1).all()]
+    shared = {
+        f"{column} {value}": (values == value).to_numpy(bool, na_value=False)
+        for column, values in facts.items()
+        for value in values[values.duplicated()].dropna().unique()
+    }
+    totals, sources = sizes.sum(axis=1), pd.Series("", sizes.columns, object)
+    for cluster, shares in sizes.div(totals, axis=0).items():
+        ranked = shares.sort_values(ascending=False)
+        top = ranked.index[: np.searchsorted(ranked.cumsum(), 0.9 * ranked.sum()) + 1]
+        own = {"sample " + ", ".join(map(str, top.sort_values())): shares.index.isin(top)}
+        # A cluster of a single sample is not its condition's.
+        tried = (shared if len(top) > 1 else {}) | (own if 2 * len(top) <= len(shares) else {})
+        for name, inside in tried.items():
+            rate, n_outside = shares[inside].mean(), totals[~inside].sum()
+            if rate * n_outside > MISSED_CELLS and rate > CONFINED * shares[~inside].mean():
+                sources[cluster] = name
+                break
+    return sources

@@ -28,7 +28,14 @@ from ..singlecell.annotation._markers import Profiles, flag_contaminants
 from ..singlecell.quality._checks import check_store
 from ._labelling import check_pipeline, label_cells
 from ._naming import name_sums
-from ._result import CellStudy, add_columns, describe, describe_cells, describe_samples
+from ._result import (
+    CellStudy,
+    add_columns,
+    describe,
+    describe_cells,
+    describe_samples,
+    trace_clusters,
+)
 
 FEWEST_CELLS = 3
 P = ParamSpec("P")
@@ -94,7 +101,8 @@ def cluster_cells(
         The column of ``obs`` that gives each cell's sample. By default that is "sample" if
         there is one, and otherwise `batch`.
     batch : str, optional
-        The column whose categories are regressed out, even if they are coded as numbers.
+        The column of batches, even if they are coded as numbers. Each one's effect is learned
+        within cells that match across batches, so they may hold different types.
     covariates : sequence of str, default=()
         More columns to regress out.
     markers : sequence of str, default=()
@@ -167,6 +175,8 @@ def cluster_cells(
         sums = pd.DataFrame(fine.sums.sums, fine.clusters, genes)
         subclusters = add_columns(subclusters, name_sums(sums, signature, pairs))
     cells = describe_cells(checks, samples, found.codes, clusters, subclusters)
+    if len(samples.categories) > 1:
+        clusters = add_columns(clusters, trace_clusters(cells, store.obs).to_frame("mostly from"))
     sides = [Path(s).expanduser() for s in (reference, gene_map) if isinstance(s, str | PathLike)]
     names = [f"DMC{i + 1}" for i in range(found.coordinates.shape[1])]
     return CellStudy(

@@ -27,6 +27,7 @@ from tests.singlecell.panel import SETS, overall, score, types_found
 PROPORTIONS = [30, 22, 17, 12, 9, 6.4, 2.6, 1]
 RARE = ["type 6", "type 7"]
 WITH_BATCHES = ["cellbench", "kang_ifnb", "zilionis_lung", "rnamix", "baron", "pig_airway"]
+BESIDE = ["snare_cortex", "tal1_chimera", "worm_embryo"]
 
 
 def simulated(n_cells, n_genes=10_791, depth=3000, seed=0, proportions=PROPORTIONS):
@@ -41,8 +42,8 @@ def simulated(n_cells, n_genes=10_791, depth=3000, seed=0, proportions=PROPORTIO
     )
 
 
-def _embed(cells, batch=None):
-    steps = make_clustering_pipeline()[:2]
+def _embed(cells, batch=None, match=True):
+    steps = make_clustering_pipeline().set_params(nbresidualnormalizer__match_batches=match)[:2]
     return steps.fit_transform(cells, nbresidualnormalizer__covariates=batch)
 
 
@@ -168,7 +169,7 @@ def batches():
     from harmonypy import run_harmony
 
     scores = {}
-    for uneven, name in product((False, True), WITH_BATCHES):
+    for uneven, name in product((False, True), [*WITH_BATCHES, *BESIDE]):
         cells, truth = labelled_cells(name)
         batch = cells.obs["batch"].astype(str)
         turn = pd.factorize(truth, sort=True)[0] + pd.factorize(batch, sort=True)[0]
@@ -177,7 +178,8 @@ def batches():
         plain = _embed(counts)
         maps = {
             "none": plain,
-            "covariate": _embed(counts, batch.to_numpy()),
+            "matched": _embed(counts, batch.to_numpy()),
+            "regression": _embed(counts, batch.to_numpy(), match=False),
             "harmonypy": run_harmony(
                 plain, batch.to_frame(), "batch", verbose=False, ncores=1
             ).Z_corr,
@@ -187,7 +189,8 @@ def batches():
             for way, X in maps.items()
         }
     table = pd.DataFrame(scores).T
-    print(table.round(2), table.groupby(level=0).mean().round(3), sep="\n")
+    means = table.drop(BESIDE, level=1).groupby(level=0).mean()
+    print(table.round(2), "Without those beside the panel:", means.round(3), sep="\n")
 
 
 def new_batch():

@@ -20,7 +20,7 @@ from ..._core._parameters import Seed
 from ..._core._tables import Matrix, TableLike, dense
 from ..._core._tasks import run_tasks
 from .._input import cluster_codes, raw_counts
-from .._sampling import order_cells
+from .._sampling import order_cells, take_in_turn
 from ..normalisation._covariates import Coding, covariate_table
 from ..normalisation._negative_binomial import Design, pearson_residuals
 from ..normalisation._normalizer import NBResidualNormalizer
@@ -185,8 +185,7 @@ def fit_subclusters(
     order = rng.permutation(order_cells(counts))
     order = order[row_totals(counts)[order] > 0]
     # Clusters give cells in turn, so that genes which vary within a small one are noticed.
-    turns = pd.Series(order).groupby(clusters[order]).cumcount().to_numpy()
-    sample = order[np.argsort(turns, kind="stable")[:GENE_CELLS]]
+    sample = take_in_turn(order, clusters, GENE_CELLS)
     normalizer = NBResidualNormalizer(slope_limit=0.25, n_jobs=n_jobs)
     normalizer.fit(counts[sample], covariates=covariates.iloc[sample].reset_index(drop=True))
     variable = normalizer.variable_

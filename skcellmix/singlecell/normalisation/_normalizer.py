@@ -4,13 +4,14 @@ from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..._core._blocks import as_sparse, row_blocks, row_totals, take_rows
-from ..._core._errors import InputError, issue, listing, warn
+from ..._core._errors import InputError, holding_warnings, issue, listing, warn
 from ..._core._estimators import TableTransformerMixin, check_input_features, validate
 from ..._core._parameters import check_flags, check_number
 from ..._core._tables import (
@@ -24,12 +25,17 @@ from ..._core._tables import (
     is_fractional,
 )
 from .._input import in_fitted_order
+from .._sampling import order_cells, take_in_turn
+from ..embedding._local import fit_space
+from . import _batches
 from . import _negative_binomial as nb
 from ._covariates import Coding, Scaling, covariate_table
 from ._gene_selector import is_variable
 from ._negative_binomial import Design
 
 MIN_CELLS = 3
+# Batches are laid over each other by this many of their cells.
+MATCHED_CELLS = 5000
 
 
 class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
@@ -61,6 +67,10 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
         proportion. Where types differ in how much RNA they hold, a free slope explains their
         markers by depth, and the deep cells of one type pass for the shallow cells of another.
         :func:`make_clustering_pipeline` takes 0.25, which is best before pseudotime too.
+    match_batches : bool, default=False
+        Learn each batch's effect within cells that match across batches, and take it off the
+        counts. A plain regression also removes whatever follows from a batch holding more of
+        some type. :func:`make_clustering_pipeline` matches them.
     n_jobs : int or None, default=None
         Number of joblib workers. Results do not depend on it.
 
@@ -73,7 +83,7 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
     coef_ : ndarray of shape (n_detected, n_terms)
         Their intercepts, and their slopes on the standardised covariates.
     batch_effects_ : ndarray of shape (n_detected, n_batches)
-        What each batch adds to the intercept. The batches are the categories, sorted as text,
+        What each batch adds to the log of the mean. The batches are the categories, sorted as text,
         of the covariate that has most.
     variable_ : ndarray of shape (n_detected,)
         Which of the genes `transform` returns.
@@ -111,6 +121,7 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
         compression: float | None = 3.0,
         counts_per_gene: bool = False,
         slope_limit: float | None = None,
+        match_batches: bool = False,
         n_jobs: int | None = None,
     ) -> None:
         self.variable_z = variable_z
@@ -119,6 +130,7 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
         self.compression = compression
         self.counts_per_gene = counts_per_gene
         self.slope_limit = slope_limit
+        self.match_batches = match_batches
         self.n_jobs = n_jobs
 
     def fit(self, X: TableLike, y: object = None, covariates: TableLike | None = None) -> Self:
@@ -162,11 +174,12 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
         counts = check_counts(validate(self, table, reset=False, **UNCHECKED), table)
         totals = _totals(counts, table)
         self._check_units(counts, totals)
+        given = self._coding.encode(covariate_table(covariates, table))
+        counts, given, totals = self._without_batches(counts, given, totals)
         # The total makes up for the share of counts that the missing genes had in the fit.
         present = 1 - self._shares[absent[self.genes_]].sum()
         terms = self._own_terms(counts, totals)
         terms[:, 0] -= np.log(present)
-        given = self._coding.encode(covariate_table(covariates, table))
         result = self._residuals(counts, self._design(terms, given), totals)
         result[:, absent[variable]] = 0
         return self._output(result, X)
@@ -196,7 +209,7 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
         check_number("min_detection", self.min_detection, 0, 1)
         check_number("compression", self.compression, 0, 100, above=True, also=(None,))
         check_number("slope_limit", self.slope_limit, 0, above=True, also=(None,))
-        check_flags(counts_per_gene=self.counts_per_gene)
+        check_flags(counts_per_gene=self.counts_per_gene, match_batches=self.match_batches)
         table = as_table(X, names_first=True, counts=True)
         counts = validate(self, table, reset=True, ensure_min_samples=MIN_CELLS, **UNCHECKED)
         counts = check_counts(counts, table)
@@ -207,12 +220,36 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
         totals, columns = _totals(counts, table), covariate_table(covariates, table)
         filled = totals > 0
         self.genes_ = self._detected_genes(counts, filled.sum())
+        self._coding = Coding(columns)
+        given = self._coding.encode(columns)
+        is_matched = self.match_batches and self._coding.n_batches > 1
+        self._factors = self._fit_batches(as_sparse(counts), given.batch) if is_matched else None
+        counts, given, totals = self._without_batches(counts, given, totals)
         terms = self._own_terms(counts, totals)
-        self._coding, self._scaling = Coding(columns), Scaling.of(terms[filled])
-        design = self._design(terms, self._coding.encode(columns))
+        self._scaling = Scaling.of(terms[filled])
+        design = self._design(terms, given)
         self._fit_genes(counts if filled.all() else counts[filled], design.take(filled))
         self.variable_ = self._select_genes()
         return counts, design, totals
+
+    def _fit_batches(self, counts: sparse.csr_array, batch: NDArray) -> NDArray:
+        """Match the cells in a map that knows nothing of batches, and return the factors."""
+        order = np.random.default_rng(0).permutation(order_cells(counts))
+        sample = take_in_turn(order, batch, MATCHED_CELLS)
+        plain = NBResidualNormalizer(slope_limit=self.slope_limit, n_jobs=self.n_jobs)
+        with holding_warnings():
+            residuals = plain.set_output(transform="default").fit(counts[sample]).transform(counts)
+        places = fit_space(residuals, sample, "correlation")(residuals)
+        return _batches.fit_factors(counts, batch, _batches.match_cells(places, batch, sample))
+
+    def _without_batches(
+        self, counts: Matrix, given: Design, totals: NDArray
+    ) -> tuple[Matrix, Design, NDArray]:
+        """Take matched batches off the counts, which then are all of one batch."""
+        if self._factors is None:
+            return counts, given, totals
+        counts = _batches.take_off(counts, given.batch, self._factors)
+        return counts, given._replace(batch=0 * given.batch), row_totals(counts)
 
     def _detected_genes(self, counts: Matrix, n_cells: int) -> NDArray:
         least = max(MIN_CELLS, self.min_detection * n_cells)
@@ -238,7 +275,9 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
             issue(ConvergenceWarning(f"{text} so its residuals are rough. Check the covariates."))
         level = np.exp(model.intercepts) @ np.bincount(design.batch) / len(design.batch)
         self.coef_, self.theta_ = np.c_[np.log(level), model.slopes], model.theta
-        self.batch_effects_ = model.intercepts - self.coef_[:, :1]
+        self.batch_effects_ = self._offsets = model.intercepts - self.coef_[:, :1]
+        if self._factors is not None:
+            self.batch_effects_ = np.log(self._factors[:-1] / self._factors[-1]).T[self.genes_]
         self._shares = level / level.sum()
 
     def _select_genes(self) -> NDArray:
@@ -272,7 +311,7 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
 
     def _residuals(self, counts: Matrix, design: Design, totals: NDArray) -> NDArray:
         # A new batch has the code -1, which picks this last column.
-        intercepts = self.coef_[:, :1] + np.pad(self.batch_effects_, [(0, 0), (0, 1)])
+        intercepts = self.coef_[:, :1] + np.pad(self._offsets, [(0, 0), (0, 1)])
         model = nb.Model(intercepts, self.coef_[:, 1:], self.theta_).take(self.variable_)
         shared = self.genes_[self.variable_], model, self.compression
         result, start = np.empty((len(totals), len(model.theta)), dtype=np.float32), 0
