@@ -10,16 +10,29 @@ from .._core._errors import InputError, holding_warnings, listing, warn
 from .._core._tables import TableLike, as_table
 from ..deconvolution import Signature, estimate_fractions
 from ..deconvolution._rows import correlate_rows
-from ..deconvolution.preparation._genes import GeneMap
+from ..deconvolution.preparation._genes import GeneMap, match
 from ..deconvolution.preparation._signature import read_signature
 from ..deconvolution.preparation._sources import FilePath
 from ..deconvolution.regressors._lognormal import level, offset
+from ..deconvolution.results._lineages import Lineages, group_members
 from ..deconvolution.signature._markers import Profiles, pick_markers
 from ..singlecell._input import cluster_codes, raw_counts
 
 UNKNOWN = "unknown"
 # The confidence of a cluster that correlates at a half, and whose markers are half-way there.
 LEAST_CONFIDENCE = 0.25
+# The study can vouch for a cluster that matches a type this well, if one matches it that well.
+LEAST_MATCH, LEAST_BEST_MATCH = 0.1, 0.22
+# A cluster that has under this much of a type's own markers, beside the cluster that has most,
+# is of another type.
+LEAST_LEVEL = 1 / 20
+# A type is told from the others of its lineage if its own markers stand this high in the study.
+SURE_STANDING = 0.8
+# A gene weighs as this power of its lead, so that a dozen markers or so carry the weight.
+POWER = 4
+# Of two types that fit alike, the closer is the one whose own markers the cluster has. Each
+# e-fold by which it falls short of another cluster in those costs this much, in logs.
+SHORTFALL_COST = 0.1
 # A plain table of more genes than this holds more than markers.
 MOST_MARKERS = 2000
 # The share of a type's markers under which `deconvolve` would refuse.
@@ -33,12 +46,14 @@ def name_clusters(
     *,
     genes: ArrayLike | None = None,
     gene_map: GeneMap = None,
+    lineages: Lineages = None,
 ) -> pd.DataFrame:
     """Name each cluster after the signature's cell type that it matches, if any.
 
-    A cluster's counts are added up and deconvolved. Some type always gets the largest share,
-    so each is also checked: the cluster must correlate with it over all markers, and express
-    its own. The closest type has the highest product of that confidence and its share.
+    A cluster's counts are added up and deconvolved. What all clusters differ by from their fits
+    is taken off as the platform's, and the closest type is sought in the rest. Some type is
+    always closest, so its markers are checked against the other clusters of the study, where
+    the platform cancels. Give all clusters at once, therefore.
 
     Parameters
     ----------
@@ -53,6 +68,9 @@ def name_clusters(
         Gene names, where `counts` has none.
     gene_map : dict or Series, optional
         As in :func:`deconvolve`.
+    lineages : dict or Series, optional
+        Each type's lineage, as in ``{"CD4 T": "T", "CD8 T": "T"}``. A cluster that is surely of
+        a lineage, but not surely of one of its types, is named after the lineage.
 
     Returns
     -------
@@ -86,16 +104,19 @@ def name_clusters(
     codes = np.full(len(labels), -1)
     codes[kept], clusters = cluster_codes(labels[kept], as_table(labels[kept]))
     sums = pd.DataFrame(add_by_group(values, codes), clusters, table.columns)
-    return name_sums(sums, signature, gene_map)
+    return name_sums(sums, signature, gene_map, lineages)
 
 
 def name_sums(
-    sums: pd.DataFrame, signature: FilePath | TableLike, gene_map: GeneMap = None
+    sums: pd.DataFrame,
+    signature: FilePath | TableLike,
+    gene_map: GeneMap = None,
+    lineages: Lineages = None,
 ) -> pd.DataFrame:
     """Do as `name_clusters`, given the summed counts as clusters × genes."""
     signature = read_signature(signature)
     if len(signature.values) > MOST_MARKERS and not signature.built:
-        signature = _markers(signature.values)
+        signature = _markers(signature.values, sums, gene_map)
     # The warnings are about fractions. Here a poor fit is an answer: "unknown".
     with holding_warnings():
         as_counted: dict = {"scale": "linear", "joined": False, "gene_lengths": False}
@@ -104,41 +125,90 @@ def name_sums(
     if scant := [name for name, share in result.findings.coverage.items() if share < SCANT]:
         text = f"The counts lack most markers of {listing(scant)}, so the names are less sure."
         warn(f"{text} Give all genes, not only the variable ones.")
-    types, fractions = result.fractions.columns.to_numpy(object), result.fractions.to_numpy()
-    observed = result.samples.to_numpy().T
-    fitted, matches = np.isfinite(fractions[:, 0]), np.zeros(fractions.shape)
-    matches[fitted] = _confidence(result.signature, observed[fitted], fractions[fitted])
-    # Without any match, the share alone decides.
-    best = np.arange(len(sums)), np.argmax((matches + 1e-9) * fractions, axis=1)
-    closest = np.where(fitted, types[best[1]], UNKNOWN)
-    columns = {
-        "cell_type": np.where(matches[best] >= LEAST_CONFIDENCE, closest, UNKNOWN),
-        "confidence": matches[best],
-        "closest": closest,
-        "share": fractions[best],
-    }
-    return pd.DataFrame(columns, sums.index.rename("cluster"))
+    types, fractions = result.fractions.columns, result.fractions.to_numpy()
+    members, fitted = group_members(types, lineages), np.flatnonzero(np.isfinite(fractions[:, 0]))
+    blank = {"cell_type": UNKNOWN, "confidence": 0.0, "closest": UNKNOWN, "share": np.nan}
+    table = pd.DataFrame(blank, sums.index.rename("cluster")).astype(
+        {"closest": object, "cell_type": object}
+    )
+    if fitted.size:
+        observed = result.samples.to_numpy().T[fitted]
+        logs = _to_logs(result.signature, observed, fractions[fitted])
+        closest, confidence, is_sure = _judge(members.to_numpy().argmax(axis=1), *logs)
+        names = np.where(
+            is_sure, types.astype(object)[closest], members.idxmax(axis=1).iloc[closest]
+        )
+        names[confidence < LEAST_CONFIDENCE] = UNKNOWN
+        found = names, confidence, types[closest], fractions[fitted, closest]
+        for column, values in enumerate(found):
+            table.iloc[fitted, column] = values
+    return table
 
 
-def _markers(table: pd.DataFrame) -> pd.DataFrame:
-    """Return a plain table's markers. Genes that all cells share would match any cluster."""
+def _markers(table: pd.DataFrame, sums: pd.DataFrame, gene_map: GeneMap) -> pd.DataFrame:
+    """Return a plain table's markers, among the genes that were counted.
+
+    Genes that all cells share would match any cluster.
+    """
+    with holding_warnings():
+        naming, _, shared = match(table, sums.T, gene_map, {})
     means = (1e6 * table / table.sum()).fillna(0).to_numpy().T
-    markers = pick_markers(Profiles(means, 0 * means), np.ones(len(table), dtype=bool), None)
+    markers = pick_markers(Profiles(means, 0 * means), naming.known.isin(shared), None)
     return table.iloc[np.unique(np.concatenate(markers))]
 
 
-def _confidence(signature: Signature, observed: NDArray, fractions: NDArray) -> NDArray:
-    """Return clusters × types: a correlation, times how far the markers have gone to the type's.
-
-    The correlation is with the fit or with the type alone, whichever is lower. It shows cells
-    of another tissue. The markers show a related type that the signature lacks.
-    """
+def _to_logs(signature: Signature, observed: NDArray, fractions: NDArray) -> list[NDArray]:
+    """Return the markers of the clusters, of their fits and of the types, on one log scale."""
     values = signature.values.to_numpy().T / offset(signature.markers.to_numpy())
     fitted, anchors = fractions @ values, signature.anchors
     # By anchors, a cluster that has no type's markers is not scaled up until it seems to.
     even = anchors if anchors.any() else ~anchors
     observed = observed * level(fitted[:, even]) / level(observed[:, even] + 1e-9)
-    observed, fitted, types = (np.log1p(rows[:, ~anchors]) for rows in (observed, fitted, values))
+    return [np.log1p(rows[:, ~anchors]) for rows in (observed, fitted, values)]
+
+
+def _judge(
+    lineage: NDArray, observed: NDArray, fitted: NDArray, types: NDArray
+) -> tuple[NDArray, NDArray, NDArray]:
+    """Return each cluster's closest type, the confidence in its lineage, and if it is sure."""
+    average = types.mean(axis=0)
+    usual = _weights(types - average)
+    own, kin = (_weights(_leads(types, groups)) for groups in (np.arange(len(types)), lineage))
+    # Two measures within the study: the log level of a type's markers beside the cluster that has
+    # most of them, and a gene's standing between its lowest cluster and its highest.
+    levels = observed @ own.T, observed @ kin.T
+    own_level, kin_level = (values - values.max(axis=0) for values in levels)
+    standing = (observed - observed.min(axis=0)) / (np.ptp(observed, axis=0) + 1e-9)
+
+    adapted = observed - np.mean(observed - fitted, axis=0) - average
+    likeness = np.transpose([correlate_rows(adapted, (row - average)[None]) for row in types])
+    closest = np.argmax(likeness.clip(1e-9) * np.exp(SHORTFALL_COST * own_level), axis=1)
+    best, matches = (np.arange(len(observed)), closest), _matches(observed, fitted, types)
+    # A distant platform lowers the match. A type that nothing matches is not in the study, and
+    # its markers stand highest in some cluster all the same.
+    is_vouched = (matches[best] >= LEAST_MATCH) & (matches.max(axis=0)[closest] >= LEAST_BEST_MATCH)
+    confidence = np.maximum(matches[best], is_vouched * (standing @ usual.T)[best] / 2)
+    confidence *= kin_level[best] > np.log(LEAST_LEVEL)
+    is_sure = (own_level[best] > np.log(LEAST_LEVEL)) & ((standing @ own.T)[best] > SURE_STANDING)
+    return closest, confidence, is_sure
+
+
+def _leads(types: NDArray, groups: NDArray) -> NDArray:
+    """Return how far each type lies above all types of other groups, in each gene."""
+    return types - [types.max(axis=0, where=(groups != g)[:, None], initial=0) for g in groups]
+
+
+def _weights(leads: NDArray) -> NDArray:
+    weights = leads.clip(1e-9) ** POWER
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def _matches(observed: NDArray, fitted: NDArray, types: NDArray) -> NDArray:
+    """Return clusters × types: a correlation, times how far the markers have gone to the type's.
+
+    The correlation is with the fit or with the type alone, whichever is lower. It shows cells
+    of another tissue. The markers show a related type that the signature lacks.
+    """
     with_fit, matches = correlate_rows(observed, fitted), []
     for own in types:
         others = (types.sum(axis=0) - own) / (len(types) - 1)

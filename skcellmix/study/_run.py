@@ -20,6 +20,7 @@ from .._core._parameters import Seed, check_flags, check_number, find_name
 from .._core._tables import TableLike
 from ..deconvolution.preparation._genes import GeneMap
 from ..deconvolution.preparation._sources import load, read_pairs
+from ..deconvolution.results._lineages import Lineages
 from ..io import read_expression
 from ..io._counts import File, Files, open_counts
 from ..io._store import CellStore
@@ -64,6 +65,7 @@ def cluster_cells(
     reference: File | TableLike | None = None,
     *,
     gene_map: File | GeneMap = None,
+    lineages: File | Lineages = None,
     sample: str | None = None,
     batch: str | None = None,
     covariates: Sequence[str] = (),
@@ -97,6 +99,8 @@ def cluster_cells(
         A signature, by which :func:`name_clusters` names each subcluster.
     gene_map : path, dict or Series, optional
         Renames genes, where the counts and the reference have different kinds of id.
+    lineages : path, dict or Series, optional
+        The lineage of each of the reference's types, which is the name where only that is sure.
     sample : str, optional
         The column of ``obs`` that gives each cell's sample. By default that is "sample" if
         there is one, and otherwise `batch`.
@@ -144,7 +148,7 @@ def cluster_cells(
     check_number("max_cells", max_cells, FEWEST_CELLS, integer=True, also=(None,))
     text = {"encoding": encoding, "decimal": decimal, "sheet": sheet, "sep": sep, "header": header}
     signature = load(reference, partial(_read_reference, text=text))
-    pairs = load(gene_map, partial(read_pairs, encoding=encoding))
+    pairs, groups = (load(f, partial(read_pairs, encoding=encoding)) for f in (gene_map, lineages))
     store = open_counts(counts, layer, cells_in_rows, gene_column, **text)
     samples, design = _samples(store, sample, batch), _design(store, batch, covariates)
     contaminant_genes = _present(markers, store.var_names)
@@ -173,11 +177,12 @@ def cluster_cells(
         clusters = add_columns(clusters, evidence)
     if signature is not None:
         sums = pd.DataFrame(fine.sums.sums, fine.clusters, genes)
-        subclusters = add_columns(subclusters, name_sums(sums, signature, pairs))
+        subclusters = add_columns(subclusters, name_sums(sums, signature, pairs, groups))
     cells = describe_cells(checks, samples, found.codes, clusters, subclusters)
     if len(samples.categories) > 1:
         clusters = add_columns(clusters, trace_clusters(cells, store.obs).to_frame("mostly from"))
-    sides = [Path(s).expanduser() for s in (reference, gene_map) if isinstance(s, str | PathLike)]
+    given = reference, gene_map, lineages
+    sides = [Path(side).expanduser() for side in given if isinstance(side, str | PathLike)]
     names = [f"DMC{i + 1}" for i in range(found.coordinates.shape[1])]
     return CellStudy(
         cells=cells,

@@ -1,7 +1,7 @@
 """Naming clusters from another study's signature."""
 
 from functools import cache
-from itertools import permutations
+from itertools import permutations, product
 
 import numpy as np
 import pandas as pd
@@ -75,15 +75,42 @@ def accuracy_unknown():
         named = types[types != "unknown"].groupby(level=0).agg(list).to_dict()
         print(f"  {name}: {np.sum(types == 'unknown')} of {len(types)} unknown; named: {named}")
 
-    unknown = []
+
+def _wrongly_named(known, types, lacking, cells, clusters, lacks, lineages=None):
+    """Return the share of the cells that the reference `lacks` which get another type's name."""
+    signature = SignatureBuilder().fit(known[~lacking], types[~lacking]).signature_
+    table = name_clusters(cells, clusters, signature, lineages=lineages)
+    return table["cell_type"][np.asarray(clusters)][lacks].isin(signature.columns).mean()
+
+
+def accuracy_absent():
+    """Leave each lineage or type out of a reference, and name our subclusters by the rest."""
+    rows, lineage = {}, panel.lineages()
     for source, target in permutations(panel.REFERENCES, 2):
         (known, types), (cells, labels) = reference(source), reference(target)
-        for lineage in ("B", "Myeloid"):
-            kept = (types.map(panel.lineages()) != lineage).to_numpy()
-            signature = SignatureBuilder().fit(known[kept], types[kept]).signature_
-            lacking = (labels.map(panel.lineages()) == lineage).to_numpy()
-            unknown.append(np.mean(_names(cells, labels, signature)[lacking] == "unknown"))
-    print(f"B or myeloid cells, with a signature that lacks them: {np.mean(unknown):.0%} unknown")
+        for name in ("B", "Myeloid", "NK", "T"):
+            lacking, lacks = ((t.map(lineage) == name).to_numpy() for t in (types, labels))
+            share = _wrongly_named(known, types, lacking, cells, _clusters(target)[1], lacks)
+            rows["blood lineage, by another study", name, (source, target)] = share
+    endocrine = pd.Series("endocrine", ["alpha", "beta", "delta", "gamma"])
+    for study in [*panel.REFERENCES, "baron"]:
+        cells, labels = reference(study)
+        tissue, groups = ("pancreas", endocrine) if study == "baron" else ("blood", lineage)
+        half = cells.obs["batch"] == "human2" if study == "baron" else np.arange(len(cells)) % 2
+        for side in (0, 1):
+            own = np.asarray(half == side)
+            pipeline = make_clustering_pipeline(random_state=0)
+            clusters = find_subclusters(cells[own], pipeline.fit_predict(cells[own]), 0)
+            for name, stated in product(labels.unique(), (False, True)):
+                is_it = (labels == name).to_numpy()
+                given = groups[groups.index.isin(set(labels) - {name})] if stated else None
+                kind = f"{tissue} type, by the study's other half" + ", with lineages" * stated
+                rows[kind, name, (study, side)] = _wrongly_named(
+                    cells[~own], labels[~own], is_it[~own], cells[own], clusters, is_it[own], given
+                )
+    shares = pd.Series(list(rows.values()), pd.MultiIndex.from_tuples([key[:2] for key in rows]))
+    print(f"Cells given another type's name\n{shares.groupby(level=0).mean().round(3)}")
+    print(shares["blood lineage, by another study"].groupby(level=0).mean().round(3))
 
 
-BENCHMARKS = [accuracy_lineages, accuracy_unknown]
+BENCHMARKS = [accuracy_lineages, accuracy_unknown, accuracy_absent]

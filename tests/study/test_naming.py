@@ -6,7 +6,7 @@ import pytest
 from skcellmix import SignatureBuilder, name_clusters
 from skcellmix.exceptions import InputError, RemarkWarning
 from skcellmix.study._naming import name_sums
-from tests.data import labelled_cells
+from tests.data import labelled_cells, study_cells
 from tests.deconvolution import panel
 
 TYPES = [f"type {i}" for i in range(4)]
@@ -52,7 +52,7 @@ def test_the_kind_of_table_changes_nothing(builder, cells, counts, clusters):
     ]:
         pd.testing.assert_frame_equal(table, expected)
     alone = name_clusters(counts, clusters.where(clusters == 2), builder.signature_)
-    assert alone["confidence"].tolist() == pytest.approx([expected.loc[2, "confidence"]])
+    assert alone["cell_type"].tolist() == [expected.loc[2, "cell_type"]]
 
 
 @pytest.mark.parametrize("lacking", [["type 0"], ["type 1", "type 3"]])
@@ -93,3 +93,49 @@ def test_blood_is_named_and_pancreas_is_not():
     all_genes = SignatureBuilder().fit(*labelled_cells("zheng")).profiles_
     for signature in (panel.signature("hao"), all_genes):
         assert set(name_clusters(*labelled_cells("baron"), signature)["cell_type"]) == {"unknown"}
+
+
+def siblings(rng):
+    """Types a, b and c share a lineage's 60 markers, and each of five types has 6 of its own."""
+    profiles = pd.DataFrame(np.tile(rng.lognormal(3, 1, (500, 1)), 5), columns=list("abcxy"))
+    profiles.iloc[:60, :3] *= 20
+    for column, start in enumerate(range(100, 200, 20)):
+        profiles.iloc[start : start + (6 if column < 3 else 20), column] *= 200
+    return profiles.rename("G{}".format)
+
+
+def test_a_missing_sibling_is_unknown_or_takes_the_lineages_name():
+    profiles = siblings(np.random.default_rng(0))
+    sums, reference = profiles.T.round(), profiles.drop(columns="c")[:200]
+    assert name_sums(sums, reference)["cell_type"].tolist() == ["a", "b", "unknown", "x", "y"]
+    table = name_sums(sums, reference, lineages={"a": "abc", "b": "abc"})
+    assert table["cell_type"].tolist() == ["a", "b", "abc", "x", "y"]
+
+
+def test_a_distant_platform_keeps_the_names():
+    rng = np.random.default_rng(0)
+    profiles = siblings(rng)
+    sums = profiles.T * rng.lognormal(0, 2, 500)
+    assert name_sums(sums.round(), profiles[:200])["cell_type"].tolist() == list("abcxy")
+
+
+@pytest.mark.filterwarnings("ignore:Cell type 'Eryth'")
+@pytest.mark.filterwarnings("ignore:The counts lack most markers")
+def test_monocytes_keep_their_name_in_another_study_and_under_a_treatment():
+    table = name_clusters(*labelled_cells("pbmc3k"), panel.signature("kang_ifnb"))
+    assert table["cell_type"][["CD14+ Mono", "FCGR3A+ Mono"]].tolist() == ["CD14 Mono", "CD16 Mono"]
+    cells = study_cells("interferon")
+    labels = cells.obs["sample"].astype(str) + " " + cells.obs["label"].astype(str)
+    names = name_clusters(cells, labels, panel.signature("hao"))["cell_type"]
+    assert names[names.index.str.contains("CD14")].tolist() == ["Monocytes"] * 4
+
+
+@pytest.mark.filterwarnings("ignore:Cell type 'endothelial' has under")
+@pytest.mark.parametrize("lacking", ["alpha", "beta", "delta", "gamma"])
+def test_an_endocrine_type_that_the_other_donor_lacks_is_unknown(lacking):
+    cells, labels = labelled_cells("baron")
+    own = (cells.obs["batch"] == "human2").to_numpy()
+    known = ~own & (labels != lacking).to_numpy()
+    signature = SignatureBuilder().fit(cells[known], labels[known]).signature_
+    names = name_clusters(cells[own], labels[own], signature)["cell_type"]
+    assert names.tolist() == ["unknown" if name == lacking else name for name in names.index]
