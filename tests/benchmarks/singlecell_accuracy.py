@@ -18,7 +18,7 @@ from skcellmix import (
     find_subclusters,
     make_clustering_pipeline,
 )
-from tests.data import labelled_cells, public_table
+from tests.data import labelled_cells, public_table, study_cells
 from tests.deconvolution import panel as fractions
 from tests.singlecell import best_f1
 from tests.singlecell.panel import SETS, overall, score, types_found
@@ -123,8 +123,8 @@ def uniform():
 
 def pseudotime():
     """Correlate pseudotime with the true time, from the earliest 1%, 2% and 5% of the cells."""
-    for name, bare in product(("lps", "worm_embryo"), (False, True)):
-        cells = labelled_cells(name)[0]
+    for name, bare in product(("lps", "worm_embryo", "heart_cells"), (False, True)):
+        cells = study_cells(name) if name == "heart_cells" else labelled_cells(name)[0]
         time, model = cells.obs["time"].astype(float), _local_map(cells, bare)
         roots = (time <= time.quantile(share) for share in (0.01, 0.02, 0.05))
         found = [spearmanr(model.pseudotime(root), time).statistic for root in roots]

@@ -23,7 +23,7 @@ from .._input import in_fitted_order
 from .._sampling import dense_blocks, fingerprints, first_twin, sample_widely
 from ._distances import ANGULAR, Metric, varies
 from ._global import GlobalMap, fit_exact, fit_flat, fit_landmarks
-from ._local import LocalMap, fit_local, fit_space, time_from
+from ._local import LocalMap, fit_local, fit_space
 
 # Beyond the first number of cells, a dense kernel takes the second number as landmarks.
 EXACT_CELLS, LANDMARKS = 10_000, 2000
@@ -172,10 +172,9 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
         self._map: LocalMap | GlobalMap
         if self.epsilon == "local":
             self._map, places = self._fit_local(cells, rows, k)
-            moves, islands = self._map.moves(places)
+            moves, nearest = self._map.moves(places)
             raw = moves @ self._map.psi
-            inland = (moves @ self._map.inland)[position]
-            self._course = table.rows, inland, np.where(constant, -1, islands[position])
+            self._course = table.rows, np.where(constant, -1, nearest[position])
         else:
             self._map, raw = self._fit_global(cells, rows, k)
         self.epsilon_, self.eigenvalues_ = self._map.epsilon, self._map.eigenvalues
@@ -208,7 +207,10 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
         return self._output(self._coordinates(placed, constant, cells.dtype), X)
 
     def pseudotime(self, root: ArrayLike | Hashable) -> NDArray:
-        """Order the fitted cells by their diffusion distance from where development starts.
+        """Order the fitted cells by the shortest path to them from where development starts.
+
+        A path steps between near neighbours. Where the cells form islands, as the time points
+        of a course do, it crosses from each to the nearest, and a warning says so.
 
         Parameters
         ----------
@@ -218,9 +220,9 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
         Returns
         -------
         ndarray of shape (n_cells,)
-            The mean distance to the nearer half of the root cells, so that a stray one does
-            not matter. Only its order has a meaning. Cells to which no walk leads from the root
-            get NaN, and a warning counts them.
+            The mean path from the nearer half of the root cells, so that a stray one does
+            not matter. Only its order has a meaning. Cells beyond a gap that is several times
+            as wide as its two islands get NaN, and a warning counts them.
         """
         check_is_fitted(self)
         if not isinstance(self._map, LocalMap):
@@ -228,14 +230,21 @@ class DiffusionMapEmbedding(ClassNamePrefixFeaturesOutMixin, TableTransformerMix
                 "Pseudotime needs the local kernel, which follows a curved path. Fit "
                 "DiffusionMapEmbedding() to the same residuals, which has `epsilon='local'`."
             )
-        names, inland, islands = self._course
-        times = time_from(_root_cells(root, names), inland, islands)
+        names, nearest = self._course
+        roots = np.setdiff1d(nearest[_root_cells(root, names)], -1)
+        times = np.where(nearest < 0, np.nan, self._map.times(roots)[nearest])
+        islands = self._map.islands
+        if (beyond := ~np.isin(islands[nearest], islands[roots]) & ~np.isnan(times)).any():
+            warn(
+                f"A gap parts the root from {beyond.sum():,} of the {len(beyond):,} cells "
+                f"({listing(names[beyond], 3)}), and they are timed across it. That is right for "
+                "later time points. If they are of another lineage, fit again without them."
+            )
         if (lost := np.isnan(times)).any():
             warn_of_loss(
                 f"The root cannot reach {lost.sum():,} of the {len(lost):,} cells "
                 f"({listing(names[lost], 3)}), so their pseudotime is NaN. If they are of "
-                "its lineage, stages are missing; more neighbours may bridge the gap, as with "
-                f"`n_neighbors={2 * self.n_neighbors}`."
+                "its lineage, the stages between are missing."
             )
         return times
 
@@ -364,6 +373,13 @@ def _root_cells(chosen: ArrayLike | Hashable, names: pd.Index) -> NDArray:
         raise InputError(
             "The cells are given neither as True or False nor by name. Give a mask, as in "
             "labels == 3.",
+            "root",
+        )
+    elif isinstance(names, pd.RangeIndex) and pd.api.types.infer_dtype(given) == "string":
+        raise InputError(
+            f"The root is given by name ({listing(given, 1)}), but the map was fitted to an array, "
+            "which has no names. Call .set_output(transform='pandas') on the normaliser, so that "
+            "its residuals keep them, or give a mask, as in labels == 3.",
             "root",
         )
     elif (unknown := ~pd.Index(given).isin(names)).any():

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import ArpackNoConvergence, eigsh
-from scipy.spatial.distance import cdist, jensenshannon
+from scipy.spatial.distance import jensenshannon
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.extmath import randomized_svd
 
@@ -20,6 +20,7 @@ from ..._core._tables import Matrix, dense
 from ..._core._tasks import progress
 from .._sampling import dense_blocks
 from ._distances import ANGULAR, Metric, undefined_distances, unit_rows
+from ._paths import add_bridges, step_costs, time_from
 
 # More columns than this are reduced to as many principal components, from this many values.
 N_AXES, AXIS_VALUES = 50, 2**24
@@ -28,8 +29,6 @@ SEARCH_METRICS: dict[Metric, Metric] = dict.fromkeys(ANGULAR, "euclidean")
 SEARCH_METRICS["jensenshannon"] = jensenshannon
 # A step less likely than this is none.
 NO_STEP = 1e-9
-# Pseudotime is measured in this many coordinates of a cell's own island, from this many roots.
-TIME_COORDINATES, ROOT_CELLS = 10, 200
 
 
 class Space(NamedTuple):
@@ -38,6 +37,8 @@ class Space(NamedTuple):
     metric: Metric
     centre: NDArray | float = 0.0
     axes: NDArray | None = None
+    noise: float = 0.0
+    """The length of what the axes leave out of a typical cell."""
 
     def __call__(self, cells: Matrix) -> NDArray:
         """Return the cells' places."""
@@ -65,7 +66,9 @@ def fit_space(cells: Matrix, rows: NDArray, metric: Metric) -> Space:
     # With the next component as the level of noise, each counts by its share of signal, twice:
     # noise both blurs the cells' places on an axis, and tilts the axis.
     signal = 1 - (spreads[-1] / np.maximum(spreads[:-1], 1e-30)) ** 2
-    return Space(metric, centre, axes[:-1].T * signal.astype(float) ** 2)
+    lost = np.sum(some**2) - np.sum((spreads[:-1] * signal**2) ** 2)
+    noise = np.sqrt(max(lost, 0) / len(some))
+    return Space(metric, centre, axes[:-1].T * signal.astype(float) ** 2, noise)
 
 
 class Walk(NamedTuple):
@@ -83,13 +86,13 @@ class Walk(NamedTuple):
 
 
 class LocalMap(NamedTuple):
-    """A fitted map: for each cell of the graph its island, ψ, and coordinates for pseudotime."""
+    """A fitted map: for each cell of the graph its place, its island and ψ."""
 
     space: Space
     walk: Walk
+    places: NDArray
     islands: NDArray
     psi: NDArray
-    inland: NDArray
     eigenvalues: NDArray
 
     @property
@@ -102,16 +105,25 @@ class LocalMap(NamedTuple):
         return self.moves(self.space(cells)[rows])[0] @ self.psi
 
     def moves(self, places: NDArray) -> tuple[sparse.csr_array, NDArray]:
-        """Return the chances of one step into the graph, and the island on which each cell is."""
-        chances, islands = [], []
+        """Return the chances of one step into the graph, and each cell's nearest in the graph."""
+        chances, firsts = [], []
         for block in progress(row_blocks(len(places), 8192), "Placing cells"):
             distances, nearest = self.walk.search.kneighbors(places[block])
-            islands.append(self.islands[nearest[:, 0]])
+            firsts.append(nearest[:, 0].copy())
             kernel = self.walk.steps(distances, nearest)
-            kernel *= self.islands[nearest] == islands[-1][:, None]
+            kernel *= self.islands[nearest] == self.islands[nearest[:, :1]]
             kernel /= kernel.sum(axis=1, keepdims=True)
             chances.append(_as_graph(kernel, nearest, len(self.islands)))
-        return sparse.vstack(chances, format="csr"), np.concatenate(islands)
+        return sparse.vstack(chances, format="csr"), np.concatenate(firsts)
+
+    def times(self, roots: NDArray) -> NDArray:
+        """Return the pseudotime of each cell of the graph, from those at the positions `roots`."""
+        search = self.walk.search
+        distances, nearest = search.kneighbors(self.places)
+        costs = step_costs(distances, nearest) * (self.walk.steps(distances, nearest) > 0)
+        steps = _as_graph(costs, nearest, len(self.places))
+        metric = "cityblock" if search.metric == "manhattan" else search.metric
+        return time_from(roots, add_bridges(steps, self.places, metric, self.space.noise))
 
 
 def fit_local(space: Space, places: NDArray, n_neighbors: int, k: int) -> LocalMap:
@@ -132,30 +144,14 @@ def fit_local(space: Space, places: NDArray, n_neighbors: int, k: int) -> LocalM
     mixes = np.random.default_rng(0).standard_normal((n_islands, min(n_islands - 1, k)))
     contrasts = np.linalg.qr(np.c_[masses, mixes])[0][:, 1:] / masses[:, None]
     modes = [(1.0, np.arange(n), contrast[islands]) for contrast in contrasts.T]
-    inland = np.zeros((n, TIME_COORDINATES))
     for island, mass in enumerate(masses):
         rows = np.flatnonzero(islands == island)
-        values, psi = _island_modes(graph[rows][:, rows], max(k, TIME_COORDINATES))
+        values, psi = _island_modes(graph[rows][:, rows], k)
         modes += [(value, rows, mode / mass) for value, mode in zip(values, psi.T, strict=True)]
-        slowest = (psi / np.maximum(1 - values, NO_STEP))[:, :TIME_COORDINATES]
-        inland[rows, : slowest.shape[1]] = slowest
     modes, psi = sorted(modes, key=lambda mode: -mode[0])[:k], np.zeros((n, k))
     for column, (_, rows, mode) in zip(psi.T, modes, strict=True):
         column[rows] = mode
-    return LocalMap(space, walk, islands, psi, inland, np.array([mode[0] for mode in modes]))
-
-
-def time_from(root: NDArray, inland: NDArray, islands: NDArray) -> NDArray:
-    """Return each cell's mean distance to the nearer half of the `root` cells on its island."""
-    times = np.full(len(root), np.nan)
-    for island in np.unique(islands[root & (islands >= 0)]):
-        rows = np.flatnonzero(islands == island)
-        starts = np.unique(inland[rows[root[rows]]], axis=0)
-        starts = starts[:: -(-len(starts) // ROOT_CELLS)]
-        for block in row_blocks(len(rows), 8192):
-            distances = np.sort(cdist(inland[rows[block]], starts), axis=1)
-            times[rows[block]] = distances[:, : -(-len(starts) // 2)].mean(axis=1)
-    return times
+    return LocalMap(space, walk, places, islands, psi, np.array([mode[0] for mode in modes]))
 
 
 def _island_modes(graph: sparse.csr_array, k: int) -> tuple[NDArray, NDArray]:

@@ -7,8 +7,8 @@ from scipy.stats import spearmanr
 from sklearn.datasets import make_blobs, make_swiss_roll
 
 from skcellmix import DiffusionMapEmbedding, NBResidualNormalizer, make_clustering_pipeline
-from skcellmix.exceptions import DataLossWarning, InputError
-from tests.data import labelled_cells
+from skcellmix.exceptions import DataLossWarning, InputError, RemarkWarning
+from tests.data import labelled_cells, study_cells
 
 
 def agreement(a, b):
@@ -159,3 +159,35 @@ def test_the_stages_of_the_pancreas_come_in_order():
     medians = pd.Series(model.pseudotime(stages == "0")).groupby(stages.to_numpy()).median()
     assert medians[:4].is_monotonic_increasing
     assert medians[4:].min() > medians["3"]
+
+
+def test_time_points_that_form_islands_are_ordered_along_their_bend(cells):
+    stages = [cells.counts[cells.labels == f"type {i}"].mean(axis=0) for i in range(3)]
+    steps = np.array([[4, 0, 0], [2, 2, 0], [0, 4, 0], [0, 2, 2], [0, 0, 4]])
+    day = np.arange(5).repeat(50)
+    counts = np.random.default_rng(0).poisson((steps @ stages)[day])
+    model = DiffusionMapEmbedding().fit(make_clustering_pipeline()[0].fit_transform(counts))
+    with pytest.warns(RemarkWarning, match="A gap parts the root from 200 of the 250"):
+        times = model.pseudotime(day == 0)
+    assert (day[np.argsort(times)] == day).all()
+
+
+@pytest.mark.filterwarnings("ignore:A gap parts the root")
+@pytest.mark.parametrize("normalizer", [NBResidualNormalizer(), make_clustering_pipeline()[0]])
+def test_the_days_of_a_real_course_come_in_order(normalizer):
+    cells = study_cells("heart_cells")
+    day = cells.obs["time"].to_numpy(float)
+    times = DiffusionMapEmbedding().fit(normalizer.fit_transform(cells)).pseudotime(day == 0)
+    assert np.isfinite(times).all()
+    assert agreement(times, day) > 0.85
+
+
+def test_the_names_of_cells_reach_the_root_through_the_normaliser(cells):
+    counts = pd.DataFrame(cells.counts[cells.labels == "type 0"].toarray()).rename("c{}".format)
+    normalizer = make_clustering_pipeline()[0]
+    unnamed = DiffusionMapEmbedding().fit(normalizer.fit_transform(counts))
+    with pytest.raises(InputError, match=r"set_output\(transform='pandas'\)"):
+        unnamed.pseudotime(["c3", "c5"])
+    residuals = normalizer.set_output(transform="pandas").fit_transform(counts)
+    times = DiffusionMapEmbedding().fit(residuals).pseudotime(["c3", "c5"])
+    assert_allclose(times, unnamed.pseudotime([3, 5]), 1e-4)
