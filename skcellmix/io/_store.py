@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -82,6 +82,11 @@ class CellStore:
                     blocks.append(Block(Part(matrix, columns), rows, cells))
             start += n_cells
         return blocks
+
+    def with_genes(self, kept: NDArray) -> "CellStore":
+        """Return the store of the genes that a mask keeps."""
+        parts = [Part(matrix, columns[kept]) for matrix, columns in self.parts]
+        return replace(self, parts=parts, var_names=self.var_names[kept])
 
     def take(self, chosen: NDArray, n_jobs: int | None = None) -> sparse.csr_array:
         """Return the counts of the cells that a mask has chosen, reading only their blocks."""

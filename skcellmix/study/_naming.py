@@ -22,7 +22,7 @@ UNKNOWN = "unknown"
 # The confidence of a cluster that correlates at a half, and whose markers are half-way there.
 LEAST_CONFIDENCE = 0.25
 # The study can vouch for a cluster that matches a type this well, if one matches it that well.
-LEAST_MATCH, LEAST_BEST_MATCH = 0.1, 0.22
+LEAST_MATCH, LEAST_BEST_MATCH = 0.05, 0.22
 # A cluster that has under this much of a type's own markers, beside the cluster that has most,
 # is of another type.
 LEAST_LEVEL = 1 / 20

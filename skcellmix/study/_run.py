@@ -15,9 +15,10 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state
 
-from .._core._errors import InputError, holding_warnings, issue, listing, warn
+from .._core._errors import InputError, holding_warnings, issue, listing, warn, warn_of_loss
 from .._core._parameters import Seed, check_flags, check_number, find_name
 from .._core._tables import TableLike
+from ..deconvolution._rows import find_gaps
 from ..deconvolution.preparation._genes import GeneMap
 from ..deconvolution.preparation._sources import load, read_pairs
 from ..deconvolution.results._lineages import Lineages
@@ -74,6 +75,7 @@ def cluster_cells(
     min_total: float | None = None,
     max_mitochondrial: float | None = None,
     mitochondrial: Sequence[str] | None = None,
+    joined: bool | None = None,
     pipeline: Pipeline | None = None,
     max_cells: int | None = 50_000,
     random_state: Seed = None,
@@ -115,6 +117,9 @@ def cluster_cells(
         Also cluster the barcodes that :func:`check_cells` would leave out.
     min_total, max_mitochondrial, mitochondrial
         As in :func:`check_cells`. A limit that is given is final.
+    joined : bool or None, default=None
+        Whether the samples had different genes, and were joined with zeros. True leaves those
+        genes out, and False takes the zeros as measured. With None, such zeros are an error.
     pipeline : Pipeline, optional
         Steps that give each cell coordinates, then a clusterer. It is cloned, and its parameters
         are left as they are. By default that of :func:`make_clustering_pipeline`.
@@ -144,7 +149,7 @@ def cluster_cells(
     >>> study.shares("cluster").round(1).to_numpy().tolist()
     [[0.4, 0.3, 0.2, 0.1]]
     """
-    check_flags(keep_all=keep_all)
+    check_flags(keep_all=keep_all, joined=joined or False)
     check_number("max_cells", max_cells, FEWEST_CELLS, integer=True, also=(None,))
     text = {"encoding": encoding, "decimal": decimal, "sheet": sheet, "sep": sep, "header": header}
     signature = load(reference, partial(_read_reference, text=text))
@@ -158,21 +163,24 @@ def cluster_cells(
 
     if keep_all:
         min_total, max_mitochondrial = 0, 1
-    checks, limits = check_store(
+    checks, limits, totals = check_store(
         store, samples, min_total, max_mitochondrial, mitochondrial, n_jobs
     )
     kept = checks["kept"].to_numpy()
     learned = _draw(kept, max_cells, random_state)
-    levels, found = label_cells(store, kept, learned, design, clone(pipeline), random_state, n_jobs)
+    common = store.with_genes(_measured_genes(totals, samples, store.var_names, joined))
+    levels, found = label_cells(
+        common, kept, learned, design, clone(pipeline), random_state, n_jobs
+    )
 
-    parents, labels, genes = levels.subclusters.parents, levels.clusters, store.var_names
+    parents, labels, genes = levels.subclusters.parents, levels.clusters, common.var_names
     fine = Profiles(levels.subclusters.names(labels).rename("subcluster"), genes, found.sums)
     coarse = Profiles(labels.rename("cluster"), genes, found.sums.merge(parents))
     depths = checks["total"][kept]
     clusters, tops = describe(coarse, depths.groupby(parents[found.codes]))
     subclusters, subtops = describe(fine, depths.groupby(found.codes), parents)
     subclusters.insert(0, "cluster", labels[parents])
-    if contaminant_genes:
+    if contaminant_genes := [gene for gene in contaminant_genes if gene in genes]:
         evidence = flag_contaminants(coarse, contaminant_genes).drop(columns="size")
         clusters = add_columns(clusters, evidence)
     if signature is not None:
@@ -254,6 +262,31 @@ def _present(markers: Sequence[str], genes: pd.Index) -> list[str]:
                 raise
             warn(f"{error.text} It is skipped, and flags no cluster.", "markers")
     return found
+
+
+def _measured_genes(
+    sums: NDArray, samples: pd.Categorical, genes: pd.Index, joined: bool | None
+) -> NDArray:
+    """Flag the genes that no sample lacks for having been joined to others that had them."""
+    shares = sums / np.maximum(sums.sum(axis=1, keepdims=True), 1)
+    floor = shares.min(axis=0, where=sums > 0, initial=1) * sums.any(axis=0)
+    tried = sums[:, None] if joined in (None, True) and len(sums) > 1 else ()
+    lacking = [
+        code for code, own in enumerate(tried) if find_gaps(own, own, floor, 1 / 20, 1).any()
+    ]
+    gaps = (sums[lacking] == 0).any(axis=0) & sums.any(axis=0)
+    if gaps.any():
+        commonest = listing(genes[np.argsort(-floor * gaps)[: gaps.sum()]], 3)
+        where = listing(samples.categories[lacking], 3)
+        text = f"Gene {commonest} is 0 throughout some sample ({where})"
+        if joined is None:
+            raise InputError(
+                f"{text}, though many of these are common in the rest. If tables with different "
+                "genes were joined, give `joined=True`, which leaves these genes out. If the zeros "
+                "were measured, give `joined=False`."
+            )
+        warn_of_loss(f"{text}, and is left out.")
+    return ~gaps
 
 
 def _draw(kept: NDArray, max_cells: int | None, random_state: Seed) -> NDArray:

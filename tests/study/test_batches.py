@@ -7,6 +7,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import skcellmix as cm
 from skcellmix.datasets import make_counts
+from skcellmix.exceptions import DataLossWarning, InputError
 from skcellmix.io import Counts
 from skcellmix.report import make_cell_report
 from skcellmix.study._result import trace_clusters
@@ -65,3 +66,18 @@ def test_a_treatment_that_parts_the_clusters_is_reported_and_can_be_matched():
     assert "almost wholly from condition stim" in make_cell_report(plain)
     assert set(matched.clusters["mostly from"]) == {""}
     assert adjusted_rand_score(cells.obs["label"], matched.cells["cluster"]) > 0.65
+
+
+@pytest.mark.parametrize("n_samples", [2, 9])
+def test_samples_that_were_joined_with_zeros_are_asked_about(n_samples):
+    sample, rng = np.arange(900) % n_samples, np.random.default_rng(0)
+    measured = rng.random((n_samples, 600)) > 0.15
+    values = sparse.csr_array(CELLS.counts.toarray() * measured[sample])
+    counts = Counts(values, pd.DataFrame({"sample": sample}), pd.Index(CELLS.genes))
+    with pytest.raises(InputError, match=r"`joined=True`.*`joined=False`"):
+        cm.cluster_cells(counts)
+    with pytest.warns(DataLossWarning, match="is left out"):
+        study = cm.cluster_cells(counts, joined=True, random_state=0)
+    assert study.n_genes == pytest.approx(measured.all(axis=0).sum(), abs=10)
+    assert adjusted_rand_score(CELLS.labels, study.cells["cluster"]) > 0.9
+    assert cm.cluster_cells(counts[:100], joined=False).n_genes == 600

@@ -111,8 +111,8 @@ def check_store(
     max_mitochondrial: float | None,
     mitochondrial: Sequence[Hashable] | None,
     n_jobs: int | None = None,
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Do as `check_cells` for cells that may be on the disk. Also return each sample's limits."""
+) -> tuple[pd.DataFrame, pd.DataFrame, NDArray]:
+    """Do as `check_cells` for cells on the disk. Also return each sample's limits and sums."""
     check_number("min_total", min_total, 0, also=(None,))
     check_number("max_mitochondrial", max_mitochondrial, 0, 1, also=(None,))
     genes = _mitochondrial_genes(store.var_names, mitochondrial)
@@ -121,7 +121,7 @@ def check_store(
             "No gene is named like MT-CO1, so the mitochondrial limit cannot be applied. Name "
             "those genes with `mitochondrial=GENES`, or do without: `max_mitochondrial=1`."
         )
-    cells, soups = _measure(store, samples, genes, n_jobs)
+    cells, sums, soups = _measure(store, samples, genes, n_jobs)
     totals, shares = cells["total"].to_numpy(), cells["mitochondrial"].to_numpy()
     members = list(cells.groupby(samples.codes).indices.values())
     if min_total is None:
@@ -137,7 +137,7 @@ def check_store(
     reason = pd.Categorical.from_codes(reasons, [EMPTY, DYING])
     cells = cells.assign(kept=reasons < 0, reason=reason)
     _name_odd_samples(cells, samples)
-    return cells, pd.DataFrame({"total": least, "mitochondrial": most}, samples.categories)
+    return cells, pd.DataFrame({"total": least, "mitochondrial": most}, samples.categories), sums
 
 
 def _mitochondrial_genes(names: pd.Index, stated: Sequence[Hashable] | None) -> NDArray:
@@ -148,8 +148,8 @@ def _mitochondrial_genes(names: pd.Index, stated: Sequence[Hashable] | None) -> 
 
 def _measure(
     store: CellStore, samples: pd.Categorical, mitochondrial: NDArray, n_jobs: int | None
-) -> tuple[pd.DataFrame, NDArray]:
-    """Return the measures of each barcode, and each gene's share of each sample's free RNA."""
+) -> tuple[pd.DataFrame, NDArray, NDArray]:
+    """Return the measures of each barcode, each sample's sums, and the shares of its free RNA."""
     blocks, cells, genes = store.blocks(), store.obs.index, store.var_names
     tasks = ((b, cells[b.cells], genes, samples.codes[b.cells], mitochondrial) for b in blocks)
     measures, sums = [], np.zeros((len(samples.categories), 2, len(genes)))
@@ -159,7 +159,8 @@ def _measure(
     # One more of each gene, since a gene that was not seen is not impossible.
     in_all = sums.sum(axis=1) + 1
     soups = sums[:, 1] + PRIOR_COUNTS * in_all / in_all.sum(axis=1, keepdims=True)
-    return pd.concat(measures).set_axis(store.obs.index), soups / soups.sum(axis=1, keepdims=True)
+    soups /= soups.sum(axis=1, keepdims=True)
+    return pd.concat(measures).set_axis(cells), sums.sum(axis=1), soups
 
 
 def _measure_block(
