@@ -27,6 +27,9 @@ MAX_COLORS = 40
 TSNE_CELLS, TSNE_LEAST = 1500, 7
 N_NEIGHBORS = 5
 MOST_DRAWN = 20_000
+# Where a name may go, in points from its cluster's middle: just above it, or else on a spiral.
+_STEPS = np.arange(200)
+_OFFSETS = (6 + _STEPS[:, None] / 2) * np.c_[np.sin(2.4 * _STEPS), np.cos(2.4 * _STEPS)]
 _COLORS = {"kept": _style.STRONG, "empty droplet": _style.FAINT, "dying cell": "tab:red"}
 
 
@@ -140,10 +143,13 @@ def plot_embedding(
     size = float(np.clip(15_000 / len(points), 0.5, 20))
     if continuous:
         ax = _draw_numbers(ax, points, size, values.rename(getattr(labels, "name", None)))
-    else:
-        codes, clusters = cluster_codes(values.to_numpy(), table)
-        ax = _draw_clusters(ax, points, size, codes, _titles(clusters, names), named=tsne)
+        ax.set(**frame)
+        return ax
+    codes, clusters = cluster_codes(values.to_numpy(), table)
+    ax = _draw_clusters(ax, points, size, codes, titles := _titles(clusters, names))
     ax.set(**frame)
+    if tsne:
+        _write_names(ax, points, codes, titles)
     return ax
 
 
@@ -307,7 +313,7 @@ def _draw_numbers(ax: Axes | None, points: NDArray, size: float, values: pd.Seri
 
 
 def _draw_clusters(
-    ax: Axes | None, points: NDArray, size: float, codes: NDArray, titles: list, named: bool
+    ax: Axes | None, points: NDArray, size: float, codes: NDArray, titles: list
 ) -> Axes:
     ax = _style.axes(ax, 6 + _style.room(titles), max(4.5, 0.2 * min(len(titles), 25)))
     # Small clusters go on top, where large ones cannot hide them.
@@ -317,15 +323,38 @@ def _draw_clusters(
         x, y = points[codes == i].T
         clouds.append(ax.scatter(x, y, size, color=color, lw=0, zorder=depth[i], rasterized=True))
     _style.side_legend(ax, clouds, titles, markerscale=np.sqrt(40 / size))
-    halo = [import_extra("matplotlib.patheffects").withStroke(linewidth=3, foreground="white")]
-    for code, title in enumerate(_style.labels(titles) if named else ()):
-        own = points[codes == code]
-        middle = tuple(own[np.linalg.norm(own - np.median(own, axis=0), axis=1).argmin()])
-        # Just above the middle, so that a small cluster is not hidden by its name.
-        ax.annotate(
-            title, middle, (0, 6), textcoords="offset points", ha="center", path_effects=halo
-        )
     return ax
+
+
+def _write_names(ax: Axes, points: NDArray, codes: NDArray, titles: list) -> None:
+    """Put each name as near its cluster as the others allow. One with no room is in the legend."""
+    halo = [import_extra("matplotlib.patheffects").withStroke(linewidth=3, foreground="white")]
+    style: dict = {
+        "textcoords": "offset points",
+        "ha": "center",
+        "size": "small",
+        "in_layout": False,
+    }
+    # The layout settles how large the names are beside the map.
+    ax.figure.figure.draw_without_rendering()
+    taken: list = []
+    for code in np.argsort(-np.bincount(codes), kind="stable"):
+        own = points[codes == code]
+        middle = own[np.linalg.norm(own - np.median(own, axis=0), axis=1).argmin()]
+        name = ax.annotate(_style.labels(titles)[code], middle, (0, 0), path_effects=halo, **style)
+        box = name.get_window_extent().padded(2)
+        for offset in _OFFSETS:
+            moved = box.translated(*offset * ax.figure.dpi / 72)
+            is_inside = ax.bbox.count_contains(moved.corners()) == 4
+            if is_inside and not moved.count_overlaps(taken):
+                name.set_position(offset)
+                taken.append(moved)
+                if np.hypot(*offset) > 12:
+                    line = {"arrowstyle": "-", "lw": 0.5, "shrinkA": 0, "shrinkB": 0}
+                    ax.annotate("", middle, offset, arrowprops=line, zorder=2, **style)
+                break
+        else:
+            name.remove()
 
 
 def plot_checks(checks: TableLike, ax: Axes | None = None) -> Axes:

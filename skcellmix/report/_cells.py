@@ -10,6 +10,8 @@ from ._render import picture, render
 
 # The most cells in a map, and markers shown for a group.
 N_MAPPED, N_SHOWN = 20_000, 6
+# The first map is as wide as the page. A gene's name longer than this would hide the cells.
+MAP_SIZES, LONGEST_NAME = [(9, 6), *[(5.6, 4.2)] * 3], 10
 # What a Pipeline takes for a step that does nothing.
 SKIPPED = (None, "passthrough")
 
@@ -42,10 +44,15 @@ def make_cell_report(study: CellStudy) -> str:
     kept = study.cells[study.cells["reason"].isna()]
     mapped = np.random.default_rng(0).permutation(len(kept))[:N_MAPPED]
     places = flatten(study.coordinates.to_numpy()[mapped])
-    views = {"cluster": True, "subcluster": len(study.subclusters) > len(study.clusters)}
-    views |= {"cell_type": named, "sample": several}
+    # The finest view that has names comes first, since related types share a cluster.
+    views = {"cell_type": named, "subcluster": len(study.subclusters) > len(study.clusters)}
+    views |= {"cluster": True, "sample": several}
     labels = {name: kept[name].iloc[mapped].tolist() for name in views if views[name]}
-    maps = {n: picture(plot_embedding, (5.6, 4.2), places, labels[n], tsne=True) for n in labels}
+    titles = {"subcluster": _titles(study)}
+    maps = {
+        name: picture(plot_embedding, size, places, own, tsne=True, names=titles.get(name))
+        for (name, own), size in zip(labels.items(), MAP_SIZES, strict=False)
+    }
     shares = study.shares("cell_type" if named else "cluster").rename(columns=str)
     sources = study.clusters.get("mostly from", pd.Series())
     return render(
@@ -63,3 +70,12 @@ def make_cell_report(study: CellStudy) -> str:
         markers=study.markers.groupby("cluster").head(N_SHOWN),
         submarkers=study.subcluster_markers.groupby("subcluster").head(N_SHOWN),
     )
+
+
+def _titles(study: CellStudy) -> dict:
+    """Call each subcluster by its best marker, or by its cluster's if it has no sibling."""
+    table = study.subclusters
+    inherited = table["cluster"].map(study.clusters["top markers"])
+    markers = table["top markers"].where(table["top markers"] != "", inherited)
+    short = markers.map(lambda genes: [g for g in genes.split() if len(g) <= LONGEST_NAME])
+    return {name: " ".join([name, *genes[:1]]) for name, genes in short.items()}

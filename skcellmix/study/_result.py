@@ -210,12 +210,13 @@ def trace_clusters(cells: pd.DataFrame, obs: pd.DataFrame) -> pd.Series:
     for cluster, shares in sizes.div(totals, axis=0).items():
         ranked = shares.sort_values(ascending=False)
         top = ranked.index[: np.searchsorted(ranked.cumsum(), 0.9 * ranked.sum()) + 1]
-        own = {"sample " + ", ".join(map(str, top.sort_values())): shares.index.isin(top)}
+        name = ("samples " if len(top) > 1 else "sample ") + ", ".join(map(str, top.sort_values()))
+        own = {name: shares.index.isin(top)}
         # A cluster of a single sample is not its condition's.
         tried = (shared if len(top) > 1 else {}) | (own if 2 * len(top) <= len(shares) else {})
-        for name, inside in tried.items():
+        for source, inside in tried.items():
             rate, n_outside = shares[inside].mean(), totals[~inside].sum()
             if rate * n_outside > MISSED_CELLS and rate > CONFINED * shares[~inside].mean():
-                sources[cluster] = name
+                sources[cluster] = source
                 break
     return sources

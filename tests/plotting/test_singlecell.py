@@ -91,3 +91,13 @@ def test_dots_default_to_the_best_markers(cells):
     ax = plotting.plot_markers(cells.counts, cells.labels, genes=cells.genes)
     best = skcellmix.find_markers(cells.counts, cells.labels, 3, genes=cells.genes)
     assert texts(ax.get_xticklabels()) == best["gene"].tolist()
+
+
+def test_no_name_on_a_map_covers_another():
+    points = np.random.default_rng(0).normal(size=(600, 2))
+    labels = [f"a long name {i % 15}" for i in range(600)]
+    ax = plotting.plot_embedding(points, labels, tsne=True)
+    ax.figure.draw_without_rendering()
+    boxes = [text.get_window_extent() for text in ax.texts if text.get_text()]
+    assert len(boxes) == 15
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * 15

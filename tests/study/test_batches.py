@@ -55,7 +55,7 @@ def test_a_cluster_is_traced_to_its_sample_donor_or_condition():
     cells = pd.DataFrame(rows, columns=["sample", "cluster"])
     facts = pd.DataFrame({"condition": list("xxyy"), "donor": [1, 2, 1, 2]}, list("abcd"))
     obs = facts.loc[cells["sample"]].assign(label=cells["cluster"].array)
-    expected = ["", "condition x", "donor 2", "sample c", "sample a, d", ""]
+    expected = ["", "condition x", "donor 2", "sample c", "samples a, d", ""]
     assert trace_clusters(cells, obs).tolist() == expected
 
 
