@@ -125,24 +125,22 @@ def name_sums(
     if scant := [name for name, share in result.findings.coverage.items() if share < SCANT]:
         text = f"The counts lack most markers of {listing(scant)}, so the names are less sure."
         warn(f"{text} Give all genes, not only the variable ones.")
-    types, fractions = result.fractions.columns, result.fractions.to_numpy()
-    members, fitted = group_members(types, lineages), np.flatnonzero(np.isfinite(fractions[:, 0]))
-    blank = {"cell_type": UNKNOWN, "confidence": 0.0, "closest": UNKNOWN, "share": np.nan}
-    table = pd.DataFrame(blank, sums.index.rename("cluster")).astype(
-        {"closest": object, "cell_type": object}
-    )
-    if fitted.size:
-        observed = result.samples.to_numpy().T[fitted]
-        logs = _to_logs(result.signature, observed, fractions[fitted])
-        closest, confidence, is_sure = _judge(members.to_numpy().argmax(axis=1), *logs)
-        names = np.where(
-            is_sure, types.astype(object)[closest], members.idxmax(axis=1).iloc[closest]
-        )
-        names[confidence < LEAST_CONFIDENCE] = UNKNOWN
-        found = names, confidence, types[closest], fractions[fitted, closest]
-        for column, values in enumerate(found):
-            table.iloc[fitted, column] = values
-    return table
+    types, fractions = result.fractions.columns.to_numpy(object), result.fractions.to_numpy()
+    members = group_members(result.fractions.columns, lineages)
+    fitted = np.isfinite(fractions[:, 0])
+    best, confidence, is_sure = (np.zeros(len(sums), kind) for kind in (int, float, bool))
+    if fitted.any():
+        logs = _to_logs(result.signature, result.samples.to_numpy().T[fitted], fractions[fitted])
+        judged = _judge(members.to_numpy().argmax(axis=1), *logs)
+        best[fitted], confidence[fitted], is_sure[fitted] = judged
+    names = np.where(is_sure, types[best], members.idxmax(axis=1).to_numpy(object)[best])
+    columns = {
+        "cell_type": np.where(confidence >= LEAST_CONFIDENCE, names, UNKNOWN),
+        "confidence": confidence,
+        "closest": np.where(fitted, types[best], UNKNOWN),
+        "share": fractions[np.arange(len(sums)), best],
+    }
+    return pd.DataFrame(columns, sums.index.rename("cluster"))
 
 
 def _markers(table: pd.DataFrame, sums: pd.DataFrame, gene_map: GeneMap) -> pd.DataFrame:

@@ -110,6 +110,22 @@ def subclusters(n_seeds=3):
     print(table.loc[SETS].groupby(level=1).sum().rename_axis("seed"))
 
 
+def steadiness(n_draws=5):
+    """Drop a random 5% of the cells, run the recipe again, and compare the others' clusters."""
+    rows = {}
+    for name in [*SETS, *BESIDE]:
+        counts = labelled_cells(name)[0].X
+        whole, n = _cluster(_embed(counts)), counts.shape[0]
+        for seed in range(n_draws):
+            kept = np.random.default_rng(100 + seed).permutation(n)[: round(0.95 * n)]
+            again = _cluster(_embed(counts[kept]), seed + 1)
+            rows[name, seed] = adjusted_rand_score(whole[kept], again)
+    scores = pd.Series(rows)
+    print(scores.groupby(level=0, sort=False).agg(["mean", "min"]).round(2))
+    for part, own in {"panel": scores[SETS], "beside it": scores[BESIDE]}.items():
+        print(f"{part}: mean {own.mean():.3f}, under 0.85 in {np.mean(own < 0.85):.0%} of draws")
+
+
 def uniform():
     """Count the simulations of one type that give one cluster and one subcluster."""
     for n_cells, depth in ((300, 5000), (2000, 1500)):
@@ -257,5 +273,5 @@ def landmarks():
     print(f"Seven coordinates differ by at most {angle:.1f} degrees; r among rare cells {r:.4f}")
 
 
-BENCHMARKS = [accuracy, subclusters, uniform, pseudotime, rare_types, platelets]
+BENCHMARKS = [accuracy, subclusters, steadiness, uniform, pseudotime, rare_types, platelets]
 BENCHMARKS += [batches, new_batch, route, landmarks]

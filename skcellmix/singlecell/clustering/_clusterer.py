@@ -19,12 +19,12 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from ..._core._alignment import align_labels
-from ..._core._blocks import row_blocks
+from ..._core._blocks import add_by_group, row_blocks
 from ..._core._estimators import validate
 from ..._core._parameters import Seed, check_number
 from ..._core._tables import UNCHECKED, Table, TableLike, as_table, dense
 from ..._core._tasks import one_blas_thread, run_tasks
-from .._sampling import first_twin, nearest_centre, sample_widely
+from .._sampling import first_twin, nearest_centre, refine_centres, sample_widely
 from . import _graph
 
 # A cluster's covariance is blended with this many cells' worth of the clusters' common one.
@@ -35,7 +35,7 @@ N_ROUNDS = 8
 FREEDOM = 10
 BEACONS_A_ROUND = 200
 # Under resolution="auto": k, Louvain's resolution, and the bounds on a sample for the graph.
-FINE_NEIGHBORS, FINE_RESOLUTION, FINE_CELLS = 10, 2.0, (8000, 20_000)
+FINE_NEIGHBORS, FINE_RESOLUTION, FINE_CELLS = 10, 3.0, (8000, 20_000)
 # At a fixed resolution: k, and cells × k in the graph, which makes about a million edges.
 PLAIN_NEIGHBORS, PLAIN_LINKS = 30, 300_000
 # Borders are settled on this many cells besides the graph's.
@@ -369,7 +369,7 @@ def _partition(
     labels = _graph.louvain(among, FINE_RESOLUTION if fine else float(resolution), seed)
     labels = labels[first_twin(seeds)] * bool(graph.nnz)
     if fine:
-        labels = np.unique(labels, return_inverse=True)[1]
+        labels = _round_off(seeds, np.unique(labels, return_inverse=True)[1])
         links = _graph.sum_links(among, labels)
         labels = _graph.merge_pieces(seeds, labels, links, similarity)[labels]
     if fine and members.shape[1] <= BORDER_COORDINATES:
@@ -377,6 +377,12 @@ def _partition(
         return graph, settle_borders(seeds, labels, islands, np.r_[members, others])
     voters = KNeighborsClassifier(min(VOTERS, k, len(seeds)), weights="distance")
     return graph, voters.fit(seeds, labels)
+
+
+def _round_off(points: NDArray, pieces: NDArray) -> NDArray:
+    """Let each cell join the nearest piece, whose centre then hangs less on a few edges."""
+    centres = refine_centres(points, add_by_group(points, pieces) / np.bincount(pieces)[:, None])
+    return np.unique(nearest_centre(points, centres)[0], return_inverse=True)[1]
 
 
 def _recluster(points: NDArray, *settings: Any) -> NDArray:
