@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ..._core._blocks import add_by_group, add_precisely, as_sparse, row_totals
+from ..._core._blocks import add_by_group, add_precisely, as_sparse, row_totals, sum_by_group
 from ..._core._tables import Matrix
 from ..._core._tasks import one_blas_thread
 from .._sampling import nearest_centre, refine_centres
@@ -64,15 +64,14 @@ def _mutual_neighbors(points: NDArray, batch: NDArray) -> tuple[NDArray, NDArray
 @one_blas_thread()
 def fit_factors(counts: sparse.csr_array, batch: NDArray, groups: NDArray) -> NDArray:
     """Return batches × genes: what to divide the counts by. A last row is for a new batch."""
-    by_batch, by_group = add_precisely(counts, batch), add_precisely(counts, groups)
+    by_batch, by_group = add_precisely(counts, batch), sum_by_group(counts, groups)
     depths = sparse.coo_array((row_totals(counts), (batch, groups))).toarray()
     # One expressing cell's worth of counts pulls each factor towards 1, so that a few stray
     # cells of another type do not set the factors of its markers.
-    squares = np.bincount(counts.indices, np.square(counts.data, dtype=float), counts.shape[1])
-    prior = np.maximum(squares / np.maximum(by_batch.sum(axis=0), 1), 1)
+    prior = np.maximum(by_group.squares.sum(axis=0) / np.maximum(by_batch.sum(axis=0), 1), 1)
     factors = np.ones_like(by_batch)
     for _ in range(N_STEPS):
-        shares = by_group / np.maximum(depths.T @ factors, 1e-12)
+        shares = by_group.sums / np.maximum(depths.T @ factors, 1e-12)
         factors = (by_batch + prior) / (depths @ shares + prior)
     # Counts are scaled down rather than up, which would inflate noise and cannot fill in zeros.
     level = np.average(factors**-POWER, axis=0, weights=np.bincount(batch)) ** (1 / POWER)
