@@ -31,10 +31,9 @@ def match_cells(places: NDArray, batch: NDArray, sample: NDArray) -> NDArray:
     some, own = places[sample], batch[sample]
     shifts = np.zeros((batch.max() + 1, places.shape[1]), places.dtype)
     for _ in range(N_ROUNDS):
-        first, second = _mutual_neighbors(_unit(some - shifts[own]), own)
-        ends, shape = (own[first], own[second]), (len(shifts), len(shifts))
-        links = sparse.coo_array((np.ones(len(first)), ends), shape).toarray()
-        pulls = add_by_group(some[first] - some[second], own[first], len(shifts))
+        pairs = _mutual_neighbors(_unit(some - shifts[own]), own)
+        links = add_by_group(add_by_group(pairs, own).T, own)
+        pulls = add_by_group(pairs.sum(axis=1)[:, None] * some - pairs @ some, own)
         # The shifts that bring the pairs closest, by least squares, and leave the centre in place.
         shifts[:] = np.linalg.lstsq(np.diag(links.sum(axis=1)) - links, pulls, rcond=None)[0]
         shifts -= shifts[own].mean(axis=0)
@@ -47,8 +46,8 @@ def _unit(points: NDArray) -> NDArray:
     return points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-12)
 
 
-def _mutual_neighbors(points: NDArray, batch: NDArray) -> tuple[NDArray, NDArray]:
-    """Return the pairs of cells, both ways round, that are among each other's nearest."""
+def _mutual_neighbors(points: NDArray, batch: NDArray) -> sparse.csr_array:
+    """Return cells × cells: 1 where two, of different batches, are among each other's nearest."""
     cells, partners = [], []
     for code in np.unique(batch):
         members, others = np.flatnonzero(batch == code), np.flatnonzero(batch != code)
@@ -57,8 +56,8 @@ def _mutual_neighbors(points: NDArray, batch: NDArray) -> tuple[NDArray, NDArray
         cells.append(others.repeat(k))
         partners.append(members[nearest].ravel())
     ends = np.concatenate(cells), np.concatenate(partners)
-    near = sparse.csr_array((np.ones(len(ends[0]), np.int8), ends), (len(points), len(points)))
-    return near.multiply(near.T).nonzero()
+    near = sparse.csr_array((np.ones(len(ends[0])), ends), (len(points), len(points)))
+    return near.multiply(near.T).tocsr()
 
 
 @one_blas_thread()
