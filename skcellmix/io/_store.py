@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from scipy import sparse
 from .._core._blocks import row_blocks, take_rows
 from .._core._errors import InputError, listing, warn_of_loss
 from .._core._tables import TableLike, made_unique
+from .._core._tasks import run_tasks
 from ._h5ad import Rows
 
 # A block has about this many stored values, and at most this many cells.
@@ -81,6 +82,17 @@ class CellStore:
                     blocks.append(Block(Part(matrix, columns), rows, cells))
             start += n_cells
         return blocks
+
+    def with_genes(self, kept: NDArray) -> "CellStore":
+        """Return the store of the genes that a mask keeps."""
+        parts = [Part(matrix, columns[kept]) for matrix, columns in self.parts]
+        return replace(self, parts=parts, var_names=self.var_names[kept])
+
+    def take(self, chosen: NDArray, n_jobs: int | None = None) -> sparse.csr_array:
+        """Return the counts of the cells that a mask has chosen, reading only their blocks."""
+        tasks = [(b, chosen[b.cells]) for b in self.blocks() if chosen[b.cells].any()]
+        parts = list(run_tasks(Block.read, tasks, "Reading", n_jobs))
+        return sparse.vstack(parts or [sparse.csr_array((0, len(self.var_names)))], format="csr")
 
     def read(self) -> sparse.csr_array:
         """Return all the counts."""

@@ -1,12 +1,12 @@
 """From a study's files to named cells, in one call."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
-from functools import partial
+from functools import partial, wraps
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec
 
 import numpy as np
 import pandas as pd
@@ -15,11 +15,13 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state
 
-from .._core._errors import InputError, listing, warn
+from .._core._errors import InputError, holding_warnings, issue, listing, warn, warn_of_loss
 from .._core._parameters import Seed, check_flags, check_number, find_name
 from .._core._tables import TableLike
+from ..deconvolution._rows import find_gaps
 from ..deconvolution.preparation._genes import GeneMap
 from ..deconvolution.preparation._sources import load, read_pairs
+from ..deconvolution.results._lineages import Lineages
 from ..io import read_expression
 from ..io._counts import File, Files, open_counts
 from ..io._store import CellStore
@@ -28,22 +30,52 @@ from ..singlecell.annotation._markers import Profiles, flag_contaminants
 from ..singlecell.quality._checks import check_store
 from ._labelling import check_pipeline, label_cells
 from ._naming import name_sums
-from ._result import CellStudy, add_columns, describe, describe_cells, describe_samples
+from ._result import (
+    CellStudy,
+    add_columns,
+    describe,
+    describe_cells,
+    describe_samples,
+    trace_clusters,
+)
 
 FEWEST_CELLS = 3
+P = ParamSpec("P")
 
 
+def _keeping_remarks(run: Callable[P, CellStudy]) -> Callable[P, CellStudy]:
+    """Store in a study whatever was warned of on the way, so that its report says the same."""
+
+    @wraps(run)
+    def wrapper(*arguments: P.args, **options: P.kwargs) -> CellStudy:
+        try:
+            with holding_warnings() as held:
+                study = run(*arguments, **options)
+        finally:
+            remarks = {getattr(warning, "text", str(warning)): warning for warning in held}
+            for warning in remarks.values():
+                issue(warning)
+        return replace(study, remarks=tuple(remarks))
+
+    return wrapper
+
+
+@_keeping_remarks
 def cluster_cells(
     counts: Files | TableLike,
     reference: File | TableLike | None = None,
     *,
     gene_map: File | GeneMap = None,
+    lineages: File | Lineages = None,
     sample: str | None = None,
     batch: str | None = None,
     covariates: Sequence[str] = (),
     markers: Sequence[str] = (),
     keep_all: bool = False,
+    min_total: float | None = None,
+    max_mitochondrial: float | None = None,
     mitochondrial: Sequence[str] | None = None,
+    joined: bool | None = None,
     pipeline: Pipeline | None = None,
     max_cells: int | None = 50_000,
     random_state: Seed = None,
@@ -69,19 +101,25 @@ def cluster_cells(
         A signature, by which :func:`name_clusters` names each subcluster.
     gene_map : path, dict or Series, optional
         Renames genes, where the counts and the reference have different kinds of id.
+    lineages : path, dict or Series, optional
+        The lineage of each of the reference's types, which is the name where only that is sure.
     sample : str, optional
         The column of ``obs`` that gives each cell's sample. By default that is "sample" if
         there is one, and otherwise `batch`.
     batch : str, optional
-        The column whose categories are regressed out, even if they are coded as numbers.
+        The column of batches, even if they are coded as numbers. Each one's effect is learned
+        within cells that match across batches, so they may hold different types.
     covariates : sequence of str, default=()
         More columns to regress out.
     markers : sequence of str, default=()
         Genes that mark contaminants. One that the counts lack is skipped with a warning.
     keep_all : bool, default=False
         Also cluster the barcodes that :func:`check_cells` would leave out.
-    mitochondrial : sequence of str, optional
-        As in :func:`check_cells`.
+    min_total, max_mitochondrial, mitochondrial
+        As in :func:`check_cells`. A limit that is given is final.
+    joined : bool or None, default=None
+        Whether the samples had different genes, and were joined with zeros. True leaves those
+        genes out, and False takes the zeros as measured. With None, such zeros are an error.
     pipeline : Pipeline, optional
         Steps that give each cell coordinates, then a clusterer. It is cloned, and its parameters
         are left as they are. By default that of :func:`make_clustering_pipeline`.
@@ -111,11 +149,11 @@ def cluster_cells(
     >>> study.shares("cluster").round(1).to_numpy().tolist()
     [[0.4, 0.3, 0.2, 0.1]]
     """
-    check_flags(keep_all=keep_all)
+    check_flags(keep_all=keep_all, joined=joined or False)
     check_number("max_cells", max_cells, FEWEST_CELLS, integer=True, also=(None,))
     text = {"encoding": encoding, "decimal": decimal, "sheet": sheet, "sep": sep, "header": header}
     signature = load(reference, partial(_read_reference, text=text))
-    pairs = load(gene_map, partial(read_pairs, encoding=encoding))
+    pairs, groups = (load(f, partial(read_pairs, encoding=encoding)) for f in (gene_map, lineages))
     store = open_counts(counts, layer, cells_in_rows, gene_column, **text)
     samples, design = _samples(store, sample, batch), _design(store, batch, covariates)
     contaminant_genes = _present(markers, store.var_names)
@@ -123,28 +161,36 @@ def cluster_cells(
         pipeline = make_clustering_pipeline(random_state=random_state, n_jobs=n_jobs)
     check_pipeline(pipeline, list(design))
 
-    checks, limits = check_store(store, samples, mitochondrial, n_jobs)
     if keep_all:
-        checks = checks.assign(kept=True, reason=checks["reason"].where(checks["kept"]))
+        min_total, max_mitochondrial = 0, 1
+    checks, limits, totals = check_store(
+        store, samples, min_total, max_mitochondrial, mitochondrial, n_jobs
+    )
     kept = checks["kept"].to_numpy()
     learned = _draw(kept, max_cells, random_state)
-    levels, found = label_cells(store, kept, learned, design, clone(pipeline), random_state, n_jobs)
+    common = store.with_genes(_measured_genes(totals, samples, store.var_names, joined))
+    levels, found = label_cells(
+        common, kept, learned, design, clone(pipeline), random_state, n_jobs
+    )
 
-    parents, labels, genes = levels.subclusters.parents, levels.clusters, store.var_names
+    parents, labels, genes = levels.subclusters.parents, levels.clusters, common.var_names
     fine = Profiles(levels.subclusters.names(labels).rename("subcluster"), genes, found.sums)
     coarse = Profiles(labels.rename("cluster"), genes, found.sums.merge(parents))
     depths = checks["total"][kept]
     clusters, tops = describe(coarse, depths.groupby(parents[found.codes]))
     subclusters, subtops = describe(fine, depths.groupby(found.codes), parents)
     subclusters.insert(0, "cluster", labels[parents])
-    if contaminant_genes:
+    if contaminant_genes := [gene for gene in contaminant_genes if gene in genes]:
         evidence = flag_contaminants(coarse, contaminant_genes).drop(columns="size")
         clusters = add_columns(clusters, evidence)
     if signature is not None:
         sums = pd.DataFrame(fine.sums.sums, fine.clusters, genes)
-        subclusters = add_columns(subclusters, name_sums(sums, signature, pairs))
+        subclusters = add_columns(subclusters, name_sums(sums, signature, pairs, groups))
     cells = describe_cells(checks, samples, found.codes, clusters, subclusters)
-    sides = [Path(s).expanduser() for s in (reference, gene_map) if isinstance(s, str | PathLike)]
+    if len(samples.categories) > 1:
+        clusters = add_columns(clusters, trace_clusters(cells, store.obs).to_frame("mostly from"))
+    given = reference, gene_map, lineages
+    sides = [Path(side).expanduser() for side in given if isinstance(side, str | PathLike)]
     names = [f"DMC{i + 1}" for i in range(found.coordinates.shape[1])]
     return CellStudy(
         cells=cells,
@@ -159,6 +205,8 @@ def cluster_cells(
         n_learned=int(learned.sum()),
         covariates=list(design),
         keep_all=keep_all,
+        min_total=min_total,
+        max_mitochondrial=max_mitochondrial,
         _store=replace(store, files=(*store.files, *map(Path.resolve, sides))),
     )
 
@@ -214,6 +262,31 @@ def _present(markers: Sequence[str], genes: pd.Index) -> list[str]:
                 raise
             warn(f"{error.text} It is skipped, and flags no cluster.", "markers")
     return found
+
+
+def _measured_genes(
+    sums: NDArray, samples: pd.Categorical, genes: pd.Index, joined: bool | None
+) -> NDArray:
+    """Flag the genes that no sample lacks for having been joined to others that had them."""
+    shares = sums / np.maximum(sums.sum(axis=1, keepdims=True), 1)
+    floor = shares.min(axis=0, where=sums > 0, initial=1) * sums.any(axis=0)
+    tried = sums[:, None] if joined in (None, True) and len(sums) > 1 else ()
+    lacking = [
+        code for code, own in enumerate(tried) if find_gaps(own, own, floor, 1 / 20, 1).any()
+    ]
+    gaps = (sums[lacking] == 0).any(axis=0) & sums.any(axis=0)
+    if gaps.any():
+        commonest = listing(genes[np.argsort(-floor * gaps)[: gaps.sum()]], 3)
+        where = listing(samples.categories[lacking], 3)
+        text = f"Gene {commonest} is 0 throughout some sample ({where})"
+        if joined is None:
+            raise InputError(
+                f"{text}, though many of these are common in the rest. If tables with different "
+                "genes were joined, give `joined=True`, which leaves these genes out. If the zeros "
+                "were measured, give `joined=False`."
+            )
+        warn_of_loss(f"{text}, and is left out.")
+    return ~gaps
 
 
 def _draw(kept: NDArray, max_cells: int | None, random_state: Seed) -> NDArray:

@@ -18,7 +18,7 @@ from skcellmix import (
     find_subclusters,
     make_clustering_pipeline,
 )
-from tests.data import labelled_cells, public_table
+from tests.data import labelled_cells, public_table, study_cells
 from tests.deconvolution import panel as fractions
 from tests.singlecell import best_f1
 from tests.singlecell.panel import SETS, overall, score, types_found
@@ -27,6 +27,7 @@ from tests.singlecell.panel import SETS, overall, score, types_found
 PROPORTIONS = [30, 22, 17, 12, 9, 6.4, 2.6, 1]
 RARE = ["type 6", "type 7"]
 WITH_BATCHES = ["cellbench", "kang_ifnb", "zilionis_lung", "rnamix", "baron", "pig_airway"]
+BESIDE = ["snare_cortex", "tal1_chimera", "worm_embryo"]
 
 
 def simulated(n_cells, n_genes=10_791, depth=3000, seed=0, proportions=PROPORTIONS):
@@ -41,8 +42,8 @@ def simulated(n_cells, n_genes=10_791, depth=3000, seed=0, proportions=PROPORTIO
     )
 
 
-def _embed(cells, batch=None):
-    steps = make_clustering_pipeline()[:2]
+def _embed(cells, batch=None, match=True):
+    steps = make_clustering_pipeline().set_params(nbresidualnormalizer__match_batches=match)[:2]
     return steps.fit_transform(cells, nbresidualnormalizer__covariates=batch)
 
 
@@ -109,6 +110,22 @@ def subclusters(n_seeds=3):
     print(table.loc[SETS].groupby(level=1).sum().rename_axis("seed"))
 
 
+def steadiness(n_draws=5):
+    """Drop a random 5% of the cells, run the recipe again, and compare the others' clusters."""
+    rows = {}
+    for name in [*SETS, *BESIDE]:
+        counts = labelled_cells(name)[0].X
+        whole, n = _cluster(_embed(counts)), counts.shape[0]
+        for seed in range(n_draws):
+            kept = np.random.default_rng(100 + seed).permutation(n)[: round(0.95 * n)]
+            again = _cluster(_embed(counts[kept]), seed + 1)
+            rows[name, seed] = adjusted_rand_score(whole[kept], again)
+    scores = pd.Series(rows)
+    print(scores.groupby(level=0, sort=False).agg(["mean", "min"]).round(2))
+    for part, own in {"panel": scores[SETS], "beside it": scores[BESIDE]}.items():
+        print(f"{part}: mean {own.mean():.3f}, under 0.85 in {np.mean(own < 0.85):.0%} of draws")
+
+
 def uniform():
     """Count the simulations of one type that give one cluster and one subcluster."""
     for n_cells, depth in ((300, 5000), (2000, 1500)):
@@ -122,8 +139,8 @@ def uniform():
 
 def pseudotime():
     """Correlate pseudotime with the true time, from the earliest 1%, 2% and 5% of the cells."""
-    for name, bare in product(("lps", "worm_embryo"), (False, True)):
-        cells = labelled_cells(name)[0]
+    for name, bare in product(("lps", "worm_embryo", "heart_cells"), (False, True)):
+        cells = study_cells(name) if name == "heart_cells" else labelled_cells(name)[0]
         time, model = cells.obs["time"].astype(float), _local_map(cells, bare)
         roots = (time <= time.quantile(share) for share in (0.01, 0.02, 0.05))
         found = [spearmanr(model.pseudotime(root), time).statistic for root in roots]
@@ -168,7 +185,7 @@ def batches():
     from harmonypy import run_harmony
 
     scores = {}
-    for uneven, name in product((False, True), WITH_BATCHES):
+    for uneven, name in product((False, True), [*WITH_BATCHES, *BESIDE]):
         cells, truth = labelled_cells(name)
         batch = cells.obs["batch"].astype(str)
         turn = pd.factorize(truth, sort=True)[0] + pd.factorize(batch, sort=True)[0]
@@ -177,7 +194,8 @@ def batches():
         plain = _embed(counts)
         maps = {
             "none": plain,
-            "covariate": _embed(counts, batch.to_numpy()),
+            "matched": _embed(counts, batch.to_numpy()),
+            "regression": _embed(counts, batch.to_numpy(), match=False),
             "harmonypy": run_harmony(
                 plain, batch.to_frame(), "batch", verbose=False, ncores=1
             ).Z_corr,
@@ -187,7 +205,8 @@ def batches():
             for way, X in maps.items()
         }
     table = pd.DataFrame(scores).T
-    print(table.round(2), table.groupby(level=0).mean().round(3), sep="\n")
+    means = table.drop(BESIDE, level=1).groupby(level=0).mean()
+    print(table.round(2), "Without those beside the panel:", means.round(3), sep="\n")
 
 
 def new_batch():
@@ -254,5 +273,5 @@ def landmarks():
     print(f"Seven coordinates differ by at most {angle:.1f} degrees; r among rare cells {r:.4f}")
 
 
-BENCHMARKS = [accuracy, subclusters, uniform, pseudotime, rare_types, platelets]
+BENCHMARKS = [accuracy, subclusters, steadiness, uniform, pseudotime, rare_types, platelets]
 BENCHMARKS += [batches, new_batch, route, landmarks]
