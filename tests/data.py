@@ -5,7 +5,6 @@ from pathlib import Path
 from unittest import SkipTest
 
 import pandas as pd
-import pytest
 
 from skcellmix.io import Counts, read_counts
 
@@ -38,13 +37,6 @@ def labelled_cells(name):
 def study_cells(name):
     folder = public(f"data/studies/{name}")
     return read_counts(folder / "counts.h5ad" if (folder / "counts.h5ad").exists() else folder)
-
-
-def library_profiles(name):
-    """Return a table of the library of references, such as "Mouse/Adult/Brain_MCA"."""
-    path = public(f"data/library/{name}.RData")
-    table = pytest.importorskip("rdata").read_rda(path)["profile_matrix"]
-    return table.rename(index=str, columns=str)
 
 
 def fraction_error(estimates, truth):

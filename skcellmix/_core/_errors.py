@@ -120,7 +120,7 @@ def recording_warnings() -> Iterator[list[Warning]]:
         with holding_warnings() as held:
             yield held
     finally:
-        for warning in held:
+        for warning in {str(warning): warning for warning in held}.values():
             issue(warning)
 
 

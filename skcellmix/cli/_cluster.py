@@ -12,14 +12,17 @@ from ..study import CellStudy, cluster_cells
 from ..study._result import FORMATS
 from ._parser import COUNTS, READING, pick, say, show
 
-PASSED_ON = "gene_map sample batch covariates markers keep_all mitochondrial random_state n_jobs"
+PASSED_ON = "gene_map lineages sample batch covariates markers joined random_state n_jobs"
+CHECKS = "keep_all min_total max_mitochondrial mitochondrial"
 
 
 def run(options: Namespace) -> None:
     """Write a row for every barcode, and describe the samples and the clusters."""
     paths, wanted = options.counts, pick(options, "output report marker_table subcluster_markers")
-    check_outputs([*paths, options.reference, options.gene_map], FORMATS, **wanted)
-    given = pick(options, PASSED_ON, COUNTS, READING)
+    check_outputs(
+        [*paths, options.reference, options.gene_map, options.lineages], FORMATS, **wanted
+    )
+    given = pick(options, PASSED_ON, CHECKS, COUNTS, READING)
     # The published recipe has every cell in its kernel.
     if options.max_cells or options.recipe == "mayer":
         given["max_cells"] = options.max_cells

@@ -130,8 +130,14 @@ def _cluster(add: Add) -> None:
     add("counts FILE...", f"each sample: {_COUNTS}")
     add("--reference FILE", "name the cells by this signature, or a ready one such as human/blood")
     add("--gene-map FILE", "for --reference, a table: old id, new id")
+    add("--lineages FILE", "for --reference, a table: cell type, its group")
     add("--report FILE", "also write a report, as an .html page")
     add("--keep-all", "also cluster empty droplets and dying cells", **_FLAG)
+    text = "barcodes with fewer counts are left out; 0 keeps all (default: found)"
+    add("--min-total N", text, **between(float, 0, 10**9))
+    text = "cells with a higher share are left out; 1 keeps all (default: found)"
+    add("--max-mitochondrial SHARE", text, **_SHARE)
+    _joined(add)
     add("--sample COLUMN", "the .h5ad column of samples (default: 'sample', or else the batches)")
     add("--mitochondrial GENE...", "those genes, if they are not named like MT-CO1")
     _counts(add)

@@ -10,12 +10,11 @@ from .._core._errors import InputError, holding_warnings, listing, warn
 from .._core._tables import TableLike, as_table
 from ..deconvolution import Signature, estimate_fractions
 from ..deconvolution._rows import correlate_rows
-from ..deconvolution.preparation._genes import GeneMap, match
-from ..deconvolution.preparation._signature import read_signature
-from ..deconvolution.preparation._sources import FilePath
+from ..deconvolution.preparation._genes import GeneMap
+from ..deconvolution.preparation._reference import read_signature
+from ..deconvolution.preparation._sources import FilePath, load_lineages
 from ..deconvolution.regressors._lognormal import level, offset
 from ..deconvolution.results._lineages import Lineages, group_members
-from ..deconvolution.signature._markers import Profiles, pick_markers
 from ..singlecell._input import cluster_codes, raw_counts
 
 UNKNOWN = "unknown"
@@ -63,14 +62,16 @@ def name_clusters(
         Each cell's cluster. Cells without one are passed over.
     signature : path or DataFrame of shape (n_genes, n_cell_types)
         **Rows are genes**: from :class:`SignatureBuilder`, or any table on a linear scale.
-        Of a plain table with over 2,000 genes, the markers are picked first.
+        Of a plain table with over 2,000 genes, the markers are picked first. Or a name of
+        :func:`fetch_reference`.
     genes : array-like of shape (n_genes,), optional
         Gene names, where `counts` has none.
     gene_map : dict or Series, optional
         As in :func:`deconvolve`.
     lineages : dict or Series, optional
         Each type's lineage, as in ``{"CD4 T": "T", "CD8 T": "T"}``. A cluster that is surely of
-        a lineage, but not surely of one of its types, is named after the lineage.
+        a lineage, but not surely of one of its types, is named after the lineage. A ready
+        reference brings its own.
 
     Returns
     -------
@@ -116,7 +117,9 @@ def name_sums(
     """Do as `name_clusters`, given the summed counts as clusters × genes."""
     signature = read_signature(signature)
     if len(signature.values) > MOST_MARKERS and not signature.built:
-        signature = _markers(signature.values, sums, gene_map)
+        # Genes that all cells share would match any cluster, so its markers are picked.
+        signature = Signature.whole((1e6 * signature.values / signature.values.sum()).fillna(0))
+    lineages = signature.lineages if lineages is None else load_lineages(lineages)
     # The warnings are about fractions. Here a poor fit is an answer: "unknown".
     with holding_warnings():
         as_counted: dict = {"scale": "linear", "joined": False, "gene_lengths": False}
@@ -141,18 +144,6 @@ def name_sums(
         "share": fractions[np.arange(len(sums)), best],
     }
     return pd.DataFrame(columns, sums.index.rename("cluster"))
-
-
-def _markers(table: pd.DataFrame, sums: pd.DataFrame, gene_map: GeneMap) -> pd.DataFrame:
-    """Return a plain table's markers, among the genes that were counted.
-
-    Genes that all cells share would match any cluster.
-    """
-    with holding_warnings():
-        naming, _, shared = match(table, sums.T, gene_map, {})
-    means = (1e6 * table / table.sum()).fillna(0).to_numpy().T
-    markers = pick_markers(Profiles(means, 0 * means), naming.known.isin(shared), None)
-    return table.iloc[np.unique(np.concatenate(markers))]
 
 
 def _to_logs(signature: Signature, observed: NDArray, fractions: NDArray) -> list[NDArray]:

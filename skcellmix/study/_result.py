@@ -69,6 +69,8 @@ class CellStudy:
     """The fewest counts of a cell, if that was stated."""
     max_mitochondrial: float | None
     """The highest mitochondrial share of a cell, if that was stated."""
+    citation: str
+    """Whom to credit for a ready reference."""
     _store: CellStore
     remarks: tuple[str, ...] = ()
     """The text of every warning that the run gave."""

@@ -15,14 +15,15 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state
 
-from .._core._errors import InputError, holding_warnings, issue, listing, warn, warn_of_loss
+from .._core._errors import InputError, listing, recording_warnings, warn, warn_of_loss
 from .._core._parameters import Seed, check_flags, check_number, find_name
 from .._core._tables import TableLike
+from ..deconvolution import Signature
 from ..deconvolution._rows import find_gaps
 from ..deconvolution.preparation._genes import GeneMap
-from ..deconvolution.preparation._sources import load, read_pairs
+from ..deconvolution.preparation._reference import load_signature
+from ..deconvolution.preparation._sources import load, load_lineages, read_pairs
 from ..deconvolution.results._lineages import Lineages
-from ..io import read_expression
 from ..io._counts import File, Files, open_counts
 from ..io._store import CellStore
 from ..singlecell import make_clustering_pipeline
@@ -48,13 +49,9 @@ def _keeping_remarks(run: Callable[P, CellStudy]) -> Callable[P, CellStudy]:
 
     @wraps(run)
     def wrapper(*arguments: P.args, **options: P.kwargs) -> CellStudy:
-        try:
-            with holding_warnings() as held:
-                study = run(*arguments, **options)
-        finally:
-            remarks = {getattr(warning, "text", str(warning)): warning for warning in held}
-            for warning in remarks.values():
-                issue(warning)
+        with recording_warnings() as held:
+            study = run(*arguments, **options)
+        remarks = dict.fromkeys(getattr(warning, "text", str(warning)) for warning in held)
         return replace(study, remarks=tuple(remarks))
 
     return wrapper
@@ -98,7 +95,8 @@ def cluster_cells(
     counts : path, list or mapping of paths, or a table of shape (n_cells, n_genes)
         Raw counts: what :func:`~skcellmix.io.read_counts` takes, or what it returns.
     reference : path or DataFrame of shape (n_genes, n_cell_types), optional
-        A signature, by which :func:`name_clusters` names each subcluster.
+        A signature, by which :func:`name_clusters` names each subcluster, or the name of a ready
+        reference, such as "human/blood".
     gene_map : path, dict or Series, optional
         Renames genes, where the counts and the reference have different kinds of id.
     lineages : path, dict or Series, optional
@@ -152,8 +150,9 @@ def cluster_cells(
     check_flags(keep_all=keep_all, joined=joined or False)
     check_number("max_cells", max_cells, FEWEST_CELLS, integer=True, also=(None,))
     text = {"encoding": encoding, "decimal": decimal, "sheet": sheet, "sep": sep, "header": header}
-    signature = load(reference, partial(_read_reference, text=text))
-    pairs, groups = (load(f, partial(read_pairs, encoding=encoding)) for f in (gene_map, lineages))
+    signature = _read_reference(reference, text)
+    pairs = load(gene_map, partial(read_pairs, encoding=encoding))
+    groups = load_lineages(lineages, encoding)
     store = open_counts(counts, layer, cells_in_rows, gene_column, **text)
     samples, design = _samples(store, sample, batch), _design(store, batch, covariates)
     contaminant_genes = _present(markers, store.var_names)
@@ -207,16 +206,17 @@ def cluster_cells(
         keep_all=keep_all,
         min_total=min_total,
         max_mitochondrial=max_mitochondrial,
+        citation=signature.citation if isinstance(signature, Signature) else "",
         _store=replace(store, files=(*store.files, *map(Path.resolve, sides))),
     )
 
 
-def _read_reference(path: File, text: dict[str, Any]) -> pd.DataFrame:
+def _read_reference(source: File | TableLike, text: dict[str, Any]) -> TableLike:
     """The options in `text` are the counts', so the reference takes only those it asks for."""
     options = {"encoding": text["encoding"]}
     while True:
         try:
-            return read_expression(path, **options)
+            return load_signature(source, **options)
         except InputError as error:
             if error.parameter not in text or error.parameter in options:
                 raise

@@ -5,9 +5,20 @@ import sys
 import warnings
 from unittest import SkipTest
 
-from . import atlas, clinical, comparison, deconvolution, everything, naming, reading, singlecell
+from . import (
+    atlas,
+    clinical,
+    comparison,
+    deconvolution,
+    everything,
+    naming,
+    reading,
+    references,
+    singlecell,
+)
 
-MODULES = deconvolution, comparison, singlecell, naming, atlas, clinical, reading, everything
+MODULES = [deconvolution, comparison, references, singlecell, naming, atlas, clinical]
+MODULES += [reading, everything]
 BENCHMARKS = {
     f"{module.__name__.rpartition('.')[2]}.{benchmark.__name__}": benchmark
     for module in MODULES

@@ -82,6 +82,14 @@ QUESTIONS = {
         "sample",
         1,
     ),
+    "joined with zeros": (
+        lambda: h5ad(
+            TABLE.T.to_numpy() * (np.arange(200) % 4 != np.arange(60)[:, None] % 2),
+            obs=pd.DataFrame({"sample": 30 * ["a", "b"]}, TABLE.columns),
+        ),
+        "joined",
+        2,
+    ),
     "two kinds of name": (
         lambda: [
             text(TABLE.set_axis(IDS)),
@@ -150,3 +158,16 @@ def test_a_librarys_error_is_quoted_on_one_line(monkeypatch, capsys):
     monkeypatch.setattr("h5py.File", fail)
     assert main(["cluster", path, "-o", "out.tsv"]) == 1
     assert "(first line second line)" in capsys.readouterr().err
+
+
+def test_the_limits_and_the_lineages_can_be_stated():
+    table = TABLE.copy()
+    table.loc["MT-CO1"] = np.arange(60) * 5
+    lineages = text(pd.Series("both", SIGNATURE.columns), "lineages.tsv")
+    options = f"--min-total 2000 --max-mitochondrial 0.06 --lineages {lineages} -o out.tsv"
+    reference = ["--reference", text(SIGNATURE, "sig.tsv")]
+    assert main(["cluster", text(table), *reference, *options.split()]) == 0
+    cells = pd.read_csv("out.tsv", sep="\t")
+    sound = (cells["total"] >= 2000) & (cells["mitochondrial"] <= 0.06)
+    assert 0 < sound.sum() < 60
+    assert (cells["reason"].isna() == sound).all()

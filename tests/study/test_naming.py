@@ -6,7 +6,7 @@ import pytest
 from skcellmix import SignatureBuilder, cluster_cells, name_clusters
 from skcellmix.exceptions import InputError, RemarkWarning
 from skcellmix.study._naming import name_sums
-from tests.data import labelled_cells, library_profiles, study_cells
+from tests.data import labelled_cells, study_cells
 from tests.deconvolution import panel
 
 TYPES = [f"type {i}" for i in range(4)]
@@ -141,17 +141,17 @@ def test_an_endocrine_type_that_the_other_donor_lacks_is_unknown(lacking):
     assert names.tolist() == ["unknown" if name == lacking else name for name in names.index]
 
 
-@pytest.mark.filterwarnings("ignore:Missing constructor for R class")
+@pytest.mark.usefixtures("library")
 def test_every_sample_of_a_stimulated_study_has_its_monocytes():
-    reference = library_profiles("Human/Adult/ImmuneCensus_HCA")
+    reference = "human/immune"
     cells = cluster_cells(study_cells("interferon"), reference, random_state=0).cells
     found = cells["cell_type"].str.startswith("CD14").groupby(cells["sample"], observed=True).sum()
     assert found.between(80, 130).all()
 
 
-@pytest.mark.filterwarnings("ignore:Missing constructor for R class")
+@pytest.mark.usefixtures("library")
 def test_nuclei_are_named_from_whole_cells_of_another_platform():
-    reference = library_profiles("Mouse/Adult/Brain_MCA")
+    reference = "mouse/brain"
     cells, labels = labelled_cells("snare_cortex")
     names = name_clusters(cells, labels, reference)["cell_type"]
     known = {

@@ -11,7 +11,14 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from ..._core._columns import ID, Codes, Missing, find_roles, is_asked
-from ..._core._errors import InputError, ask_all, holding_warnings, issue, listing, warn
+from ..._core._errors import (
+    InputError,
+    ask_all,
+    holding_warnings,
+    listing,
+    recording_warnings,
+    warn,
+)
 from ..._core._spelling import as_text, category_key, is_number
 from ..._core._tables import TableLike, as_table
 from ..cohort._cohort import Cohort, prepare_cohort
@@ -206,15 +213,13 @@ class Fitted(NamedTuple):
     def answer(self, new: pd.DataFrame, event: object) -> tuple[pd.DataFrame, dict[str, NDArray]]:
         """Return the features, and the answers and ``row`` of each patient who has enough."""
         # Each of the model's methods would give the same warnings again.
-        with holding_warnings() as held:
+        with recording_warnings():
             features = self.schema.apply(new)
             if not (rows := np.flatnonzero(self.schema.has_enough(features))).size:
                 raise InputError("No new patient has half of the model's features. Fill them in.")
             table = pd.concat([features, new.drop(columns=features.columns)], axis=1)
             table = table.reindex(columns=self._inputs or None).iloc[rows]
             said = ask(self.classifier, table if self.by_name else table.to_numpy(), event)
-        for warning in {str(warning): warning for warning in held}.values():
-            issue(warning)
         return features, {"row": rows, "repeat": 0 * rows, "fold": 0 * rows} | said
 
     def prepare(

@@ -47,7 +47,8 @@ class Reference:
         return self._whole().picked().to_table()
 
     def _whole(self) -> Signature:
-        return replace(Signature.whole(self.profiles), citation=f"{self.name}, {self.citation}")
+        citation = f"{self.name}, {self.citation}"
+        return replace(Signature.whole(self.profiles), citation=citation, lineages=self.lineages)
 
     def __repr__(self) -> str:
         n_genes, n_types = self.profiles.shape

@@ -45,6 +45,8 @@ class Signature:
     is_whole: bool = False
     """Whether it still has every gene, so that its markers can be picked among the user's."""
     citation: str = ""
+    lineages: dict[str, str] | None = None
+    """A ready reference's own groups."""
 
     @classmethod
     def whole(cls, profiles: pd.DataFrame, shares: str = RNA, from_reads: bool = False) -> Self:
