@@ -14,7 +14,7 @@ _NAMES = {
     "singlecell": """DiffusionMapEmbedding JaccardLouvainClusterer NBResidualNormalizer
         VariableGeneSelector check_cells find_contaminants find_markers find_subclusters
         make_clustering_pipeline""",
-    "study": "CellStudy cluster_cells name_clusters",
+    "study": "CellComparison CellStudy cluster_cells compare_cells name_clusters",
     "clinical": """BayesSVC CohortEncoder Equation KernelLogistic NCASelector RidgeLogistic
         RiskEquation SubsetComparison compare_feature_subsets compare_predictions cross_predict
         estimate_hazard_ratios estimate_odds_ratios evaluate_classifier fit_classifier

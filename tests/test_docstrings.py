@@ -17,7 +17,15 @@ PUBLIC |= {
     if not name.startswith("_") and method.__module__.startswith("skcellmix")
 }
 # Their fields are documented one by one.
-for name in ("Counts", "CellStudy", "Comparison", "Reference", "Result", "SubsetComparison"):
+for name in (
+    "Counts",
+    "CellComparison",
+    "CellStudy",
+    "Comparison",
+    "Reference",
+    "Result",
+    "SubsetComparison",
+):
     del PUBLIC[name]
 
 

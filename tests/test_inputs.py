@@ -1,5 +1,7 @@
 """Every public name gives one answer for every kind of table, with labels in any order."""
 
+import warnings
+
 import anndata
 import matplotlib.pyplot as plt
 import numpy as np
@@ -105,6 +107,15 @@ def validated(X, y):
 REFERENCE = cm.SignatureBuilder().fit(CELLS.counts, CELLS.labels, CELLS.genes).signature_
 MARKER = CELLS.markers["type 0"][0]
 SELECTOR = cm.NCASelector(0.02, n_resamples=4, random_state=0)
+
+
+def compared_cells(X, y):
+    samples, groups = np.arange(len(y)) % 4, dict(enumerate("aabb"))
+    with warnings.catch_warnings(action="ignore", category=cm.exceptions.DataLossWarning):
+        found = cm.compare_cells(X, y, samples, groups, **genes_for(X))
+    return np.r_[found.differences["effect"], found.genes["effect"]]
+
+
 CALLS = {
     "NBResidualNormalizer": (
         "cells",
@@ -154,6 +165,7 @@ CALLS = {
         ),
     ),
     "name_clusters": ("cells", lambda X, y: cm.name_clusters(X, y, REFERENCE, **genes_for(X))),
+    "compare_cells": ("cells", compared_cells),
     "plot_signature": ("signature", lambda X, _: points(plotting.plot_signature(X))),
     "CellFractionTransformer": (
         "samples",
@@ -208,7 +220,7 @@ CALLS = {
     ),
 }
 # These take our own results, or are called by scikit-learn, and meet no table of the user's.
-WITHOUT_TABLES = {"CellStudy", "score_predictions", "compare_predictions"}
+WITHOUT_TABLES = {"CellComparison", "CellStudy", "score_predictions", "compare_predictions"}
 WITHOUT_TABLES |= {"sensitivity_scorer", "specificity_scorer"}
 WITHOUT_TABLES |= {"Comparison", "Reference", "Result", "SubsetComparison", "fetch_reference"}
 

@@ -38,18 +38,49 @@ class Design(NamedTuple):
     model: LinearModel
 
     @property
+    def is_trend(self) -> bool:
+        """Whether the groups are a measurement."""
+        return is_measurement(self.groups)
+
+    @property
+    def directions(self) -> tuple[str, str]:
+        """What a positive effect and a negative one say of a type or a gene."""
+        if self.interaction is not None:
+            return "has a higher ratio", "has a lower ratio"
+        return ("rises", "falls") if self.is_trend else ("is higher", "is lower")
+
+    @property
     def sides(self) -> pd.Series:
         """The groups. A measurement is cut in two at its mean, for summaries and plots."""
-        if not is_measurement(self.groups):
+        if not self.is_trend:
             return self.groups
         name, mean = self.groups.name, self.groups.mean()
         labels = [f"{name} up to {mean:.3g}", f"{name} over {mean:.3g}"]
         return pd.cut(self.groups, [-np.inf, mean, np.inf], labels=labels)
 
+    def without(self, flags: NDArray) -> "Design":
+        """Return the design of the other samples, whose `rows` are positions in this one."""
+        columns = [self.groups, *(column for _, column in self.covariates.items())]
+        columns += [] if self.interaction is None else [self.interaction]
+        return make_design(
+            self.groups.index,
+            self.groups,
+            self.covariates if self.covariates.shape[1] else None,
+            pairs=self.pairs,
+            interaction=self.interaction,
+            categorical=[column.name for column in columns if not is_measurement(column)],
+            numeric=[column.name for column in columns if is_measurement(column)],
+            faults={"cannot be used": flags},
+        )
+
     def stack(self, tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
         """Join a table for each term, and say in each row what is compared."""
         named = [table.assign(**term) for table, term in zip(tables, self.terms, strict=True)]
         return pd.concat(named)[[*self.terms[0], *tables[0].columns]]
+
+    def rows_of(self, table: pd.DataFrame, number: int) -> pd.DataFrame:
+        """Take one term's table out of a `stack` again."""
+        return table.iloc[np.arange(len(table)).reshape(len(self.terms), -1)[number]]
 
 
 def make_design(

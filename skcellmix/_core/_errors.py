@@ -124,6 +124,11 @@ def recording_warnings() -> Iterator[list[Warning]]:
             issue(warning)
 
 
+def remarks_of(held: Iterable[Warning]) -> tuple[str, ...]:
+    """Return the text of each distinct warning, for a report."""
+    return tuple(dict.fromkeys(getattr(warning, "text", str(warning)) for warning in held))
+
+
 def listing(names: Iterable[object], limit: int = 5) -> str:
     """Quote the first few names, and count the rest."""
     names = list(names)

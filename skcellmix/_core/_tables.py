@@ -293,8 +293,11 @@ def _from_polars(X: Any, names_first: bool) -> Table:
     return Table(frame, frame.index, frame.columns, named, True)
 
 
-def check_counts(counts: Matrix, table: Table) -> Matrix:
-    """Refuse values of `table` that are missing, negative or logged. Sum split entries."""
+def check_counts(counts: Matrix, table: Table, is_whole: bool = True) -> Matrix:
+    """Refuse values of `table` that are missing or negative, and sum split entries.
+
+    Only a table that `is_whole` shows whether they are logged.
+    """
     if not table.is_oriented and has_genes_in_rows(table.rows, table.columns):
         raise InputError(
             f"The table seems to have genes in rows ({listing(table.rows[:2])}) and cells in "
@@ -313,14 +316,19 @@ def check_counts(counts: Matrix, table: Table) -> Matrix:
             f"corrected, but raw counts are needed. {WHERE_COUNTS_ARE}",
             "layer",
         )
-    if counts.shape[1] >= 20 and is_fractional(counts) and 1 < values.max() < 20:
+    if is_whole and is_fractional(counts):
+        refuse_logs(counts.shape[1], True, values.max())
+    return counts
+
+
+def refuse_logs(n_genes: int, are_fractional: bool, highest: float) -> None:
+    """Stop at values that are fractional, and too small to be counts."""
+    if n_genes >= 20 and are_fractional and 1 < highest < 20:
         raise InputError(
-            f"The values look log-normalised (fractional, at most {values.max():.3g}), "
-            f"but raw counts are needed. {WHERE_COUNTS_ARE} If these are "
-            "fractional counts, round them.",
+            f"The values look log-normalised (fractional, at most {highest:.3g}), but raw counts "
+            f"are needed. {WHERE_COUNTS_ARE} If these are fractional counts, round them.",
             "layer",
         )
-    return counts
 
 
 def has_genes_in_rows(rows: pd.Index, columns: pd.Index) -> bool:

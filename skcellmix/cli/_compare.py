@@ -1,15 +1,10 @@
 """``skcellmix compare``"""
 
 from argparse import Namespace
-from typing import Any
-
-import pandas as pd
 
 from .._core._design import name_term
-from .._core._errors import InputError, listing, recording_warnings
+from .._core._errors import InputError, recording_warnings
 from .._core._linear import FOUND
-from .._core._parameters import find_name
-from .._core._spelling import as_text, split_numbers
 from ..deconvolution import compare_groups
 from ..deconvolution.preparation._reference import load_signature
 from ..io._library import names_a_table
@@ -18,6 +13,7 @@ from ..io._write import beside, check_outputs, write_outputs
 from ..report import make_comparison_report
 from ._deconvolve import describe, fit_inputs, read_fit_inputs
 from ._parser import pick, say, show
+from ._sheet import read_samples
 
 
 def run(options: Namespace) -> None:
@@ -34,7 +30,7 @@ def run(options: Namespace) -> None:
         reading = pick(options, "encoding decimal sheet")
         profiles = load_signature(options.profiles, **reading)
         sheet = TableFile(options.samples, is_side=True, **reading)
-        keywords |= _read_samples(sheet, mixtures.columns, options)
+        keywords |= read_samples(sheet, mixtures.columns, options, options.sample)
         comparison = compare_groups(signature, mixtures, profiles=profiles, **keywords)
     differences, genes, result, design, *_ = comparison
     outputs = {
@@ -57,54 +53,3 @@ def run(options: Namespace) -> None:
         for (*term, name), n in found.sort_index().items():
             show(f"  {n:6,}  {name} ({name_term(dict(zip(design.terms[0], term, strict=True)))})")
     say(f"Wrote {', '.join(str(path) for path in paths.values() if path)}")
-
-
-def _read_samples(file: TableFile, samples: pd.Index, options: Namespace) -> dict[str, Any]:
-    """Read the columns that the options name, by sample."""
-    sheet = file.text().set_axis(file.header, axis=1)
-
-    def column(name: str, parameter: str) -> pd.Series:
-        cells = sheet[[find_name(name, file.header, f"column of {file.path} called", parameter)]]
-        if cells.shape[1] > 1:
-            raise InputError(f"{file.path} has two columns {name!r}. Rename one.", parameter)
-        return as_text(cells.iloc[:, 0])
-
-    kinds = {
-        kind: [find_name(name, file.header, "column", kind) for name in stated]
-        for kind, stated in pick(options, "categorical numeric").items()
-    }
-    names = _names(sheet, samples) if options.sample is None else column(options.sample, "sample")
-    sheet.index = pd.Index(names, name="sample")
-    # "age,sex" is two columns, unless one is called so.
-    asked = [n for c in options.covariates for n in ([c] if c in sheet else c.split(","))]
-    groups = column(options.groups, "groups")
-    used = (groups.notna() & sheet.index.isin(samples)).to_numpy()
-    covariates = [column(name, "covariates").where(used) for name in asked]
-    second = options.interaction and column(options.interaction, "interaction").where(used)
-    columns = [groups, *covariates] if second is None else [groups, second, *covariates]
-    texts = [text.where(used) for text in columns if text.name not in kinds["categorical"]]
-    mark = file.decimal_mark([text.fillna("").to_frame() for text in texts])
-
-    def with_numbers(text: pd.Series) -> pd.Series:
-        """Respell decimal commas. Anything else stays as written, since it may name a group."""
-        numbers = split_numbers(text, mark)[0]
-        respelt = numbers.notna() & text.str.contains("[,.]" if mark == "," else ",", na=False)
-        return text if text.name in kinds["categorical"] else text.mask(respelt, numbers)
-
-    return {
-        "groups": with_numbers(groups),
-        "baseline": options.baseline,
-        "pairs": options.pairs and column(options.pairs, "pairs"),
-        "interaction": options.interaction and with_numbers(second),
-        "covariates": {text.name: with_numbers(text) for text in covariates} or None,
-    } | {kind: [c.name for c in columns if c.name in stated] for kind, stated in kinds.items()}
-
-
-def _names(sheet: pd.DataFrame, samples: pd.Index) -> pd.Series:
-    """Return the column that has most of the samples' names."""
-    matches = sheet.apply(lambda cells: samples.isin(cells).sum()).to_numpy()
-    best = sheet.loc[:, matches == matches.max()]
-    if matches.max() and len(best.T.drop_duplicates()) > 1:
-        choices = " or ".join(f"`sample={name!r}`" for name in best)
-        raise InputError(f"Columns {listing(best)} could each name the samples. Give {choices}.")
-    return best.iloc[:, 0]

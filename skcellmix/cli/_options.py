@@ -3,7 +3,7 @@
 An option is added as ``add(usage, help, parameter)``. In the usage, FILE takes a path and "..."
 several words. The parameter is its name in Python, where that differs, so a message that says
 what to type in Python can be shown with the option. ``words=`` gives the values that the two
-spell differently.
+spell differently, and ``also=`` further parameters that the option stands for.
 """
 
 from argparse import ArgumentTypeError, BooleanOptionalAction
@@ -25,6 +25,7 @@ class Command(NamedTuple):
     """The default of ``--jobs``, or None where there is no parallel work."""
     output: str | None = "a .tsv or .csv file to write"
     """None for a command that reads and writes no file of the user's."""
+    sheet: str = "the sheet of a workbook"
 
 
 def between(kind: type, low: float, high: float) -> dict[str, Any]:
@@ -104,21 +105,21 @@ def _signature(add: Add) -> None:
     add("--validate", "print each type's error on held-out cells", **_FLAG)
 
 
-def _compare(add: Add) -> None:
-    _fit(add, "lognormal")
-    add("samples FILE", "a table with a row for each sample: its name, group and so on")
-    add(
-        "--group COLUMN",
-        "the groups to compare, or a measurement such as age",
-        "groups",
-        required=True,
-    )
+def _design(add: Add, required: bool) -> None:
+    text = "the groups to compare, or a measurement such as age"
+    add("--group COLUMN", text, "groups", required=required)
     add("--baseline GROUP", "to compare the others with (default: first, sorted)")
-    add("--adjust COLUMN...", "covariates, such as age and sex", "covariates", default=[])
+    add("--adjust COLUMN...", "covariates, such as age and sex", default=[], also=["covariates"])
     add("--pairs COLUMN", "the subject, if some gave several samples")
     add("--interaction COLUMN", "test whether the groups' difference depends on this")
     add("--categorical COLUMN...", "columns of codes, such as a batch's number", default=[])
     add("--numeric COLUMN...", "columns of amounts, such as a dose", default=[])
+
+
+def _compare(add: Add) -> None:
+    _fit(add, "lognormal")
+    add("samples FILE", "a table with a row for each sample: its name, group and so on")
+    _design(add, required=True)
     add("--sample COLUMN", "the samples' names (default: the column that has them)")
     add("--profiles FILE", "from 'signature', to compare genes too")
     add("--genes FILE", "their table (default: OUTPUT_genes.tsv)")
@@ -132,6 +133,9 @@ def _cluster(add: Add) -> None:
     add("--gene-map FILE", "for --reference, a table: old id, new id")
     add("--lineages FILE", "for --reference, a table: cell type, its group")
     add("--report FILE", "also write a report, as an .html page")
+    _design(add, required=False)
+    add("--differences FILE", "with --group, for the shares (default: OUTPUT_differences.tsv)")
+    add("--genes FILE", "with --group, for the genes (default: OUTPUT_genes.tsv)")
     add("--keep-all", "also cluster empty droplets and dying cells", **_FLAG)
     text = "barcodes with fewer counts are left out; 0 keeps all (default: found)"
     add("--min-total N", text, **between(float, 0, 10**9))
@@ -144,7 +148,8 @@ def _cluster(add: Add) -> None:
     add("--markers GENE...", "of contaminants; one that the file lacks is skipped", default=[])
     add("--marker-table FILE", "also write each cluster's markers")
     add("--subcluster-markers FILE", "also write each subcluster's, against its siblings")
-    add("--batch COLUMN", "'sample', or the .h5ad column of batches, even if coded 0, 1, 2")
+    text = "'sample', an .h5ad column of batches, or 'none' (default: with --group, the samples)"
+    add("--batch COLUMN", text, **_COLUMN_OR_NONE)
     add("--covariates COLUMN...", ".h5ad columns to regress out", default=[])
     text = "learn from this many cells, then label the rest (default: 50,000; mayer: all)"
     add("--max-cells N", text, **between(int, 100, 10**9))
@@ -220,6 +225,7 @@ COMMANDS = {
         "check, cluster and name single cells, and list their markers",
         _cluster,
         output="a .tsv or .csv table of the cells, or an .h5ad file for scanpy",
+        sheet="with --group, a table with a row for each sample; otherwise, a workbook's sheet",
     ),
     "evaluate": Command("rank risk factors and score an outcome's prediction", _evaluate, jobs=-1),
     "predict": Command("give new patients' risks, from a cohort or a model", _predict),

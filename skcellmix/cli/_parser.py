@@ -97,12 +97,13 @@ def _fill(parser: argparse.ArgumentParser, command: Command) -> None:
         implied |= {"metavar": value[0]} if value and name.startswith("-") else {}
         implied |= {"type": Path} if value == ["FILE"] else {}
         implied |= {"nargs": "+", "action": "extend"} if usage.endswith("...") else {}
-        words = details.pop("words", {})
+        words, also = details.pop("words", {}), details.pop("also", ())
         action = group.add_argument(name, help=help, **implied | details)
         if action.nargs == 0:
             values = [True, False] if action.const is None else [action.const]
             words = dict(zip(values, action.option_strings, strict=True))
         flags[action.dest] = Flag(name, words)
+        flags.update(dict.fromkeys(also, flags[action.dest]))
 
     parser.set_defaults(flags=flags)
     command.add_options(add)
@@ -117,7 +118,7 @@ def _fill(parser: argparse.ArgumentParser, command: Command) -> None:
     group = parser.add_argument_group("for tables that are ambiguous")
     add("--encoding NAME", "such as cp1251 or shift_jis", type=_encoding)
     add("--decimal MARK", "'.' or ','", choices=".,")
-    add("--sheet NAME", "the sheet of a workbook")
+    add("--sheet NAME", command.sheet)
     add("--sep CHARACTER", "the character between columns, or 'tab'", type=_separator)
     text = "the row of column names, counting from 0, or 'none' (default: found)"
     add("--header ROW", text, type=_header, default="auto")

@@ -166,6 +166,8 @@ def open_counts(
     **text: Any,
 ) -> CellStore:
     """Do as `read_counts`, but leave on the disk what can be read later in blocks."""
+    if isinstance(path, CellStore):
+        return path
     if cells_in_rows is not None:
         check_flags(cells_in_rows=cells_in_rows)
     files = _sample_files(path)
@@ -179,7 +181,8 @@ def open_counts(
     def open_file(path: Path) -> CellStore:
         if path.suffix.lower() == ".h5ad":
             store = _store(*_orient(open_h5ad(path, layer), path, True, cells_in_rows), gene_column)
-            return store if cells_in_rows is False else replace(store, original=path.resolve())
+            original = None if cells_in_rows is False else path.resolve()
+            return replace(store, original=original, has_more=True)
         if path.suffix.lower() == ".h5":
             return _store(*read_10x_h5(path), gene_column)
         if path.is_dir() or is_matrix_market(path):
@@ -221,7 +224,9 @@ def _open_in_memory(
     store = _store(*_orient(parts, "The table", True, cells_in_rows), gene_column)
     files = (Path(cells.filename).resolve(),) if is_anndata(cells) and cells.isbacked else ()
     is_copied = is_anndata(cells) and cells_in_rows is not False
-    return replace(store, files=files, original=cells if is_copied else None)
+    return replace(
+        store, files=files, original=cells if is_copied else None, has_more=is_anndata(cells)
+    )
 
 
 def _orient(parts: Parts, source: object, usual: bool, cells_in_rows: bool | None) -> Parts:

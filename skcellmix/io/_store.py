@@ -66,6 +66,8 @@ class CellStore:
     """The inputs, which no output may replace."""
     original: Path | TableLike = None
     """The one ``.h5ad`` file or AnnData whose rows these cells are, if there is one."""
+    has_more: bool = False
+    """Whether an AnnData was read, which may hold more than its counts and ``obs``."""
 
     def blocks(self) -> list[Block]:
         """Cut the cells into blocks that fit in memory, and are cheap to send to a worker."""
@@ -114,12 +116,21 @@ def join(samples: Mapping[str, CellStore]) -> CellStore:
     # Where files differ in a column's type, or one lacks it, only categories can hold the values.
     for name in obs.columns[obs.dtypes == np.dtype(object)]:
         obs[name] = obs[name].map(str, na_action="ignore").astype("category")
+    # AnnData cannot write the type that whole numbers with gaps make with fractions.
+    obs = obs.astype(
+        dict.fromkeys(obs.columns[obs.dtypes.astype(str).str.startswith("Float")], float)
+    )
     sample = np.repeat(np.arange(len(tables)), list(map(len, tables)))
     obs["sample"] = pd.Categorical.from_codes(sample, list(samples))
     if obs.index.has_duplicates:
         obs.index = pd.Index([f"{s}_{c}" for s, c in zip(obs["sample"], obs.index, strict=True)])
     first = next(iter(samples))
-    return CellStore(parts, obs, samples[first].var_names[genes[first].isin(shared)])
+    return CellStore(
+        parts,
+        obs,
+        samples[first].var_names[genes[first].isin(shared)],
+        has_more=any(s.has_more for s in samples.values()),
+    )
 
 
 def name_samples(paths: Sequence[Path]) -> dict[str, Path]:

@@ -1,11 +1,16 @@
 """The report of a single-cell study."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from ..plotting._deconvolution import plot_fractions
+from .._core._design import name_term
+from .._core._errors import remarks_of
+from .._core._linear import FOUND
+from ..plotting._deconvolution import plot_fractions, plot_shares, shares_height
 from ..plotting._singlecell import flatten, plot_checks, plot_embedding
-from ..study import CellStudy
+from ..study import CellComparison, CellStudy
 from ._render import picture, render
 
 # The most cells in a map, and markers shown for a group.
@@ -16,7 +21,7 @@ MAP_SIZES, LONGEST_NAME = [(9, 6), *[(5.6, 4.2)] * 3], 10
 SKIPPED = (None, "passthrough")
 
 
-def make_cell_report(study: CellStudy) -> str:
+def make_cell_report(study: CellStudy, comparison: CellComparison | None = None) -> str:
     """Write up a single-cell study as one HTML page that needs no other file.
 
     The page has the barcodes kept and left out by sample, the map, the markers and names, each
@@ -26,6 +31,8 @@ def make_cell_report(study: CellStudy) -> str:
     ----------
     study : CellStudy
         From :func:`~skcellmix.cluster_cells`.
+    comparison : CellComparison, optional
+        From the study's ``compare``. The page then leads with what differs between the groups.
 
     Returns
     -------
@@ -57,6 +64,12 @@ def make_cell_report(study: CellStudy) -> str:
     sources = study.clusters.get("mostly from", pd.Series())
     return render(
         "cells.html",
+        comparison=comparison,
+        tests=comparison and _findings(comparison),
+        by_group=comparison and _by_group(comparison),
+        remarks=dict.fromkeys(
+            [*study.remarks, *remarks_of(comparison.warnings if comparison else ())]
+        ),
         study=study,
         steps=[(type(step).__name__, step) for step in study.pipeline if step not in SKIPPED],
         infinity=np.inf,
@@ -70,6 +83,23 @@ def make_cell_report(study: CellStudy) -> str:
         markers=study.markers.groupby("cluster").head(N_SHOWN),
         submarkers=study.subcluster_markers.groupby("subcluster").head(N_SHOWN),
     )
+
+
+def _findings(comparison: CellComparison) -> list[dict[str, Any]]:
+    """Return what the page says of each of the design's terms."""
+    design, findings = comparison.design, []
+    for number, term in enumerate(design.terms):
+        types, genes = (design.rows_of(table, number) for table in comparison[:2])
+        changed = genes[genes["q_value"] < FOUND].sort_values("p_value")
+        finding = {"name": name_term(term), "types": types, "changed": changed}
+        findings.append(finding | {"n_tested": genes.groupby("cell_type")["p_value"].count()})
+    return findings
+
+
+def _by_group(comparison: CellComparison) -> str:
+    sizes, sides = comparison.sizes.rename(columns=str), comparison.design.sides
+    size = 8, shares_height(sizes.shape[1], sides.nunique())
+    return picture(plot_shares, size, sizes.div(sizes.sum(axis=1), axis=0), groups=sides)
 
 
 def _titles(study: CellStudy) -> dict:

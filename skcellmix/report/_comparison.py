@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._core._design import is_measurement, name_term
+from .._core._design import name_term
 from .._core._linear import FOUND
 from ..deconvolution import Comparison
 from ..deconvolution.comparison._expression import ALL_TYPES, CANNOT_TELL
@@ -45,17 +45,15 @@ def make_comparison_report(comparison: Comparison) -> str:
     content = pd.Series(result.content).iloc[design.rows]
     return render(
         "comparison.html",
-        {"p": lambda p: "<0.001" if p < 0.001 else f"{p:.3f}" if p < 0.1 else f"{p:.2f}"},
         **comparison._asdict(),
         tests=[_describe(comparison, number) for number in range(len(design.terms))],
         shares_in_words=IN_WORDS[result.shares],
-        is_trend=is_measurement(design.groups),
+        is_trend=design.is_trend,
         sizes=sizes,
         content=content.groupby(design.sides.array, observed=True).median().dropna(),
         flags=result.flags[result.flags != OK],
         left_out=result.fractions.index.delete(design.rows),
         shares=picture(plot_shares, size, fractions, groups=design.sides),
-        FOUND=FOUND,
         ALL_TYPES=ALL_TYPES,
         CANNOT_TELL=CANNOT_TELL,
         NO_CONTENT=NO_CONTENT,
@@ -64,18 +62,14 @@ def make_comparison_report(comparison: Comparison) -> str:
 
 def _describe(comparison: Comparison, number: int) -> dict[str, Any]:
     """Return what the page says of one of the design's terms."""
-    terms = comparison.design.terms
-
-    def own(table: pd.DataFrame) -> pd.DataFrame:
-        return table.iloc[np.arange(len(table)).reshape(len(terms), -1)[number]]
-
-    types = own(comparison.differences)
+    design = comparison.design
+    types = design.rows_of(comparison.differences, number)
     shares, wholes = (
         np.sign(types[f"{reading}effect"]) * (types[f"{reading}q_value"] < FOUND)
         for reading in ("", "whole_")
     )
     part = {
-        "name": name_term(terms[number]),
+        "name": name_term(design.terms[number]),
         "types": types,
         "shares": shares,
         "wholes": wholes.fillna(0),
@@ -83,7 +77,7 @@ def _describe(comparison: Comparison, number: int) -> dict[str, Any]:
     }
     if comparison.genes is None:
         return part
-    genes = own(comparison.genes)
+    genes = design.rows_of(comparison.genes, number)
     changed = genes[genes["q_value"] < FOUND].sort_values("p_value")
     image = picture(plot_gene_changes, (8, 3.6), genes)
     return part | {"genes": genes, "changed": changed, "image": image}

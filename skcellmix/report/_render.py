@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import __version__
+from .._core._linear import FOUND
 from .._core._parameters import import_extra
 
 
@@ -23,8 +24,13 @@ def render(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"fixed": fixed, "count": "{:,.0f}".format, **(filters or {})}
-    return environment.get_template(template).render(version=__version__, **values)
+    environment.filters |= {
+        "fixed": fixed,
+        "p": _p_value,
+        "count": "{:,.0f}".format,
+        **(filters or {}),
+    }
+    return environment.get_template(template).render(version=__version__, FOUND=FOUND, **values)
 
 
 def picture(
@@ -43,3 +49,7 @@ def picture(
 def fixed(value: float, digits: int = 2) -> str:
     """Write a number with this many decimals, and a true minus sign."""
     return "n/a" if np.isnan(value) else f"{value:z.{digits}f}".replace("-", "−")
+
+
+def _p_value(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}" if p < 0.1 else f"{p:.2f}"

@@ -10,14 +10,23 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array
 
 from .._core._alignment import align_labels
+from .._core._blocks import as_sparse
 from .._core._errors import InputError, listing, warn_of_loss
 from .._core._tables import UNCHECKED, Matrix, Table, TableLike, as_table, check_counts, made_unique
+from ..io._store import CellStore, Part
 
 
 def raw_counts(counts: TableLike, genes: ArrayLike | None = None) -> tuple[Table, Matrix]:
     """Return the table of cells × genes, and its checked values."""
     table = as_table(counts, names_first=True, counts=True).with_columns(genes)
     return table, check_counts(check_array(table.matrix(), **UNCHECKED), table)
+
+
+def as_store(counts: TableLike, genes: ArrayLike | None = None) -> tuple[Table, CellStore]:
+    """Do as `raw_counts`, for work that goes a block of cells at a time."""
+    table, matrix = raw_counts(counts, genes)
+    part = Part(as_sparse(matrix), np.arange(matrix.shape[1]))
+    return table, CellStore([part], pd.DataFrame(index=table.rows), table.columns)
 
 
 def cluster_codes(labels: ArrayLike, table: Table) -> tuple[NDArray, pd.Index]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,12 +11,14 @@ from numpy.typing import NDArray
 from pandas.api.typing import SeriesGroupBy
 from sklearn.pipeline import Pipeline
 
-from .._core._errors import InputError, listing, warn
+from .._core._errors import InputError, listing, warn, warn_of_loss
 from .._core._parameters import check_choice
+from .._core._tables import TableLike, made_unique
 from ..io._h5ad import write_h5ad
 from ..io._store import CellStore
 from ..io._write import TABLES, check_outputs, write_outputs
 from ..singlecell.annotation._markers import Profiles, rank_markers
+from ._comparison import CellComparison, compare_cells
 
 FORMATS = (*TABLES, ".h5ad")
 N_MARKERS, N_TOP_MARKERS = 50, 5
@@ -69,9 +72,12 @@ class CellStudy:
     """The fewest counts of a cell, if that was stated."""
     max_mitochondrial: float | None
     """The highest mitochondrial share of a cell, if that was stated."""
+    lineages: dict[Any, Any]
+    """The lineage of each of the reference's types, where it has one."""
     citation: str
     """Whom to credit for a ready reference."""
     _store: CellStore
+    _genes: NDArray
     remarks: tuple[str, ...] = ()
     """The text of every warning that the run gave."""
 
@@ -87,12 +93,48 @@ class CellStudy:
         -------
         DataFrame of shape (n_samples, n_kinds)
         """
+        by_kind = self.cells.groupby(["sample", self._kinds(by)], observed=True)
+        sizes = by_kind.size().unstack(fill_value=0)
+        return sizes.div(sizes.sum(axis=1), axis=0)
+
+    def compare(
+        self,
+        groups: TableLike,
+        covariates: TableLike = None,
+        *,
+        by: str | None = None,
+        **design: Any,
+    ) -> CellComparison:
+        """Do as :func:`compare_cells` for the kept cells, which are read again a block at a time.
+
+        Parameters
+        ----------
+        groups, covariates
+            By sample, as in :func:`compare_cells`.
+        by : {"cell_type", "cluster", "subcluster"}, optional
+            The column of `cells` that gives the kinds. By default "cell_type" if the cells have
+            names, and otherwise "cluster". Types that have `lineages` are added up into those.
+        **design
+            The other options of :func:`compare_cells`, such as `pairs` and `baseline`.
+
+        Returns
+        -------
+        CellComparison
+        """
+        kinds = self._kinds(by or ("cell_type" if "cell_type" in self.subclusters else "cluster"))
+        if kinds.name == "cell_type":
+            # Or a type would be split by how surely its subclusters could be named.
+            kinds = kinds.astype(object).map(lambda name: self.lineages.get(name, name))
+        labels, samples = kinds.astype("category").array, self.cells["sample"].array
+        store = self._store.with_genes(self._genes)
+        return compare_cells(store, labels, samples, groups, covariates, **design)
+
+    def _kinds(self, by: str) -> pd.Series:
         check_choice("by", by, ["cell_type", "cluster", "subcluster"])
         if by == "cell_type" and "cell_type" not in self.subclusters:
             text = "The cells have no names, since no reference was given. Use `by='cluster'`."
             raise InputError(text, "by")
-        sizes = self.cells.groupby(["sample", by], observed=True).size().unstack(fill_value=0)
-        return sizes.div(sizes.sum(axis=1), axis=0)
+        return self.cells[by]
 
     def write(self, path: str | PathLike[str]) -> None:
         """Write a row for every barcode, as ``skcellmix cluster -o`` does.
@@ -112,6 +154,11 @@ class CellStudy:
         places = places.reindex(range(len(self.cells))).set_axis(self.cells.index)
         if path.suffix.lower() == ".h5ad":
             blocks = (block.read() for block in store.blocks())
+            if store.original is None and store.has_more:
+                text = (
+                    "has the counts and obs, but not the other layers, obsm and var of its inputs"
+                )
+                warn_of_loss(f"{path.name} {text}. Those are copied only from a lone AnnData.")
             cells = blocks if store.original is None else store.original
             parts = store.var_names, self._annotate(store.obs), {"X_skcellmix": places.to_numpy()}
             write_outputs({path: lambda draft: write_h5ad(draft, cells, *parts)})
@@ -131,7 +178,9 @@ class CellStudy:
         if clashes:
             text = f"The input's column {listing(clashes)} is kept, with '_in_file' after its name."
             warn(text)
-        return obs.rename(columns={name: f"{name}_in_file" for name in clashes}).assign(**results)
+        names = pd.Index([*obs.columns, *(f"{name}_in_file" for name in clashes)])
+        kept = made_unique(names)[obs.shape[1] :]
+        return obs.rename(columns=dict(zip(clashes, kept, strict=True))).assign(**results)
 
     def __repr__(self) -> str:
         return (
@@ -195,14 +244,19 @@ def describe_samples(cells: pd.DataFrame, limits: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([part.set_axis(counts.index) for part in parts], axis=1)
 
 
+def facts_of_samples(obs: pd.DataFrame, samples: pd.Categorical) -> pd.DataFrame:
+    """Return, by sample, the columns of `obs` in which all of a sample's cells agree."""
+    by_sample = obs.groupby(samples, observed=True)
+    return by_sample.first().loc[:, (by_sample.nunique(dropna=False) == 1).all()]
+
+
 def trace_clusters(cells: pd.DataFrame, obs: pd.DataFrame) -> pd.Series:
     """Name the source of nearly all of each cluster, if it has one.
 
     That is a value which some samples share in a column of `obs`, or else up to half of them.
     """
     sizes = cells.groupby(["sample", "cluster"], observed=True).size().unstack(fill_value=0)
-    by_sample = obs.groupby(pd.Categorical(cells["sample"]), observed=True)
-    facts = by_sample.first().loc[sizes.index, (by_sample.nunique(dropna=False) == 1).all()]
+    facts = facts_of_samples(obs, pd.Categorical(cells["sample"])).loc[sizes.index]
     shared = {
         f"{column} {value}": (values == value).to_numpy(bool, na_value=False)
         for column, values in facts.items()

@@ -15,7 +15,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state
 
-from .._core._errors import InputError, listing, recording_warnings, warn, warn_of_loss
+from .._core._errors import InputError, listing, recording_warnings, remarks_of, warn, warn_of_loss
 from .._core._parameters import Seed, check_flags, check_number, find_name
 from .._core._tables import TableLike
 from ..deconvolution import Signature
@@ -51,8 +51,7 @@ def _keeping_remarks(run: Callable[P, CellStudy]) -> Callable[P, CellStudy]:
     def wrapper(*arguments: P.args, **options: P.kwargs) -> CellStudy:
         with recording_warnings() as held:
             study = run(*arguments, **options)
-        remarks = dict.fromkeys(getattr(warning, "text", str(warning)) for warning in held)
-        return replace(study, remarks=tuple(remarks))
+        return replace(study, remarks=remarks_of(held))
 
     return wrapper
 
@@ -152,9 +151,11 @@ def cluster_cells(
     text = {"encoding": encoding, "decimal": decimal, "sheet": sheet, "sep": sep, "header": header}
     signature = _read_reference(reference, text)
     pairs = load(gene_map, partial(read_pairs, encoding=encoding))
-    groups = load_lineages(lineages, encoding)
+    groups, citation = load_lineages(lineages, encoding), ""
+    if isinstance(signature, Signature):
+        groups, citation = signature.lineages if groups is None else groups, signature.citation
     store = open_counts(counts, layer, cells_in_rows, gene_column, **text)
-    samples, design = _samples(store, sample, batch), _design(store, batch, covariates)
+    samples, design = find_samples(store, sample, batch), _design(store, batch, covariates)
     contaminant_genes = _present(markers, store.var_names)
     if pipeline is None:
         pipeline = make_clustering_pipeline(random_state=random_state, n_jobs=n_jobs)
@@ -167,7 +168,7 @@ def cluster_cells(
     )
     kept = checks["kept"].to_numpy()
     learned = _draw(kept, max_cells, random_state)
-    common = store.with_genes(_measured_genes(totals, samples, store.var_names, joined))
+    common = store.with_genes(measured := _measured_genes(totals, samples, store.var_names, joined))
     levels, found = label_cells(
         common, kept, learned, design, clone(pipeline), random_state, n_jobs
     )
@@ -206,7 +207,9 @@ def cluster_cells(
         keep_all=keep_all,
         min_total=min_total,
         max_mitochondrial=max_mitochondrial,
-        citation=signature.citation if isinstance(signature, Signature) else "",
+        lineages={} if groups is None else dict(groups),
+        citation=citation,
+        _genes=measured,
         _store=replace(store, files=(*store.files, *map(Path.resolve, sides))),
     )
 
@@ -223,7 +226,8 @@ def _read_reference(source: File | TableLike, text: dict[str, Any]) -> TableLike
             options[error.parameter] = text[error.parameter]
 
 
-def _samples(store: CellStore, sample: str | None, batch: str | None) -> pd.Categorical:
+def find_samples(store: CellStore, sample: str | None, batch: str | None) -> pd.Categorical:
+    """Return each cell's sample, from the columns that `cluster_cells` is told of."""
     name = sample or ("sample" if "sample" in store.obs else batch)
     if name is None:
         return pd.Categorical.from_codes(np.zeros(len(store.obs), dtype=int), [store.name])

@@ -1,5 +1,6 @@
 """The checks of cells on real data, and the ``cluster`` command on files beyond memory."""
 
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,6 +14,7 @@ from tests.data import labelled_cells, public, study_cells
 from tests.singlecell import best_f1
 from tests.singlecell.droplets import from_measures, spoil
 from tests.singlecell.panel import SETS
+from tests.study import groups
 
 from .measure import growth, measure
 from .singlecell_accuracy import simulated
@@ -59,7 +61,31 @@ def accuracy_checks():
         print(f"\nShare left out, {label}\n{pd.DataFrame(rates).T.round(3)}")
 
 
-def write_atlas(path, n_cells, pool):
+def accuracy_groups():
+    """Count the studies with a finding, where the groups do not differ."""
+
+    def show(name, comparisons):
+        found = np.array([groups.findings(comparison) for comparison in comparisons])
+        print(name, "shares, genes, either:", np.c_[found, found.any(axis=1)].mean(axis=0).round(3))
+
+    for sizes, n_cells in [
+        ((2, 2), (200, 200)),
+        ((5, 5), (200, 200)),
+        ((6, 6), (400, 50)),
+        ((12, 3), (100, 100)),
+    ]:
+        studies = (groups.simulate(seed, sizes, n_cells)[0] for seed in range(100))
+        show(f"{sizes} samples of {n_cells} cells", map(groups.compare, studies))
+    for name in ("snare_cortex", "pig_airway"):
+        cells, rng = labelled_cells(name)[0], np.random.default_rng(0)
+        codes = cells.obs["batch"].cat.codes
+        halves = (
+            cells.obs.assign(half=rng.permutation(codes.max() + 1)[codes] % 2) for _ in range(35)
+        )
+        show(name, (groups.compare(replace(cells, obs=obs), "half", "batch") for obs in halves))
+
+
+def write_atlas(path, n_cells, pool, n_samples=0):
     """Repeat the pool's cells, thinned afresh to nine tenths, so that no two are alike."""
     rng = np.random.default_rng(0)
 
@@ -72,6 +98,10 @@ def write_atlas(path, n_cells, pool):
             yield block
 
     obs = pd.DataFrame(index=[f"cell{i}" for i in range(n_cells)])
+    if n_samples:
+        codes = np.arange(n_cells) * n_samples // n_cells
+        obs["sample"] = pd.Categorical(codes).rename_categories("S{}".format)
+        obs["condition"] = pd.Categorical.from_codes(codes % 2, ["control", "treated"])
     write_h5ad(path, blocks(), pd.Index(pool.genes), obs, {})
 
 
@@ -95,9 +125,26 @@ def scaling(sizes=(100_000, 400_000, 1_000_000)):
     growth("skcellmix cluster, one process, by cells", runs)
 
 
+def with_groups(n_cells=1_000_000):
+    """Correct and compare 20 samples, which do not differ."""
+    pool = simulated(100_000, depth=1100, proportions=[30, 22, 17, 12, 9, 6.3, 2.6, 1, 0.1])
+    with TemporaryDirectory() as folder:
+        source, output = Path(folder, "atlas.h5ad"), Path(folder, "cells.tsv")
+        write_atlas(source, n_cells, pool, 20)
+        options = "--batch", "sample", "--group", "condition"
+        print(measure(cluster, source, *options, "-o", output, threads=2, repeats=1))
+
+
 def five_million():
     """This needs 30 GB of disk."""
     scaling([5_000_000])
 
 
-BENCHMARKS = [accuracy_filtered, accuracy_checks, scaling, five_million]
+BENCHMARKS = [
+    accuracy_filtered,
+    accuracy_checks,
+    accuracy_groups,
+    scaling,
+    with_groups,
+    five_million,
+]

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import anndata
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
@@ -105,3 +106,51 @@ def test_the_commands_outputs_appear_together_or_not_at_all(monkeypatch, tmp_pat
     monkeypatch.setattr(_cluster, "make_cell_report", lambda study: full_disk)
     assert main(["cluster", "cells.h5ad", "-o", "out.h5ad", "--report", "report.html"]) == 1
     assert [path.name for path in tmp_path.iterdir()] == ["cells.h5ad"]
+
+
+def test_an_output_can_be_clustered_again_and_again():
+    assert main(["cluster", "cells.h5ad", "-o", "1.h5ad"]) == 0
+    for turn in (1, 2):
+        assert (
+            main(
+                ["cluster", f"{turn}.h5ad", "--resolution", f"{3 * turn}", "-o", f"{turn + 1}.h5ad"]
+            )
+            == 0
+        )
+    first, last = (anndata.read_h5ad(f"{turn}.h5ad").obs for turn in (1, 3))
+    assert last.columns.is_unique
+    assert sum(last[name].astype(str).equals(first["cluster"].astype(str)) for name in last) == 1
+
+
+def test_several_inputs_of_unlike_columns_say_what_is_not_copied(data, capsys):
+    data.obs["age"] = pd.array([None, *range(184)], "Int64")
+    with anndata.settings.override(allow_write_nullable_strings=True):
+        data.write_h5ad("first.h5ad")
+        data.obs["age"] = 0.5
+        data.write_h5ad("second.h5ad")
+    assert main(["cluster", "first.h5ad", "second.h5ad", "-o", "out.h5ad"]) == 0
+    assert "not the other layers, obsm and var" in capsys.readouterr().err
+    ages = anndata.read_h5ad("out.h5ad").obs["age"].astype(float)
+    assert_array_equal(ages, [np.nan, *range(184), *[0.5] * 185])
+
+
+@pytest.mark.parametrize("name", ["GRCh38-MT-CO1", "nduo-1", "none"])
+def test_mitochondrial_genes_are_found_or_their_lack_is_said(name, data, write_h5ad, capsys):
+    own = data.var_names.str.startswith("MT-")
+    data = data[:, ~own | (own.cumsum() == 1)].copy()
+    data.var_names = data.var_names.where(~data.var_names.str.startswith("MT-"), name)
+    assert main(["cluster", str(write_h5ad(data)), "-o", "out.tsv"]) == 0
+    assert ("dying cells were not looked for" in capsys.readouterr().err) == (name == "none")
+
+
+@pytest.mark.filterwarnings("ignore:The values are not whole numbers")
+def test_fractional_counts_are_read_though_a_block_has_only_empty_droplets(data, monkeypatch):
+    monkeypatch.setattr("skcellmix.io._store.BLOCK_CELLS", 10)
+    counts = data.layers["counts"].astype(float) * 0.9
+    assert min(counts[start : start + 10].max() for start in range(0, 185, 10)) < 20
+    cells = cm.cluster_cells(
+        anndata.AnnData(counts, var=data.var), max_cells=60, random_state=0
+    ).cells
+    assert cells["cluster"].count() > 140
+    with pytest.raises(InputError, match="log-normalised"):
+        cm.cluster_cells(anndata.AnnData(counts.log1p(), var=data.var))

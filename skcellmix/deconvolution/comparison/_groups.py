@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..._core._design import Design, is_measurement
+from ..._core._design import Design
 from ..._core._errors import InputError, recording_warnings, warn
 from ..._core._parameters import Seed, check_number
 from ..._core._tables import TableLike
@@ -225,7 +225,7 @@ def _compare_shares(
 ) -> pd.DataFrame:
     fractions = result.fractions.iloc[design.rows].rename_axis(columns="cell_type")
     table = pd.DataFrame(index=fractions.columns)
-    if not is_measurement(design.groups):
+    if not design.is_trend:
         table = fractions.groupby(design.groups.array, observed=True).mean().T.add_prefix("mean_")
     shares, model, tables = fractions.to_numpy().T, design.model, []
     # The content already allows for the unknown share.

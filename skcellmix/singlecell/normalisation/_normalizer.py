@@ -171,7 +171,9 @@ class NBResidualNormalizer(TableTransformerMixin, BaseEstimator):
         check_is_fitted(self)
         variable = self.genes_[self.variable_]
         table, absent = in_fitted_order(self, as_table(X, names_first=True, counts=True), variable)
-        counts = check_counts(validate(self, table, reset=False, **UNCHECKED), table)
+        counts = validate(self, table, reset=False, **UNCHECKED)
+        # Where the fit had fractional counts, a few shallow cells look just like logarithms.
+        counts = check_counts(counts, table, is_whole=self._whole)
         totals = _totals(counts, table)
         self._check_units(counts, totals)
         given = self._coding.encode(covariate_table(covariates, table))

@@ -8,19 +8,19 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse, special
 
 from ..._core._alignment import align_labels
-from ..._core._blocks import add_by_group, as_sparse, row_totals
+from ..._core._blocks import add_by_group, row_totals
 from ..._core._errors import InputError, listing, warn
 from ..._core._parameters import check_number, find_name
-from ..._core._tables import Table, TableLike, check_counts
+from ..._core._tables import Table, TableLike, check_counts, is_fractional, refuse_logs
 from ..._core._tasks import run_tasks
-from ...io._store import Block, CellStore, Part
-from .._input import raw_counts
+from ...io._store import Block, CellStore
+from .._input import as_store
 from . import _limits
 
 EMPTY, DYING = "empty droplet", "dying cell"
 # The mitochondrial genes, by symbol in most species, and by Ensembl id in humans and mice.
 _MITOCHONDRIAL = (
-    r"(?i)(?:\w+_)?mt[-.:].*|ND[1-6]|ND4L|COX[1-3]|ATP[68]|CYTB"
+    r"(?i)(?:\w+[_-]+)?mt[-.:].*|ND[1-6]|ND4L|COX[1-3]|ATP[68]|CYTB|nduo-\d|ndfl-4|ctc-\d|ctb-1|atp-6"
     r"|ENSG00000(?:198(?:695|712|727|763|786|804|840|886|888|899|938)|212907|228253)(?:\.\d+)?"
     r"|ENSMUSG000000(?:643(?:41|45|51|54|56|57|58|60|63|67|68|70)|65947)(?:\.\d+)?"
 )
@@ -95,12 +95,10 @@ def check_cells(
     >>> check_cells(counts)["reason"].tolist()
     [nan, nan, nan, 'empty droplet', 'dying cell']
     """
-    table, matrix = raw_counts(counts, genes)
+    table, store = as_store(counts, genes)
     if samples is None:
         samples = getattr(counts, "obs", {}).get("sample", np.full(len(table.rows), "all"))
     labels = pd.Categorical(align_labels(samples, table, "samples")).remove_unused_categories()
-    part = Part(as_sparse(matrix), np.arange(matrix.shape[1]))
-    store = CellStore([part], pd.DataFrame(index=table.rows), table.columns)
     return check_store(store, labels, min_total, max_mitochondrial, mitochondrial)[0]
 
 
@@ -160,7 +158,10 @@ def _measure(
     in_all = sums.sum(axis=1) + 1
     soups = sums[:, 1] + PRIOR_COUNTS * in_all / in_all.sum(axis=1, keepdims=True)
     soups /= soups.sum(axis=1, keepdims=True)
-    return pd.concat(measures).set_axis(cells), sums.sum(axis=1), soups
+    table = pd.concat(measures).set_axis(cells)
+    # A block of nothing but empty droplets has small values too, so all are judged together.
+    refuse_logs(len(genes), table.pop("fractional").any(), table.pop("highest").max())
+    return table, sums.sum(axis=1), soups
 
 
 def _measure_block(
@@ -168,11 +169,13 @@ def _measure_block(
 ) -> tuple[pd.DataFrame, NDArray, NDArray]:
     """Also return the samples present, and the sums of their other and their small barcodes."""
     counts: sparse.csr_array = block.read()
-    counts = check_counts(counts, Table(counts, names, genes, True, True, is_oriented=True))
+    counts = check_counts(counts, Table(counts, names, genes, True, True, True), is_whole=False)
     totals = row_totals(counts)
     known = (totals > 0) & mitochondrial.any()
     measures = {
         "total": totals,
+        "highest": counts.data.max(initial=0),
+        "fractional": is_fractional(counts),
         "genes": np.diff((counts if counts.data.all() else counts > 0).indptr).astype(np.int32),
         "mitochondrial": counts @ mitochondrial.astype(float) / np.where(known, totals, np.nan),
     }
