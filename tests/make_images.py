@@ -1,13 +1,14 @@
 """Remake the manual's pictures: ``python -m tests.make_images``."""
 
 import contextlib
+import os
 import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from skcellmix import deconvolve, plotting
+from skcellmix import cluster_cells, deconvolve, plotting
 from tests.benchmarks.singlecell_accuracy import draw_pancreas
-from tests.data import ROOT, public, public_table
+from tests.data import ROOT, public, public_table, study_cells
 from tests.deconvolution.comparison.cohorts import cohort
 from tests.test_manual import run_page
 
@@ -21,6 +22,12 @@ if __name__ == "__main__":
         ax.figure.savefig("abis.png")
         genes = cohort("tuberculosis").compare("diagnosis", baseline="latent").genes
         plotting.plot_gene_changes(genes).figure.savefig("tuberculosis.png")
+        os.environ["SKCELLMIX_HOME"], cells = str(public("data/library")), study_cells("interferon")
+        study = cluster_cells(cells, "human/immune", batch="sample", random_state=0)
+        genes = study.compare(cells.obs.groupby("sample", observed=True)["condition"].first()).genes
+        ax = plotting.plot_gene_changes(genes)
+        ax.set_xlabel("Change within the type, stimulated against control (log2)")
+        ax.figure.savefig("interferon.png")
         draw_pancreas("pancreas.png")
         for image in Path().glob("*.png"):
             shutil.copy(image, ROOT / "docs" / "images")

@@ -80,7 +80,7 @@ RELEASED = [
     "parallel",
 ]
 # The changelog says that the numbers of these have changed.
-CHANGED = ["docs/clinical", "docs/comparing"]
+CHANGED = ["docs/clinical", "docs/comparing", "docs/single-cells"]
 NUMBER = re.compile(r"(?<![\w.])-?\d+\.?\d*(?:e[-+]?\d+)?")
 # Runs a page with the skcellmix that is first on the path. Unseeded code draws the same numbers.
 RUNNER = """

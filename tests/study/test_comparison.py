@@ -98,22 +98,40 @@ def files(tmp_path, monkeypatch, write_h5ad):
 
 def test_the_command_compares_by_a_sheet_or_by_the_files_own_column(files):
     cells, genes = files
-    assert main(["cluster", "cells.h5ad", "--group", "condition", "-o", "own.h5ad"]) == 0
+    assert (
+        main(
+            [
+                "cluster",
+                "cells.h5ad",
+                "--reference",
+                "types.csv",
+                "--group",
+                "condition",
+                "-o",
+                "own.h5ad",
+            ]
+        )
+        == 0
+    )
     for name, rows in cells.obs.groupby("sample").indices.items():
         pd.DataFrame(cells.X[rows].toarray().T, cells.var_names, cells.obs_names[rows]).to_csv(
             f"{name}.csv"
         )
     tables = [f"S{i}.csv" for i in range(6)]
-    options = "--sheet samples.csv --group condition -o out.h5ad --report report.html"
+    options = (
+        "--reference types.csv --sheet samples.csv --group condition -o out.h5ad --report r.html"
+    )
     assert main(["cluster", *tables, *options.split()]) == 0
     for kind in ("differences", "genes"):
         own, out = (pd.read_table(f"{name}_{kind}.tsv", index_col=0) for name in ("own", "out"))
         assert_allclose(own["effect"], out["effect"])
     assert len(found(out).index.intersection(genes)) >= 8
     assert list(anndata.read_h5ad("out.h5ad").obs["condition"]) == list(cells.obs["condition"])
-    text = words(Path("report.html").read_text(encoding="utf-8"))
+    text = words(Path("r.html").read_text(encoding="utf-8"))
     assert (
-        text.index("Ill against healthy") < text.index("is higher") < text.index("cells fall into")
+        text.index("Ill against healthy")
+        < text.index("type 3 is higher")
+        < text.index("cells fall into")
     )
     assert "For the 6 batches" in text
 

@@ -68,8 +68,9 @@ def test_an_anndata_with_gaps_in_its_text_is_written_and_left_as_it_was(data):
 
 
 def test_a_file_with_genes_in_rows_is_written_the_right_way_round(data, write_h5ad):
-    cm.cluster_cells(write_h5ad(data.T), cells_in_rows=False).write("out.h5ad")
-    assert anndata.read_h5ad("out.h5ad").shape == data.shape
+    with pytest.warns(UserWarning, match="not the other layers"):
+        cm.cluster_cells(write_h5ad(data.T), cells_in_rows=False).write("out.h5ad")
+    assert_array_equal(anndata.read_h5ad("out.h5ad").X.toarray(), data.layers["counts"].toarray())
 
 
 @pytest.mark.parametrize("source", ["path", "backed", "Counts"])
@@ -103,7 +104,7 @@ def test_the_commands_outputs_appear_together_or_not_at_all(monkeypatch, tmp_pat
     def full_disk(path):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(_cluster, "make_cell_report", lambda study: full_disk)
+    monkeypatch.setattr(_cluster, "make_cell_report", lambda *_: full_disk)
     assert main(["cluster", "cells.h5ad", "-o", "out.h5ad", "--report", "report.html"]) == 1
     assert [path.name for path in tmp_path.iterdir()] == ["cells.h5ad"]
 
