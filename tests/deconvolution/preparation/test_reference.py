@@ -35,9 +35,9 @@ def host(tmp_path, monkeypatch):
     file.parent.mkdir(parents=True)
     profiles = 100 * data.signature / data.signature.sum()
     stored = {
-        "profile_matrix": profiles,
+        "profile_matrix": profiles.set_axis(profiles.index.astype(object)),
         "cellGroups": {"first two": np.array(["type 0", "type 1"])},
-        "metadata": pd.DataFrame({"Citation": ["A simulated lung."]}),
+        "metadata": pd.DataFrame({"Citation": ["A simulated lung."]}, dtype=object),
     }
     rdata.write_rda(file, stored)
     catalogue.loc[NAME, "sha256"] = hashlib.sha256(file.read_bytes()).hexdigest()
