@@ -15,7 +15,9 @@ from tests.test_manual import run_page
 if __name__ == "__main__":
     with TemporaryDirectory() as folder, contextlib.chdir(folder):
         for guide in ("deconvolution", "comparing", "single-cells", "clinical"):
-            run_page(ROOT / "docs" / f"{guide}.md")
+            Path(guide).mkdir()
+            with contextlib.chdir(guide):
+                run_page(ROOT / "docs" / f"{guide}.md")
         table = deconvolve(public("data/abis/signature.tsv"), public("data/abis/bulk.tsv"))
         ax = plotting.plot_agreement(table, public_table("data/abis/truth.tsv"))
         ax.set_xlabel("Fraction by flow cytometry")
@@ -29,5 +31,5 @@ if __name__ == "__main__":
         ax.set_xlabel("Change within the type, stimulated against control (log2)")
         ax.figure.savefig("interferon.png")
         draw_pancreas("pancreas.png")
-        for image in Path().glob("*.png"):
+        for image in Path().rglob("*.png"):
             shutil.copy(image, ROOT / "docs" / "images")

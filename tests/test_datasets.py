@@ -2,7 +2,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skcellmix.datasets import make_cohort, make_counts, make_mixtures, make_pseudobulk
+from skcellmix.datasets import (
+    make_cohort,
+    make_counts,
+    make_mixtures,
+    make_pseudobulk,
+    write_study,
+)
+from skcellmix.io import read_counts
 
 
 @pytest.mark.parametrize(
@@ -44,3 +51,18 @@ def test_very_deep_cells_are_negative_binomial_too():
     shares = counts / counts.sum(axis=1, keepdims=True)
     assert np.median(counts.sum(axis=1)) == pytest.approx(1e7, rel=0.5)
     assert np.median(shares.var(axis=0) / shares.mean(axis=0) ** 2) == pytest.approx(0.5, rel=0.2)
+
+
+def test_a_guides_study_never_replaces_a_users_file(tmp_path):
+    (tmp_path / "other.csv").write_text("mine")
+    with pytest.raises(ValueError, match=r"other\.csv is there already"):
+        write_study("clinical", tmp_path)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"other.csv": "mine"}
+
+
+def test_a_guides_files_hold_what_it_returns(tmp_path):
+    study = write_study("single-cells", tmp_path / "new")
+    stored = read_counts(study.files[0])
+    assert (study.counts != stored.X).nnz == 0
+    assert list(stored.obs["type"]) == list(study.labels)
+    assert study.markers["type 7"][0] == "HBB" in stored.var_names

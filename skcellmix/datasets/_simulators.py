@@ -1,4 +1,4 @@
-"""Seeded simulators with known truth. Nothing here is real data."""
+"""Simulate bulk samples, single cells and cohorts of any size."""
 
 from collections.abc import Sequence
 
@@ -9,15 +9,13 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn.utils import Bunch, check_random_state
 
-from ._core._alignment import align_labels
-from ._core._blocks import row_blocks
-from ._core._errors import InputError
-from ._core._parameters import Seed, check_number
-from ._core._tables import TableLike, as_table
-from ._core._tasks import progress
-from .deconvolution.signature._builder import draw_cells
-
-__all__ = ["make_cohort", "make_counts", "make_mixtures", "make_pseudobulk"]
+from .._core._alignment import align_labels
+from .._core._blocks import row_blocks
+from .._core._errors import InputError
+from .._core._parameters import Seed, check_number
+from .._core._tables import TableLike, as_table
+from .._core._tasks import progress
+from ..deconvolution.signature._builder import draw_cells
 
 THETA = 2.0
 # Most molecules in a block of cells that are drawn one by one.
