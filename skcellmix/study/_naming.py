@@ -9,6 +9,7 @@ from .._core._blocks import add_by_group
 from .._core._errors import InputError, holding_warnings, listing, warn
 from .._core._tables import TableLike, as_table
 from ..deconvolution import Signature, estimate_fractions
+from ..deconvolution._markers import FEWEST_ANCHORS
 from ..deconvolution._rows import correlate_rows
 from ..deconvolution.preparation._genes import GeneMap
 from ..deconvolution.preparation._reference import read_signature
@@ -20,8 +21,9 @@ from ..singlecell._input import cluster_codes, raw_counts
 UNKNOWN = "unknown"
 # The confidence of a cluster that correlates at a half, and whose markers are half-way there.
 LEAST_CONFIDENCE = 0.25
-# The study can vouch for a cluster that matches a type this well, if one matches it that well.
-LEAST_MATCH, LEAST_BEST_MATCH = 0.05, 0.22
+# A study is of the reference's tissue if a cluster departs from the others as a type does, with
+# this correlation. It then holds the types that are matched by this share of its best match.
+LEAST_AGREEMENT, LEAST_OF_BEST = 0.4, 0.4
 # A cluster that has under this much of a type's own markers, beside the cluster that has most,
 # is of another type.
 LEAST_LEVEL = 1 / 20
@@ -151,7 +153,9 @@ def _to_logs(signature: Signature, observed: NDArray, fractions: NDArray) -> lis
     values = signature.values.to_numpy().T / offset(signature.markers.to_numpy())
     fitted, anchors = fractions @ values, signature.anchors
     # By anchors, a cluster that has no type's markers is not scaled up until it seems to.
-    even = anchors if anchors.any() else ~anchors
+    # Among few genes, those that no type expresses pass for even, but they give no scale.
+    even = anchors & (values.min(axis=0) > 1)
+    even = even if even.sum() >= FEWEST_ANCHORS else ~anchors
     observed = observed * level(fitted[:, even]) / level(observed[:, even] + 1e-9)
     return [np.log1p(rows[:, ~anchors]) for rows in (observed, fitted, values)]
 
@@ -173,9 +177,13 @@ def _judge(
     likeness = np.transpose([correlate_rows(adapted, (row - average)[None]) for row in types])
     closest = np.argmax(likeness.clip(1e-9) * np.exp(SHORTFALL_COST * own_level), axis=1)
     best, matches = (np.arange(len(observed)), closest), _matches(observed, fitted, types)
-    # A distant platform lowers the match. A type that nothing matches is not in the study, and
-    # its markers stand highest in some cluster all the same.
-    is_vouched = (matches[best] >= LEAST_MATCH) & (matches.max(axis=0)[closest] >= LEAST_BEST_MATCH)
+    # A distant platform lowers all matches alike, but leaves the differences between clusters.
+    # Few markers agree by chance, so two standard errors are taken off.
+    apart = observed - observed.mean(axis=0)
+    agreement = max(correlate_rows(apart, row[None]).max() for row in types - average)
+    is_vouched = agreement - 2 / np.sqrt(len(average)) >= LEAST_AGREEMENT
+    # The markers of a type that is not in the study stand highest in some cluster all the same.
+    is_vouched &= matches.max(axis=0)[closest] >= LEAST_OF_BEST * matches.max()
     confidence = np.maximum(matches[best], is_vouched * (standing @ usual.T)[best] / 2)
     confidence *= kin_level[best] > np.log(LEAST_LEVEL)
     is_sure = (own_level[best] > np.log(LEAST_LEVEL)) & ((standing @ own.T)[best] > SURE_STANDING)
