@@ -9,7 +9,6 @@ from .._core._blocks import add_by_group
 from .._core._errors import InputError, holding_warnings, listing, warn
 from .._core._tables import TableLike, as_table
 from ..deconvolution import Signature, estimate_fractions
-from ..deconvolution._markers import FEWEST_ANCHORS
 from ..deconvolution._rows import correlate_rows
 from ..deconvolution.preparation._genes import GeneMap
 from ..deconvolution.preparation._reference import read_signature
@@ -19,11 +18,12 @@ from ..deconvolution.results._lineages import Lineages, group_members
 from ..singlecell._input import cluster_codes, raw_counts
 
 UNKNOWN = "unknown"
-# The confidence of a cluster that correlates at a half, and whose markers are half-way there.
-LEAST_CONFIDENCE = 0.25
+# The confidence of a cluster that correlates at a half, and whose markers are half-way there,
+# and the most that the study alone can give.
+LEAST_CONFIDENCE, MOST_VOUCHED = 0.25, 2 / 3
 # A study is of the reference's tissue if a cluster departs from the others as a type does, with
 # this correlation. It then holds the types that are matched by this share of its best match.
-LEAST_AGREEMENT, LEAST_OF_BEST = 0.4, 0.4
+LEAST_AGREEMENT, LEAST_OF_BEST = 0.4, 0.5
 # A cluster that has under this much of a type's own markers, beside the cluster that has most,
 # is of another type.
 LEAST_LEVEL = 1 / 20
@@ -148,55 +148,72 @@ def name_sums(
     return pd.DataFrame(columns, sums.index.rename("cluster"))
 
 
-def _to_logs(signature: Signature, observed: NDArray, fractions: NDArray) -> list[NDArray]:
-    """Return the markers of the clusters, of their fits and of the types, on one log scale."""
+def _to_logs(signature: Signature, counts: NDArray, fractions: NDArray) -> list[NDArray]:
+    """Return log markers: the clusters', theirs with one count more, their fits', the types'."""
     values = signature.values.to_numpy().T / offset(signature.markers.to_numpy())
     fitted, anchors = fractions @ values, signature.anchors
     # By anchors, a cluster that has no type's markers is not scaled up until it seems to.
-    # Among few genes, those that no type expresses pass for even, but they give no scale.
+    # Among few genes, those that no type expresses pass for anchors, but they give no scale.
     even = anchors & (values.min(axis=0) > 1)
-    even = even if even.sum() >= FEWEST_ANCHORS else ~anchors
-    observed = observed * level(fitted[:, even]) / level(observed[:, even] + 1e-9)
-    return [np.log1p(rows[:, ~anchors]) for rows in (observed, fitted, values)]
+    even = even if even.sum() > anchors.sum() / 2 else ~anchors
+    scale = level(fitted[:, even]) / level(counts[:, even] + 1e-9)
+    tables = scale * counts, scale * (counts + 1), fitted, values
+    return [np.log1p(rows[:, ~anchors]) for rows in tables]
 
 
 def _judge(
-    lineage: NDArray, observed: NDArray, fitted: NDArray, types: NDArray
+    lineage: NDArray, observed: NDArray, at_most: NDArray, fitted: NDArray, types: NDArray
 ) -> tuple[NDArray, NDArray, NDArray]:
     """Return each cluster's closest type, the confidence in its lineage, and if it is sure."""
-    average = types.mean(axis=0)
-    usual = _weights(types - average)
-    own, kin = (_weights(_leads(types, groups)) for groups in (np.arange(len(types)), lineage))
+    average, alone = types.mean(axis=0), np.eye(len(types), dtype=bool)
+    own, kin = (_weights(types - _rest(types, m)) for m in (alone, lineage[:, None] == lineage))
     # Two measures within the study: the log level of a type's markers beside the cluster that has
     # most of them, and a gene's standing between its lowest cluster and its highest.
-    levels = observed @ own.T, observed @ kin.T
-    own_level, kin_level = (values - values.max(axis=0) for values in levels)
+    own_level, kin_level = (x - x.max(axis=0) for x in (observed @ own.T, observed @ kin.T))
     standing = (observed - observed.min(axis=0)) / (np.ptp(observed, axis=0) + 1e-9)
 
-    adapted = observed - np.mean(observed - fitted, axis=0) - average
-    likeness = np.transpose([correlate_rows(adapted, (row - average)[None]) for row in types])
+    likeness = _correlate(observed - np.mean(observed - fitted, axis=0) - average, types - average)
     closest = np.argmax(likeness.clip(1e-9) * np.exp(SHORTFALL_COST * own_level), axis=1)
     best, matches = (np.arange(len(observed)), closest), _matches(observed, fitted, types)
     # A distant platform lowers all matches alike, but leaves the differences between clusters.
     # Few markers agree by chance, so two standard errors are taken off.
-    apart = observed - observed.mean(axis=0)
-    agreement = max(correlate_rows(apart, row[None]).max() for row in types - average)
-    is_vouched = agreement - 2 / np.sqrt(len(average)) >= LEAST_AGREEMENT
-    # The markers of a type that is not in the study stand highest in some cluster all the same.
-    is_vouched &= matches.max(axis=0)[closest] >= LEAST_OF_BEST * matches.max()
-    confidence = np.maximum(matches[best], is_vouched * (standing @ usual.T)[best] / 2)
+    agreement = _correlate(observed - observed.mean(axis=0), types - average).max()
+    if agreement - 2 / np.sqrt(len(average)) >= LEAST_AGREEMENT:
+        # The markers of a type that is not in the study stand highest in some cluster even so.
+        is_held = matches.max(axis=0) >= LEAST_OF_BEST * matches.max()
+        vouched = MOST_VOUCHED * is_held * (standing @ _weights(types - average).T)
+        confidence = np.maximum(matches, vouched)[best]
+    else:  # The clusters are all of one kind, or foreign. Only those of one kind share markers.
+        confidence = (matches * np.exp(kin_level / 2))[best]
+    confidence *= np.exp(-(_family_shortfall(observed, at_most, types)[best] ** 2))
     confidence *= kin_level[best] > np.log(LEAST_LEVEL)
-    is_sure = (own_level[best] > np.log(LEAST_LEVEL)) & ((standing @ own.T)[best] > SURE_STANDING)
-    return closest, confidence, is_sure
+    return closest, confidence, (standing @ own.T)[best] > SURE_STANDING
 
 
-def _leads(types: NDArray, groups: NDArray) -> NDArray:
-    """Return how far each type lies above all types of other groups, in each gene."""
-    return types - [types.max(axis=0, where=(groups != g)[:, None], initial=0) for g in groups]
+def _family_shortfall(observed: NDArray, at_most: NDArray, types: NDArray) -> NDArray:
+    """Return clusters × types: by how much, in logs, it lacks what a type and all like it share.
+
+    So NK cells lack the CD3 of all T types. A gene counts as far as some cluster shows it.
+    """
+    apart = types - types.mean(axis=0)
+    families = _correlate(apart, apart) >= 0
+    shared = np.array([types[family].min(axis=0) for family in families])
+    weights = _weights(shared - _rest(types, families), 2)
+    due = shared - (types.max(axis=0) - observed.max(axis=0)).clip(0)
+    return np.array([np.sum(weights * (due - row).clip(0), axis=1) for row in at_most])
 
 
-def _weights(leads: NDArray) -> NDArray:
-    weights = leads.clip(1e-9) ** POWER
+def _rest(types: NDArray, groups: NDArray) -> NDArray:
+    """Return each gene's highest level outside each group, which is a mask of types."""
+    return np.array([types[~group].max(axis=0, initial=0) for group in groups])
+
+
+def _correlate(rows: NDArray, types: NDArray) -> NDArray:
+    return np.transpose([correlate_rows(rows, row[None]) for row in types])
+
+
+def _weights(leads: NDArray, power: int = POWER) -> NDArray:
+    weights = leads.clip(1e-9) ** power
     return weights / weights.sum(axis=1, keepdims=True)
 
 

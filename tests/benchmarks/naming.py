@@ -1,5 +1,6 @@
 """Naming clusters from another study's signature."""
 
+import os
 from functools import cache
 from itertools import permutations, product
 
@@ -14,6 +15,11 @@ from tests.data import labelled_cells, public, public_table
 from tests.deconvolution import panel
 
 reference = cache(panel.reference)
+WRONG_TISSUES = [
+    *product(["human/pancreas", "human/retina"], ["pbmc3k"]),
+    *product(["human/blood", "human/immune"], ["baron", "haber_intestine", "snare_cortex"]),
+    *product(["mouse/brain", "mouse/spleen"], ["pancreas_e15", "haber_intestine"]),
+]
 
 
 @cache
@@ -74,6 +80,12 @@ def accuracy_unknown():
     for name, types in rows.items():
         named = types[types != "unknown"].groupby(level=0).agg(list).to_dict()
         print(f"  {name}: {np.sum(types == 'unknown')} of {len(types)} unknown; named: {named}")
+    os.environ["SKCELLMIX_HOME"] = str(public("data/library"))
+    print("Against a ready reference of another tissue")
+    for source, name in WRONG_TISSUES:
+        types = name_clusters(*labelled_cells(name), source)["cell_type"]
+        named = types[types != "unknown"].to_dict()
+        print(f"  {source}, {name}: {len(types) - len(named)} of {len(types)} unknown; {named}")
 
 
 def _wrongly_named(known, types, lacking, cells, clusters, lacks, lineages=None):

@@ -119,6 +119,32 @@ def test_a_distant_platform_keeps_the_names():
     assert name_sums(sums.round(), profiles[:200])["cell_type"].tolist() == list("abcxy")
 
 
+def test_anchors_that_no_type_expresses_give_no_scale():
+    profiles = siblings(np.random.default_rng(0))
+    silent = pd.DataFrame(1e-3, [f"S{i}" for i in range(2000)], profiles.columns)
+    sums = pd.concat([profiles, silent + 30]).T.round()
+    table = name_sums(sums, pd.concat([profiles, silent]))
+    assert table["cell_type"].tolist() == list("abcxy")
+
+
+@pytest.mark.filterwarnings("ignore:The counts lack most markers")
+def test_nk_cells_do_not_pass_for_killer_t_cells():
+    known, types = labelled_cells("pbmc3k")
+    kept = (types != "NK").to_numpy()
+    signature = SignatureBuilder().fit(known[kept], types[kept]).signature_
+    table = name_clusters(*labelled_cells("zheng"), signature)
+    assert table.loc["CD56+ NK", ["closest", "cell_type"]].tolist() == ["CD8 T", "unknown"]
+    assert panel.lineages()[table["cell_type"]["CD8+ Cytotoxic T"]] == "T"
+
+
+@pytest.mark.usefixtures("library")
+def test_lymphocytes_are_unknown_in_other_tissues():
+    cells, labels = labelled_cells("pbmc3k")
+    assert set(name_clusters(cells, labels, "human/pancreas")["cell_type"]) == {"unknown"}
+    names = name_clusters(cells, labels, "human/retina")["cell_type"]
+    assert set(names[["B", "NK", "CD8 T", "Naive CD4 T", "Memory CD4 T"]]) == {"unknown"}
+
+
 @pytest.mark.filterwarnings("ignore:Cell type 'Eryth'")
 @pytest.mark.filterwarnings("ignore:The counts lack most markers")
 def test_monocytes_keep_their_name_in_another_study_and_under_a_treatment():
