@@ -1,3 +1,5 @@
+import os
+
 import anndata
 import matplotlib.pyplot as plt
 import pytest
@@ -20,6 +22,8 @@ class CloseFigures:
 
 def pytest_configure(config):
     config.pluginmanager.register(CloseFigures())
+    # The workers of `pytest -n` fill the cores, so more threads would only get in their way.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(autouse=True)

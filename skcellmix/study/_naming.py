@@ -153,9 +153,7 @@ def _to_logs(signature: Signature, counts: NDArray, fractions: NDArray) -> list[
     values = signature.values.to_numpy().T / offset(signature.markers.to_numpy())
     fitted, anchors = fractions @ values, signature.anchors
     # By anchors, a cluster that has no type's markers is not scaled up until it seems to.
-    # Among few genes, those that no type expresses pass for anchors, but they give no scale.
-    even = anchors & (values.min(axis=0) > 1)
-    even = even if even.sum() > anchors.sum() / 2 else ~anchors
+    even = anchors if anchors.any() else ~anchors
     scale = level(fitted[:, even]) / level(counts[:, even] + 1e-9)
     tables = scale * counts, scale * (counts + 1), fitted, values
     return [np.log1p(rows[:, ~anchors]) for rows in tables]

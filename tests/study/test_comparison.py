@@ -98,21 +98,8 @@ def files(tmp_path, monkeypatch, write_h5ad):
 
 def test_the_command_compares_by_a_sheet_or_by_the_files_own_column(files):
     cells, genes = files
-    assert (
-        main(
-            [
-                "cluster",
-                "cells.h5ad",
-                "--reference",
-                "types.csv",
-                "--group",
-                "condition",
-                "-o",
-                "own.h5ad",
-            ]
-        )
-        == 0
-    )
+    options = "--reference types.csv --group condition -o own.h5ad"
+    assert main(["cluster", "cells.h5ad", *options.split()]) == 0
     for name, rows in cells.obs.groupby("sample").indices.items():
         pd.DataFrame(cells.X[rows].toarray().T, cells.var_names, cells.obs_names[rows]).to_csv(
             f"{name}.csv"
