@@ -7,13 +7,14 @@ is how far patients' log-odds are expected to spread.
 Its *evidence* is the chance of the outcomes, averaged over β, and needs no held-out patients.
 """
 
+from functools import cache
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve, helmert
-from scipy.special import log_softmax, logsumexp, softmax
+from scipy.special import logsumexp, softmax
 
 # From risks that hardly differ to classes that hardly overlap.
 AMPLITUDES = 2.0 ** np.arange(-3, 4.5, 0.5)
@@ -27,6 +28,7 @@ INTERCEPT_PRECISION = 1e-3
 MAX_STEPS, TOLERANCE = 50, 1e-2
 
 
+@cache
 def contrasts(n_classes: int) -> NDArray:
     """Return C, scaled so that the log-odds between any two classes have the amplitude."""
     return helmert(n_classes) / np.sqrt(2)
@@ -47,10 +49,11 @@ class Outcome(NamedTuple):
 
     def slopes(self, risks: NDArray) -> tuple[NDArray, NDArray]:
         """Return the log-likelihood's gradient and curvature in each patient and interval."""
-        turn, exposure = contrasts(risks.shape[-1]).T, self.counts.sum(axis=2, keepdims=True)
-        means = risks @ turn
-        spread = (risks[..., None, :] * turn.T) @ turn - means[..., None] * means[..., None, :]
-        return (self.counts - exposure * risks) @ turn, exposure[..., None] * spread
+        turn, exposure = contrasts(risks.shape[-1]).T, np.einsum("ptc->pt", self.counts)[..., None]
+        means = np.tensordot(risks, turn, 1)
+        squares = np.tensordot(risks, turn[:, None] * turn[..., None], 1)
+        spread = squares - means[..., None] * means[..., None, :]
+        return np.tensordot(self.counts, turn, 1) - exposure * means, exposure[..., None] * spread
 
     def associations(self, X: NDArray) -> NDArray:
         """Return the squared z of each standardised column alone, averaged over the contrasts."""
@@ -78,7 +81,11 @@ class Mode(NamedTuple):
 
 def log_risks(scores: NDArray) -> NDArray:
     """Return the log of each class's chance, from a score for each contrast."""
-    return log_softmax(scores @ contrasts(scores.shape[-1] + 1), axis=-1)
+    # NumPy sums over a short first axis many times as fast as over a short last one.
+    logs = contrasts(scores.shape[-1] + 1).T.dot(scores.reshape(-1, scores.shape[-1]).T)
+    logs -= logs.max(axis=0)
+    logs -= np.log(np.exp(logs).sum(axis=0))
+    return logs.T.reshape(*scores.shape[:-1], -1)
 
 
 def find_mode(basis: NDArray, outcome: Outcome, amplitude: float, start: Mode | None) -> Mode:

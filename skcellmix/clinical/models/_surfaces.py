@@ -144,5 +144,7 @@ def _surface(intercepts: NDArray, fits: list[tuple[Basis, NDArray]], amplitude: 
 
 
 def _kernel(X: NDArray, points: NDArray) -> NDArray:
-    squares = np.sum(X**2, axis=1)[:, None] + np.sum(points**2, axis=1)
-    return np.exp(X @ points.T - squares / 2)
+    exponents = X @ points.T
+    exponents -= np.sum(X**2, axis=1)[:, None] / 2
+    exponents -= np.sum(points**2, axis=1) / 2
+    return np.exp(exponents, out=exponents)

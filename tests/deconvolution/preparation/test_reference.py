@@ -16,6 +16,7 @@ from sklearn.base import clone
 
 import skcellmix as cm
 from skcellmix.cli import main
+from skcellmix.deconvolution import Signature
 from skcellmix.exceptions import InputError
 from skcellmix.io import _library
 from tests.clinical.cohort import quiet
@@ -187,3 +188,12 @@ def test_a_table_of_profiles_is_not_asked_whether_it_was_joined():
 def test_ready_lengths(species, gene):
     lengths = _library.fetch_lengths(species)
     assert lengths[gene] > 20 * lengths.median() > 10_000
+
+
+def test_genes_that_no_type_expresses_are_no_anchors_of_a_short_list():
+    rng = np.random.default_rng(0)
+    levels = np.r_[rng.uniform(100, 1000, 700), np.full(300, 0.1)]
+    profiles = pd.DataFrame(levels[:, None] * rng.lognormal(0, 0.4, (1000, 3)), columns=[*"ABC"])
+    picked = Signature.whole(profiles).picked()
+    assert picked.anchors.any()
+    assert picked.values.index[picked.anchors].max() < 700
