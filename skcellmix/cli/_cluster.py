@@ -63,7 +63,7 @@ def run(options: Namespace) -> None:
     if comparison:
         show(f"\n{comparison.differences.to_string(float_format='{:.3g}'.format)}")
         found = comparison.genes.loc[comparison.genes["q_value"] < FOUND, "cell_type"]
-        show(f"Genes that differ within a type, at q < {FOUND}: {len(found):,}")
+        show(f"Genes that differ within a type, at q < {FOUND}: {found.index.nunique():,}")
         for name, n in found.value_counts().items():
             show(f"  {n:6,}  {name}")
     say(f"Wrote {len(study.cells):,} barcodes to {options.output}")
