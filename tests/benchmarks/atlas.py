@@ -101,7 +101,8 @@ def write_atlas(path, n_cells, pool, n_samples=0):
     if n_samples:
         codes = np.arange(n_cells) * n_samples // n_cells
         obs["sample"] = pd.Categorical(codes).rename_categories("S{}".format)
-        obs["condition"] = pd.Categorical.from_codes(codes % 2, ["control", "treated"])
+        # Samples repeat the pool's halves in turn, so each condition must get both.
+        obs["condition"] = pd.Categorical.from_codes(codes // 2 % 2, ["control", "treated"])
     write_h5ad(path, blocks(), pd.Index(pool.genes), obs, {})
 
 
