@@ -173,9 +173,9 @@ def make_pseudobulk(
 
     Parameters
     ----------
-    counts : sparse matrix, array, DataFrame or AnnData of shape (cells, genes)
+    counts : sparse matrix, array, DataFrame or AnnData of shape (n_cells, n_genes)
         Raw counts.
-    labels : array-like of shape (cells,)
+    labels : array-like of shape (n_cells,)
         The type of each cell.
     n_samples : int, default=50
         Number of samples.
