@@ -85,8 +85,7 @@ def pick_markers(profiles: Profiles, usable: NDArray, n_markers: int | None) -> 
 
 def pick_anchors(profiles: Profiles, usable: NDArray) -> NDArray:
     """Return the tenth of the best-expressed `usable` genes that differ least between types."""
-    # A gene that is all but absent differs little too, but shows no scale.
-    genes = np.flatnonzero(usable & (profiles.mean.mean(axis=0) > PSEUDOCOUNT))
+    genes = np.flatnonzero(usable & profiles.mean.any(axis=0))
     genes = genes[np.argsort(-profiles.mean[:, genes].mean(axis=0), kind="stable")[:ANCHOR_POOL]]
     spread = np.log(profiles.mean[:, genes] + PSEUDOCOUNT).std(axis=0)
     n_anchors = len(genes) // 10

@@ -14,7 +14,14 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from ..._core._errors import InputError, listing, warn
-from .._markers import FEWEST_ANCHORS, LEAST_FOLD_CHANGE, Profiles, pick_anchors, pick_markers
+from .._markers import (
+    FEWEST_ANCHORS,
+    LEAST_FOLD_CHANGE,
+    PSEUDOCOUNT,
+    Profiles,
+    pick_anchors,
+    pick_markers,
+)
 from . import _genes
 from ._genes import ANCHOR
 
@@ -55,8 +62,10 @@ class Signature:
 
     def picked(self) -> Self:
         """Reduce a whole one to its markers and anchors."""
+        # In a table of means, absent genes look perfectly even, and would pass for anchors.
         means = self.values.to_numpy().T
-        return self.reduced(*pick_genes(Profiles(means, 0 * means), *self.values.axes))
+        profiles = Profiles(means, 0 * means)
+        return self.reduced(*pick_genes(profiles, *self.values.axes, floor=PSEUDOCOUNT))
 
     def reduced(self, markers: list[NDArray], anchors: NDArray, content: ArrayLike = 1) -> Self:
         """Keep these rows. An anchor gets one level, times each type's RNA `content`."""
@@ -107,16 +116,20 @@ class Signature:
 
 
 def pick_genes(
-    profiles: Profiles, names: pd.Index, types: pd.Index, n_markers: int | None = None
+    profiles: Profiles,
+    names: pd.Index,
+    types: pd.Index,
+    n_markers: int | None = None,
+    floor: float = 0,
 ) -> tuple[list[NDArray], NDArray]:
-    """Return the positions of each type's markers, and those of the anchors."""
+    """Return the positions of each type's markers, and of anchors with a mean over `floor`."""
     usable = ~names.astype(str).str.fullmatch(PROTOCOL_GENES, case=False)
     markers, highest = pick_markers(profiles, usable, n_markers), profiles.mean.argmax(axis=0)
     if any(bare := [not (highest[genes] == code).any() for code, genes in enumerate(markers)]):
         text = f"No marker is highest in cell type {listing(types[bare])}, so its fraction will be"
         warn(f"{text} unreliable. Merge it with the type it resembles.")
     usable[np.concatenate(markers)] = False
-    return markers, pick_anchors(profiles, usable)
+    return markers, pick_anchors(profiles, usable & (profiles.mean.mean(axis=0) > floor))
 
 
 def select(signature: Signature, keys: pd.Index, wanted: pd.Index) -> Signature:
