@@ -63,9 +63,9 @@ class Signature:
     def picked(self) -> Self:
         """Reduce a whole one to its markers and anchors."""
         # In a table of means, absent genes look perfectly even, and would pass for anchors.
-        means = self.values.to_numpy().T
+        means, (genes, types) = self.values.to_numpy().T, self.values.axes
         profiles = Profiles(means, 0 * means)
-        return self.reduced(*pick_genes(profiles, *self.values.axes, floor=PSEUDOCOUNT))
+        return self.reduced(*pick_genes(profiles, genes, types, floor=PSEUDOCOUNT))
 
     def reduced(self, markers: list[NDArray], anchors: NDArray, content: ArrayLike = 1) -> Self:
         """Keep these rows. An anchor gets one level, times each type's RNA `content`."""
