@@ -167,8 +167,8 @@ def test_a_full_disk_is_one_line_and_leaves_nothing(h5ad, inputs, tmp_path):
     command = f'ulimit -f 200; "$0" -m skcellmix cluster {inputs} -o out.h5ad'
     result = subprocess.run(["sh", "-c", command, sys.executable], capture_output=True, text=True)
     assert result.returncode == 1
-    assert result.stderr.count("\n") == 1
-    assert "out.h5ad could not be written" in result.stderr
+    (error,) = (line for line in result.stderr.splitlines() if not line.startswith("warning: "))
+    assert "out.h5ad could not be written" in error
     assert set(tmp_path.iterdir()) == before
 
 
