@@ -76,11 +76,8 @@ def _check_paths(options: Namespace) -> tuple[dict[str, Any], Path | None]:
     paths = pick(options, "output report marker_table subcluster_markers")
     sheet = Path(options.sheet) if options.sheet and options.groups else None
     if options.groups:
-        table = (
-            options.output.with_suffix(".tsv")
-            if options.output.suffix.lower() == ".h5ad"
-            else options.output
-        )
+        output = options.output
+        table = output.with_suffix(".tsv") if output.suffix.lower() == ".h5ad" else output
         paths |= {n: getattr(options, n) or beside(table, n) for n in ("differences", "genes")}
     elif any(pick(options, DESIGN).values()) or Path(options.sheet or "").is_file():
         raise InputError("To compare samples, name the column of their groups: `groups=COLUMN`.")
@@ -107,11 +104,10 @@ def _with_groups(
     # Its warnings come with the comparison.
     with holding_warnings():
         groups = make_design(samples.categories, **design).groups
-    if groups.name in store.obs:
-        return store, design
-    return replace(
-        store, obs=store.obs.assign(**{groups.name: groups.reindex(samples).array})
-    ), design
+    if groups.name not in store.obs:
+        obs = store.obs.assign(**{groups.name: groups.reindex(samples).array})
+        store = replace(store, obs=obs)
+    return store, design
 
 
 def _pipeline(options: Namespace) -> Pipeline:

@@ -105,4 +105,5 @@ def _read(name: str, download: bool = True) -> dict[str, Any]:
 
 @lru_cache(4)
 def _parse(path: Path, checksum: str) -> dict[str, Any]:
+    """Read an R file. The `checksum` only keys the cache, so that a new file is read anew."""
     return import_extra("rdata").read_rda(path)
