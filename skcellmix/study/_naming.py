@@ -27,8 +27,9 @@ LEAST_AGREEMENT, LEAST_OF_BEST = 0.4, 0.5
 # A cluster that has under this much of a type's own markers, beside the cluster that has most,
 # is of another type.
 LEAST_LEVEL = 1 / 20
-# A type is told from the others of its lineage if its own markers stand this high in the study.
-SURE_STANDING = 0.8
+# A type is told from the others of its lineage if the standing of its own markers, times the
+# cluster's likeness to it, comes to this much of the best in the study.
+SURE = 0.75
 # A gene weighs as this power of its lead, so that a dozen markers or so carry the weight.
 POWER = 4
 # Of two types that fit alike, the closer is the one whose own markers the cluster has. Each
@@ -185,7 +186,8 @@ def _judge(
         confidence = (matches * np.exp(kin_level / 2))[best]
     confidence *= np.exp(-(_family_shortfall(observed, at_most, types)[best] ** 2))
     confidence *= kin_level[best] > np.log(LEAST_LEVEL)
-    return closest, confidence, (standing @ own.T)[best] > SURE_STANDING
+    relative = likeness / likeness.max(axis=0).clip(1e-9)
+    return closest, confidence, (relative * (standing @ own.T))[best] > SURE
 
 
 def _family_shortfall(observed: NDArray, at_most: NDArray, types: NDArray) -> NDArray:
