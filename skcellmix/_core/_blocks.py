@@ -1,7 +1,8 @@
 """Go through a large matrix a block of rows at a time, and sum it by groups of rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,8 @@ from scipy import sparse
 from ._tables import Matrix, dense
 from ._tasks import progress
 
-BLOCK_ROWS = 2048
+# So many values stay in the cache, where arithmetic is several times as fast.
+CACHE_VALUES = 2**16
 
 
 def row_blocks(n_rows: int, size: int) -> list[slice]:
@@ -41,11 +43,43 @@ def as_sparse(counts: Matrix) -> sparse.csr_array:
     return sparse.csr_array(counts.astype(np.float32) if counts.dtype == np.float16 else counts)
 
 
+class Entries(NamedTuple):
+    """The values that are stored for a few rows, with their columns."""
+
+    rows: slice
+    lengths: NDArray
+    columns: NDArray
+    values: NDArray
+
+    def spread(self, by_row: NDArray) -> NDArray:
+        """Give each entry the item of its row."""
+        return by_row[self.rows].repeat(self.lengths)
+
+
+def entries(counts: Matrix) -> Iterator[Entries]:
+    """Go through the stored values of a matrix, as many at a time as stay in the cache."""
+    for rows in row_blocks(counts.shape[0], CACHE_VALUES * counts.shape[0] // (counts.size + 1)):
+        if isinstance(counts, sparse.csr_array):
+            ends = counts.indptr[rows.start : rows.stop + 1]
+            own = slice(ends[0], ends[-1])
+            yield Entries(
+                rows, np.diff(ends), counts.indices[own].astype(np.intp), counts.data[own]
+            )
+        else:
+            found = counts[rows] != 0
+            yield Entries(rows, found.sum(axis=1), found.nonzero()[1], counts[rows][found])
+
+
 def row_totals(counts: Matrix) -> NDArray:
     """Sum each row in double precision, without converting the whole matrix."""
-    ones = np.ones(counts.shape[1])
-    blocks = row_blocks(counts.shape[0], 2048)
-    return np.concatenate([take_rows(counts, block) @ ones for block in blocks])
+    if not isinstance(counts, sparse.csr_array):
+        return counts.sum(axis=1, dtype=float)
+    totals = np.zeros(counts.shape[0])
+    for block in row_blocks(len(totals), 2048):
+        rows = take_rows(counts, block)
+        filled = np.flatnonzero(np.diff(rows.indptr))
+        totals[block][filled] = np.add.reduceat(rows.data, rows.indptr[filled], dtype=float)
+    return totals
 
 
 @dataclass(frozen=True)
@@ -92,24 +126,27 @@ def add_by_group(values: Matrix, codes: NDArray, n_groups: int = 0) -> NDArray:
 
 def add_precisely(counts: Matrix, codes: NDArray, n_groups: int = 0) -> NDArray:
     """Do as `add_by_group` in double precision, without converting the whole matrix."""
-    blocks, n = row_blocks(len(codes), 4096), max(n_groups, codes.max() + 1)
-    parts = (add_by_group(take_rows(counts, b).astype(float), codes[b], n) for b in blocks)
-    return sum(parts, np.zeros(()))
+    totals, starts = _slots(codes, n_groups, counts.shape[1], 1)
+    for part in entries(counts):
+        np.add.at(totals.ravel(), part.spread(starts) + part.columns, part.values.astype(float))
+    return totals[0, 1:]
 
 
 def sum_by_group(
     counts: Matrix, codes: NDArray, scale: NDArray | None = None, n_groups: int = 0
 ) -> GroupSums:
     """Sum the cells of each code from 0, each multiplied by its `scale`. -1 skips a cell."""
-    sizes, n_genes = np.bincount(codes[codes >= 0], minlength=n_groups), counts.shape[1]
-    # Skipped cells go to a first row, which is dropped.
-    totals = np.zeros((3, (len(sizes) + 1) * n_genes))
-    for block in progress(row_blocks(len(codes), BLOCK_ROWS), "Sums by group"):
-        cells = as_sparse(take_rows(counts, block))
-        lengths = np.diff(cells.indptr)
-        slots = ((codes[block].astype(np.intp) + 1) * n_genes).repeat(lengths) + cells.indices
-        values = cells.data * (1.0 if scale is None else scale[block].repeat(lengths))
-        values = values.astype(np.float64, copy=False)
-        for total, weights in zip(totals, (values, values**2, values != 0), strict=True):
-            total += np.bincount(slots, weights, len(total))
-    return GroupSums(sizes, *totals.reshape(3, -1, n_genes)[:, 1:])
+    totals, starts = _slots(codes, n_groups, counts.shape[1], 3)
+    for part in progress(entries(counts), "Sums by group"):
+        slots, values = part.spread(starts) + part.columns, part.values.astype(float)
+        if scale is not None:
+            values *= part.spread(scale)
+        for total, terms in zip(totals, (values, values**2, 1.0 * (values != 0)), strict=True):
+            np.add.at(total.ravel(), slots, terms)
+    return GroupSums(np.bincount(codes[codes >= 0], minlength=n_groups), *totals[:, 1:])
+
+
+def _slots(codes: NDArray, n_groups: int, n_genes: int, n_sums: int) -> tuple[NDArray, NDArray]:
+    """Return zeros to add to, and where each row's group starts. The first is for skipped rows."""
+    shape = n_sums, max(n_groups, codes.max(initial=-1) + 1) + 1, n_genes
+    return np.zeros(shape), (codes.astype(np.intp) + 1) * n_genes

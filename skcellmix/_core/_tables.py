@@ -181,8 +181,11 @@ def find_counts(
 
 def is_fractional(counts: Any) -> bool:
     """Say whether the first thousand cells hold anything but whole numbers."""
-    head = _as_matrix(counts[:1000])
-    values = head.data if isinstance(head, sparse.csr_array) else head
+    if isinstance(counts, sparse.csr_array):
+        values = counts.data[: counts.indptr[:1001][-1]]
+    else:
+        head = _as_matrix(counts[:1000])
+        values = head.data if isinstance(head, sparse.csr_array) else head
     return bool(values.dtype.kind == "f" and np.any(values != np.rint(values)))
 
 

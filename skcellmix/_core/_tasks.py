@@ -53,6 +53,8 @@ def run_tasks(
     total = length_hint(tasks) if total is None else total
     backend = get_active_backend(prefer=prefer)[0]
     streams = backend.supports_return_generator
+    # Handing over a lone task only costs time.
+    n_jobs = n_jobs if total > 1 else 1
     parallel = Parallel(n_jobs, prefer=prefer, return_as="generator" if streams else "list")
     outputs = parallel(delayed(_run_task)(function, *task) for task in tasks)
     warned: Counter[tuple[type[Warning], tuple[Any, ...]]] = Counter()

@@ -8,13 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.cluster.vq import vq
 
-from .._core._blocks import add_by_group, row_blocks, take_rows
+from .._core._blocks import CACHE_VALUES, add_by_group, row_blocks, take_rows
 from .._core._tables import Matrix, dense
 from .._core._tasks import one_blas_thread
 
 # Each round adds this many centres, found among this many cells.
 N_ROUNDS, N_CENTRES, N_CANDIDATES = 5, 20, 1000
-CACHE_VALUES = 2**17
 
 
 def dense_blocks(cells: Matrix) -> list[slice]:

@@ -108,7 +108,7 @@ def _learn(
     if -1 in clusters:
         text = f"The clusterer takes {np.sum(clusters[labels] == -1):,} cells for noise."
         warn(f"{text} They are listed as cluster -1, which is no cell type.")
-    subclusters, codes = fit_subclusters(counts, labels, covariates, seed, n_jobs)
+    subclusters, codes = fit_subclusters(counts, labels, covariates, seed, n_jobs, pipeline[0])
     totals = row_totals(counts)
     depth = np.median(totals[totals > 0])
     levels = Levels(pipeline, config, genes, pd.Index(clusters, "int64"), subclusters, depth)

@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import time
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -34,6 +35,7 @@ from threadpoolctl import threadpool_limits
 
 import skcellmix as cm
 from skcellmix import datasets, io, plotting, report
+from tests.data import public
 
 from .measure import THREAD_VARIABLES, memory
 
@@ -154,6 +156,36 @@ def _comparison_cases(n):
     yield "make_comparison_report", lambda: report.make_comparison_report(found), *_scatter(6 * n)
     line = "compare signature.tsv bulk.tsv samples.tsv --group group --adjust age -o out.tsv"
     yield "skcellmix compare", f"{line} --profiles profiles.tsv --report out.html", *plain
+    designs = {
+        "a trend": {"groups": sheet["age"]},
+        "visits": {
+            "groups": groups,
+            "pairs": np.arange(n) // 4,
+            "interaction": np.arange(n) // 4 % 2,
+        },
+    }
+    for name, design in designs.items():
+        call = partial(cm.compare_groups, S, Y, profiles=profiles, **design)
+        yield f"compare_groups, {name}", call, *plain
+
+
+def _ready_cases(n):
+    """The samples are mixed from the reference's own profiles."""
+    os.environ["SKCELLMIX_HOME"] = str(public("data/library"))
+    profiles, rng = cm.fetch_reference("human/blood").profiles, np.random.default_rng(7)
+    means = profiles.dot(rng.dirichlet([2] * profiles.shape[1], n).T).add_prefix("s")
+    Y = (20 * means * rng.lognormal(0, 0.2, means.shape)).round()
+    groups = pd.Series(np.resize(["a", "b"], n), Y.columns, name="group")
+    Y.to_csv("bulk.tsv", sep="\t", float_format="%d")
+    groups.to_csv("samples.tsv", sep="\t")
+    read = "`read_csv`", lambda: pd.read_csv("bulk.tsv", sep="\t", index_col=0)
+    reads = {"gene_lengths": "human"}
+    yield "fetch_reference", lambda: cm.fetch_reference("human/blood").signature, *read
+    yield "deconvolve", lambda: cm.deconvolve("human/blood", Y, unknown=True, **reads), *read
+    yield "compare_groups", lambda: cm.compare_groups("human/blood", Y, groups, **reads), *read
+    line = "compare human/blood bulk.tsv samples.tsv --group group --gene-lengths human"
+    yield "skcellmix compare", f"{line} -o out.tsv --report out.html", *read
+    yield "skcellmix references", "references", *read
 
 
 def _cell_cases(n):
@@ -162,7 +194,9 @@ def _cell_cases(n):
 
     data = simulate()
     X, y, genes = data.counts, data.labels, data.genes
-    obs = pd.DataFrame({"type": y}, [f"c{i}" for i in range(n)])
+    obs = pd.DataFrame({"type": y, "donor": np.arange(n) % 12}, [f"c{i}" for i in range(n)])
+    arms = pd.Series(np.resize(["a", "b"], 12), name="arm").rename_axis("donor")
+    arms.to_csv("samples.tsv", sep="\t")
     with anndata.settings.override(allow_write_nullable_strings=True):
         anndata.AnnData(X, obs, pd.DataFrame(index=genes)).write_h5ad("cells.h5ad")
     pipeline = cm.make_clustering_pipeline(random_state=0)
@@ -224,6 +258,10 @@ def _cell_cases(n):
     yield "plot_checks", lambda: plotting.plot_checks(study.cells), *_scatter(n)
     line = "cluster cells.h5ad --reference signature.tsv -o out.tsv --report out.html"
     yield "skcellmix cluster, names and report", line, *pca
+    yield "cluster_cells, batches", lambda: cm.cluster_cells("cells.h5ad", batch="donor"), *pca
+    yield "compare_cells", lambda: cm.compare_cells(X, y, obs["donor"].to_numpy(), arms), *sums
+    line += " --batch donor --sheet samples.tsv --group arm"
+    yield "skcellmix cluster, batches and groups too", line, *pca
     yield "skcellmix signature", "signature cells.h5ad --label type -o out.tsv", *sums
     yield "skcellmix cluster", "cluster cells.h5ad -o out.h5ad", *pca
     yield "plot_spectrum", lambda: plotting.plot_spectrum(pipeline[1]), *_scatter(n)
@@ -308,6 +346,11 @@ def _cohort_cases(n):
     yield "skcellmix evaluate", f"evaluate cohort.csv {line}", *search
     timed = f"evaluate followed.csv --time years --horizon 1 {line}"
     yield "skcellmix evaluate, follow-up", timed, *search
+    fates = np.where(y, "relapse", np.resize(["death", "none", "none"], n))
+    X.assign(event=fates, years=times).round(3).to_csv("competing.csv", index=False)
+    timed = timed.replace("followed", "competing") + " --positive relapse --competing death"
+    yield "skcellmix evaluate, competing events", timed, *search
+    yield "predict_risks", lambda: cm.predict_risks(equation, X), *recall
     yield "skcellmix predict, equation", "predict model.json cohort.csv -o out.tsv", *search
     yield "skcellmix predict", "predict cohort.csv cohort.csv --target event -o out.tsv", *search
     yield "plot_alpha_path", lambda: plotting.plot_alpha_path(model[0]), *_scatter(n)
@@ -326,6 +369,10 @@ def comparisons():
     _print(_comparison_cases, [40, 400], "samples")
 
 
+def ready():
+    _print(_ready_cases, [40, 400], "samples")
+
+
 def cells():
     _print(_cell_cases, [5000, 50_000], "cells")
 
@@ -334,4 +381,4 @@ def cohorts():
     _print(_cohort_cases, [150, 1500], "patients")
 
 
-BENCHMARKS = [bulk, comparisons, cells, cohorts]
+BENCHMARKS = [bulk, comparisons, ready, cells, cohorts]

@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.metrics import adjusted_rand_score, f1_score
 
 import skcellmix
+from skcellmix.io import Counts
 from tests.data import labelled_cells
 from tests.singlecell import best_f1, published
 from tests.singlecell.panel import types_found
@@ -48,6 +49,12 @@ def normalization(n_genes=300):
     growth("By cells", {2638: run, 26_380: tenfold})
 
 
+def cluster(counts, batches=None):
+    obs = pd.DataFrame({"batch": batches}, range(counts.shape[0]))
+    cells = Counts(counts, obs, pd.RangeIndex(counts.shape[1]))
+    skcellmix.cluster_cells(cells, batch=None if batches is None else "batch", random_state=0)
+
+
 def covariates(sizes=(2157, 21_566)):
     rng = np.random.default_rng(0)
     for n in sizes:
@@ -61,6 +68,9 @@ def covariates(sizes=(2157, 21_566)):
         for label, values in cases.items():
             run = measure(normalize, counts, values)
             print(f"  {label:14}{run}  {run.seconds / plain.seconds:.1f} times as long")
+        plain, run = measure(cluster, counts), measure(cluster, counts, cases["40 batches"])
+        print(f"cluster_cells\n  {'no batches':14}{plain}")
+        print(f"  {'40 batches':14}{run}  {run.seconds / plain.seconds:.1f} times as long")
 
 
 def embed(cells, recipe="mayer", n_landmarks=None):
@@ -162,49 +172,40 @@ def pipeline(n_cells=21_566):
 
 
 def both_levels(path):
-    counts = sparse.load_npz(path)
-    labels = (
-        skcellmix.make_clustering_pipeline(random_state=0)
-        .set_params(nbresidualnormalizer__n_jobs=-1, jaccardlouvainclusterer__n_jobs=-1)
-        .fit_predict(counts)
-    )
-    finer = skcellmix.find_subclusters(counts, labels, 0, n_jobs=-1)
-    skcellmix.find_markers(counts, labels)
-    skcellmix.find_markers(counts, finer, within=labels)
-    return labels, finer
+    cells = skcellmix.cluster_cells(sparse.load_npz(path), random_state=0).cells
+    return cells["cluster"].astype(str).to_numpy(), cells["subcluster"].astype(str).to_numpy()
 
 
-def both_levels_with_scanpy(path):
-    """Cluster at two resolutions, and rank the genes at each by the quickest test."""
+def both_levels_with_scanpy(path, test):
+    """Cluster at two resolutions, and rank the genes at each."""
     import scanpy
 
     data = _scanpy_graph(path)
     for key, resolution in (("coarse", 0.3), ("fine", 1.0)):
         scanpy.tl.leiden(data, resolution, key_added=key, flavor="igraph", n_iterations=2)
-        scanpy.tl.rank_genes_groups(data, key, n_genes=50, method="t-test")
+        scanpy.tl.rank_genes_groups(data, key, n_genes=50, method=test)
     return data.obs["coarse"].to_numpy(), data.obs["fine"].to_numpy()
 
 
 def two_levels(n_cells=21_566):
-    """Counts to clusters, subclusters and their markers. Each is timed at its second run."""
-    data, (cells, types) = simulated(n_cells), labelled_cells("zheng")
-    for name, counts, truth in (("Simulated", data.counts, data.labels), ("zheng", cells.X, types)):
+    """Counts to clusters, subclusters and their markers, each at its best after a first run.
+
+    scanpy's tutorial ranks genes by Wilcoxon's test. Its quickest way is the t-test.
+    """
+    sets = {name: labelled_cells(name) for name in ("hao", "pbmc3k", "zheng")}
+    sets = {name: (cells.X, types) for name, (cells, types) in sets.items()}
+    sets["Simulated"] = (data := simulated(n_cells)).counts, pd.Series(data.labels)
+    for name, (counts, truth) in sets.items():
         with TemporaryDirectory() as folder:
             path = Path(folder, "counts.npz")
             sparse.save_npz(path, counts, compressed=False)
-            run, peer = (
-                measure(f, path, threads=2) for f in (both_levels, both_levels_with_scanpy)
-            )
-        found, theirs = (types_found(pd.Series(truth), *r.answer) for r in (run, peer))
-        label = "{}, {:,} × {:,}, two cores".format(name, *counts.shape)
-        compare(
-            label,
-            run,
-            "scanpy",
-            peer,
-            f"{found} types found, against {theirs}",
-            found >= theirs - 2,
-        )
+            run = measure(both_levels, path, threads=2, repeats=3)
+            for test in ("wilcoxon", "t-test"):
+                peer = measure(both_levels_with_scanpy, path, test, threads=2, repeats=3)
+                found, theirs = (types_found(truth, *r.answer) for r in (run, peer))
+                label = "{}, {:,} × {:,}, two cores".format(name, *counts.shape)
+                text = f"{found} types found, against {theirs}"
+                compare(label, run, test, peer, text, found >= theirs - 2)
 
 
 def scaling(sizes=(10_000, 100_000, 1_000_000)):

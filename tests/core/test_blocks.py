@@ -9,7 +9,7 @@ from skcellmix._core import _blocks
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_sums_match_pandas_across_blocks(form, monkeypatch):
-    monkeypatch.setattr(_blocks, "BLOCK_ROWS", 16)
+    monkeypatch.setattr(_blocks, "CACHE_VALUES", 16)
     rng = np.random.default_rng(0)
     counts, codes, scale = rng.poisson(0.7, (50, 6)), rng.integers(-1, 3, 50), rng.random(50)
     sums = _blocks.sum_by_group(form(counts), codes, scale)
@@ -17,6 +17,13 @@ def test_sums_match_pandas_across_blocks(form, monkeypatch):
     assert_allclose(sums.mean, groups.mean())
     assert_allclose(sums.variance, groups.var())
     assert_allclose(sums.detected, groups.agg(np.count_nonzero))
+    assert_allclose(_blocks.add_precisely(form(counts), codes), _blocks.add_by_group(counts, codes))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_totals_neither_overflow_nor_borrow_from_the_next_row(form):
+    counts = np.array([[0, 0], [200, 100], [0, 0], [0, 7], [0, 0]], dtype=np.uint8)
+    assert _blocks.row_totals(form(counts)).tolist() == [0, 300, 0, 7, 0]
 
 
 def test_sums_of_blocks_and_of_subgroups_add_up():

@@ -169,14 +169,17 @@ def rank_markers(
     outside = (family.sums[parents] - groups.sums) / others + PSEUDOCOUNT
     surely = np.maximum(groups.mean - 2 * np.sqrt(groups.variance / sizes), 0) + PSEUDOCOUNT
     score = np.log(surely / outside) * groups.detected / sizes * (n_outside > 0)
-    best = np.argsort(-score, axis=1, kind="stable")[:, :n_markers]
-    cluster, rank = np.nonzero(np.take_along_axis(score, best, axis=1) > 0)
+    best = [np.flatnonzero(row > 0) for row in score]
+    best = [
+        g[np.argsort(-row[g], kind="stable")[:n_markers]]
+        for g, row in zip(best, score, strict=True)
+    ]
+    cluster, gene = np.arange(len(best)).repeat([*map(len, best)]), np.concatenate(best)
     measures = {
         "fold_change": (groups.mean + PSEUDOCOUNT) / outside,
         "detected_inside": groups.detected / sizes,
         "detected_outside": (family.detected[parents] - groups.detected) / others,
     }
-    gene = best[cluster, rank]
     names = {"cluster": profiles.clusters[cluster], "gene": profiles.genes[gene]}
     return pd.DataFrame(names | {name: values[cluster, gene] for name, values in measures.items()})
 

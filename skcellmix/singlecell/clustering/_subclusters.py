@@ -11,16 +11,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import entr
-from sklearn.preprocessing import normalize
 from sklearn.utils import check_random_state
-from sklearn.utils.extmath import randomized_svd
 
 from ..._core._blocks import row_blocks, row_totals
 from ..._core._parameters import Seed
 from ..._core._tables import Matrix, TableLike, dense
 from ..._core._tasks import run_tasks
 from .._input import cluster_codes, raw_counts
-from .._sampling import order_cells, take_in_turn
+from .._sampling import dense_blocks, order_cells, take_in_turn
 from ..normalisation._covariates import Coding, covariate_table
 from ..normalisation._negative_binomial import Design, pearson_residuals
 from ..normalisation._normalizer import NBResidualNormalizer
@@ -30,6 +28,8 @@ GENE_CELLS, CUT_CELLS = 4000, 2000
 MIN_CELLS, N_FOLDS, COMPRESSION = 10, 4, 3.0
 # A cut is sought from each of the first few axes, and may turn among a few more.
 N_STARTS, N_AXES = 3, 5
+# The axes are found roughly: in this many passes, with this many more to spare.
+N_PASSES, SPARE_AXES = 4, 3
 # Coherence is the variance along a cut, over what its genes would give if they varied
 # independently. Noise has 1 for any number of cells. At 2, signal equals noise.
 COHERENT = 2.0
@@ -115,11 +115,14 @@ class Baseline(NamedTuple):
 
     def residuals(self, cells: Cells) -> NDArray:
         """Return each cell's residuals, scaled to length 1."""
-        totals = cells.totals[:, None]
-        errors = cells.counts - np.dot(totals * cells.terms, self.slopes)
-        rows = pearson_residuals(errors, totals * self.shares, self.theta, COMPRESSION)
-        rows -= np.outer(rows @ self.swell, self.swell)
-        return normalize(rows, copy=False)
+        result, totals = np.empty_like(cells.counts), cells.totals[:, None]
+        for block in dense_blocks(result):
+            errors = cells.counts[block] - np.dot(totals[block] * cells.terms[block], self.slopes)
+            rows = pearson_residuals(errors, totals[block] * self.shares, self.theta, COMPRESSION)
+            rows -= np.outer(rows @ self.swell, self.swell)
+            lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+            np.divide(rows, lengths.clip(1e-30)[:, None], out=result[block])
+        return result
 
 
 class Cut(NamedTuple):
@@ -153,21 +156,25 @@ class Subclusters(NamedTuple):
 
     def predict(self, counts: Matrix, clusters: NDArray, covariates: pd.DataFrame) -> NDArray:
         """Return the code of each cell's subcluster. Genes must be in the order of the fit."""
-        design = self.coding.encode(covariates)
-        groups = np.searchsorted(self.parents, clusters)
+        groups = self.groups(counts, clusters, self.coding.encode(covariates))
+        return self.numbers[np.searchsorted(self.parents, clusters) + groups]
+
+    def groups(self, counts: Matrix, clusters: NDArray, design: Design) -> NDArray:
+        """Return each cell's group within its cluster."""
+        groups = np.zeros(len(clusters), dtype=np.intp)
         for cluster in np.flatnonzero([*map(len, self.cuts)]):
             members = np.flatnonzero(clusters == cluster)
             for rows in (members[block] for block in row_blocks(len(members), CUT_CELLS)):
                 cells = self.cells(counts[rows], design.take(rows))
-                groups[rows] += apply_cuts(cells, self.cuts[cluster])
-        return self.numbers[groups]
+                groups[rows] = apply_cuts(cells, self.cuts[cluster])
+        return groups
 
     def cells(self, counts: Matrix, design: Design) -> Cells:
         """Return all that a cut reads of these cells."""
         batches = design.batch[:, None] == np.arange(self.coding.n_batches)
         parts = (
             dense(counts[:, self.genes]),
-            np.maximum(counts.sum(axis=1, dtype=float), 1),
+            np.maximum(row_totals(counts), 1),
             np.c_[np.ones(len(batches)), batches, design.terms],
         )
         return Cells(*(part.astype(np.float32) for part in parts))
@@ -179,15 +186,23 @@ def fit_subclusters(
     covariates: pd.DataFrame,
     random_state: Seed,
     n_jobs: int | None = None,
+    fitted: object = None,
 ) -> tuple[Subclusters, NDArray]:
-    """Return the model for `clusters`, which are codes from 0, and each cell's subcluster."""
+    """Return the model for `clusters`, which are codes from 0, and each cell's subcluster.
+
+    `fitted` is a step that has learned from these cells. It serves if its fit is the one needed.
+    """
     rng = check_random_state(random_state)
     order = rng.permutation(order_cells(counts))
     order = order[row_totals(counts)[order] > 0]
     # Clusters give cells in turn, so that genes which vary within a small one are noticed.
     sample = take_in_turn(order, clusters, GENE_CELLS)
     normalizer = NBResidualNormalizer(slope_limit=0.25, n_jobs=n_jobs)
-    normalizer.fit(counts[sample], covariates=covariates.iloc[sample].reset_index(drop=True))
+    is_plain = len(sample) == len(clusters) and not covariates.shape[1]
+    if is_plain and isinstance(fitted, NBResidualNormalizer) and _are_alike(fitted, normalizer):
+        normalizer = fitted
+    else:
+        normalizer.fit(counts[sample], covariates=covariates.iloc[sample].reset_index(drop=True))
     variable = normalizer.variable_
     model = Subclusters(normalizer.genes_[variable], Coding(covariates), [], np.empty(0))
 
@@ -196,36 +211,48 @@ def fit_subclusters(
     shared = (*(part.astype(np.float32) for part in shared), rng.randint(2**31 - 1))
     members = [order[clusters[order] == c][:CUT_CELLS] for c in range(clusters.max() + 1)]
     tasks = ((model.cells(counts[rows], design.take(rows)), *shared) for rows in members)
-    cuts = run_tasks(find_cuts, tasks, "Clusters", n_jobs, len(members), prefer="threads")
-    model = model._replace(cuts=list(cuts))
-    parents = model.parents
-    groups = model._replace(numbers=np.arange(len(parents))).predict(counts, clusters, covariates)
+    found = run_tasks(find_cuts, tasks, "Clusters", n_jobs, len(members), prefer="threads")
+    cuts, own = zip(*found, strict=True)
+    parents = (model := model._replace(cuts=list(cuts))).parents
+    groups, rest = np.searchsorted(parents, clusters), np.ones(len(clusters), dtype=bool)
+    groups[np.concatenate(members)] += np.concatenate(own)
+    rest[np.concatenate(members)] = False
+    groups[rest] += model.groups(counts[rest], clusters[rest], design.take(rest))
     numbers = np.argsort(np.lexsort((-np.bincount(groups, minlength=len(parents)), parents)))
     return model._replace(numbers=numbers), numbers[groups]
 
 
-def find_cuts(cells: Cells, overall: NDArray, theta: NDArray, seed: int) -> list[Cut]:
-    """Return the cuts of a cluster, whose cells come in random order.
+def _are_alike(*normalizers: NBResidualNormalizer) -> bool:
+    """Say whether two would fit cells without batches in the same way."""
+    first, second = (n.get_params() | {"match_batches": False, "n_jobs": 1} for n in normalizers)
+    return first == second
+
+
+def find_cuts(
+    cells: Cells, overall: NDArray, theta: NDArray, seed: int
+) -> tuple[list[Cut], NDArray]:
+    """Return the cuts of a cluster, whose cells come in random order, and each cell's group.
 
     The cluster starts as group 0, and the i-th cut makes group i. `overall` has each gene's share
     of the counts in all clusters.
     """
     cuts: list[Cut] = []
-    waiting = [(0, cells)]
+    groups, waiting = np.zeros(len(cells.totals), dtype=np.intp), [0]
     while waiting:
-        group, cells = waiting.pop()
-        if len(cells.totals) < 3 * MIN_CELLS or len(overall) < N_AXES:
+        rows = np.flatnonzero(groups == (group := waiting.pop()))
+        if len(rows) < 3 * MIN_CELLS or len(overall) < N_AXES:
             continue
-        baseline = _fit_baseline(cells, overall, theta)
-        residuals = baseline.residuals(cells)
-        centred = residuals - residuals.mean(axis=0)
-        direction = _proven_direction(centred, np.log(cells.totals), not cuts, seed)
+        own = cells.take(rows) if cuts else cells
+        baseline = _fit_baseline(own, overall, theta)
+        residuals = baseline.residuals(own)
+        residuals -= (centre := residuals.mean(axis=0))
+        direction = _proven_direction(residuals, np.log(own.totals), not cuts, seed)
         if direction is not None:
-            scores = residuals @ direction
-            cuts.append(cut := Cut(group, baseline, direction, _threshold(scores)))
-            beyond = scores > cut.threshold
-            waiting += [(group, cells.take(~beyond)), (len(cuts), cells.take(beyond))]
-    return cuts
+            scores = (residuals @ direction).astype(float) + centre @ direction
+            cuts.append(cut := Cut(group, baseline, direction, _thresholds(scores[:, None])[0]))
+            groups[rows[scores > cut.threshold]] = len(cuts)
+            waiting += [group, len(cuts)]
+    return cuts, groups
 
 
 def apply_cuts(cells: Cells, cuts: list[Cut]) -> NDArray:
@@ -242,76 +269,95 @@ def _fit_baseline(cells: Cells, overall: NDArray, theta: NDArray) -> Baseline:
     terms = cells.terms.astype(float)
     # One cell's worth of ridge keeps a batch near the others, where the group has little of it.
     ridge = cells.totals.mean() * np.diag(np.arange(terms.shape[1]) > 0)
-    slopes = np.linalg.solve(terms.T * cells.totals @ terms + ridge, cells.terms.T @ cells.counts)
+    sums = cells.terms.T @ cells.counts
+    slopes = np.linalg.solve(terms.T * cells.totals @ terms + ridge, sums)
     # Noise is judged halfway to the whole sample, or a stray count of a foreign gene would be huge.
-    shares = (cells.counts.sum(axis=0) / cells.totals.sum() + overall) / 2
+    shares = (sums[0] / cells.totals.sum() + overall) / 2
     mean = shares * cells.totals.mean()
-    swell = normalize(cells.counts.mean(axis=0, keepdims=True) / np.sqrt(mean + mean**2 / theta))
-    return Baseline(slopes.astype(np.float32), shares, theta, swell[0])
+    swell = _unit(sums[0] / np.sqrt(mean + mean**2 / theta), axis=0)
+    return Baseline(slopes.astype(np.float32), shares, theta, swell)
 
 
 def _proven_direction(
     residuals: NDArray, depths: NDArray, is_first: bool, seed: int
 ) -> NDArray | None:
     """Return the direction of the widest cut that holds on held-out cells, if there is one."""
-    axes = _principal_axes(residuals, seed)
+    axes = _principal_axes(residuals, np.ones((len(residuals), 1), dtype=bool), seed)[0]
     places = residuals @ axes
-    directions = axes @ np.column_stack([_refine(places, start) for start in places.T[:N_STARTS]])
-    held_out, noise = np.empty((len(residuals), N_STARTS)), np.zeros(N_STARTS)
-    folds, variances = np.arange(len(residuals)) % N_FOLDS, residuals.var(axis=0)
-    for fold in range(N_FOLDS):
-        others = residuals[folds != fold]
-        others -= others.mean(axis=0)
-        axes = _principal_axes(others, seed)
-        again = normalize(axes @ (axes.T @ directions), axis=0)
-        held_out[folds == fold] = residuals[folds == fold] @ again
-        noise += variances @ again**2 / N_FOLDS
+    turns = _refine(places)
+    directions, scores = axes @ turns, places @ turns
+    sides = scores > _thresholds(scores)
+    sizes = np.minimum(sides.sum(axis=0), len(sides) - sides.sum(axis=0))
+    # A gap that the cells which found it do not show will not be found in others.
+    hopeful = (sizes >= MIN_CELLS) & (is_first | (_least_gaps(scores, sides) > PARTED))
+    if not hopeful.any():
+        return None
+    folds = np.arange(len(residuals)) % N_FOLDS
+    axes = _principal_axes(residuals, folds[:, None] != np.arange(N_FOLDS), seed)
+    again = _unit(axes @ (axes.swapaxes(1, 2) @ directions), axis=1)
+    tested = (residuals @ again)[folds, np.arange(len(folds))].astype(float)
+    variances = np.einsum("ij,ij->j", residuals, residuals) / len(residuals)
+    chance = np.mean(variances @ again**2, axis=0)
     if not is_first:
         # Within a subtype, what follows the depth is the quality of the cell.
         trend = np.vander(depths - depths.mean(), 3)
-        held_out -= trend @ np.linalg.lstsq(trend, held_out, rcond=None)[0]
-    best, widest = None, 0.0
-    for direction, tested, chance in zip(directions.T, held_out.T, noise, strict=True):
-        scores = residuals @ direction
-        beyond = scores > _threshold(scores)
-        if MIN_CELLS <= beyond.sum() <= len(beyond) - MIN_CELLS and scores.var() > widest:
-            is_parted = tested.var() > COHERENT * chance and _least_gap(tested, beyond) > PARTED
-            if is_parted or (is_first and tested.var() > GRADED * chance):
-                best, widest = direction, scores.var()
-    return best
+        tested -= trend @ np.linalg.lstsq(trend, tested, rcond=None)[0]
+    is_parted = (tested.var(axis=0) > COHERENT * chance) & (_least_gaps(tested, sides) > PARTED)
+    holds = hopeful & (is_parted | is_first & (tested.var(axis=0) > GRADED * chance))
+    return directions[:, np.argmax(holds * scores.var(axis=0))] if holds.any() else None
 
 
-def _principal_axes(residuals: NDArray, seed: int) -> NDArray:
-    options = {"n_oversamples": 3, "n_iter": 3, "transpose": False, "random_state": seed}
-    return randomized_svd(residuals, N_AXES, **options)[2].T
+def _principal_axes(residuals: NDArray, subsets: NDArray, seed: int) -> NDArray:
+    """Return subsets × genes × axes, where each column of `subsets` flags some of the cells.
+
+    This is the randomised SVD of each subset. They share each pass over the residuals.
+    """
+    (n, n_subsets), n_genes = subsets.shape, residuals.shape[1]
+    width = min(N_AXES + SPARE_AXES, n_genes)
+    inside = subsets.repeat(width, axis=1).astype(np.float32)
+    axes = np.random.default_rng(seed).standard_normal((n_genes, width), np.float32)
+    axes = np.tile(axes, n_subsets)
+    for _ in range(N_PASSES):
+        places = residuals @ axes * inside
+        places -= inside * (places.sum(axis=0) / inside.sum(axis=0))
+        places = np.linalg.qr(places.reshape(n, n_subsets, width).transpose(1, 0, 2))[0]
+        axes = residuals.T @ places.transpose(1, 0, 2).reshape(n, -1)
+    axes = axes.reshape(n_genes, n_subsets, width).transpose(1, 0, 2)
+    return np.linalg.svd(axes, full_matrices=False)[0][:, :, :N_AXES]
 
 
-def _refine(places: NDArray, scores: NDArray) -> NDArray:
-    """Turn a cut towards the line between the centres of its two sides, as 2-means does."""
+def _unit(values: NDArray, axis: int) -> NDArray:
+    return values / np.maximum(np.linalg.norm(values, axis=axis, keepdims=True), 1e-30)
+
+
+def _refine(places: NDArray) -> NDArray:
+    """Turn a cut from each first axis towards the line between its sides, as 2-means does."""
+    scores = places[:, :N_STARTS]
     for _ in range(3):
-        direction = (scores > _threshold(scores)) @ places
-        direction /= np.linalg.norm(direction) or 1
-        scores = places @ direction
-    return direction
+        turns = _unit(places.T @ (scores > _thresholds(scores)), axis=0)
+        scores = places @ turns
+    return turns
 
 
-def _threshold(scores: NDArray) -> float:
-    """Return the threshold between the two bell curves that fit the scores best.
+def _thresholds(scores: NDArray) -> NDArray:
+    """Return, for each column, the threshold between the two bell curves that fit it best.
 
     Their sizes count half: ignoring them would halve the larger of two unequal groups, and
     counting them fully would trim the tail off a gradient.
     """
-    ranked = np.sort(scores).astype(float)
-    below = np.arange(MIN_CELLS, len(ranked) - MIN_CELLS + 1)
-    between = np.cumsum(ranked - ranked.mean())[below - 1] ** 2 / (below * (len(ranked) - below))
-    share, within = below / len(ranked), np.maximum(ranked.var() - between, 1e-30)
-    best = below[np.argmin(np.log(within) + entr(share) + entr(1 - share))]
-    return ranked[best - 1 : best + 1].mean()
+    ranked, n = np.sort(scores.T).astype(float), len(scores)
+    below, centred = np.arange(MIN_CELLS, n - MIN_CELLS + 1), ranked - ranked.mean(1, keepdims=True)
+    between = centred.cumsum(axis=1)[:, below - 1] ** 2 / (below * (n - below))
+    within = np.maximum(np.mean(centred**2, axis=1, keepdims=True) - between, 1e-30)
+    best = below[np.argmin(np.log(within) + entr(below / n) + entr(1 - below / n), axis=1)]
+    return ranked[np.arange(len(best)), [best - 1, best]].mean(axis=0)
 
 
-def _least_gap(scores: NDArray, beyond: NDArray) -> float:
-    """Return the gap between the two sides, less two standard errors."""
-    high, low = scores[beyond], scores[~beyond]
-    within = (len(high) * high.var() + len(low) * low.var()) / len(scores)
-    gap = (high.mean() - low.mean()) / np.sqrt(within + 1e-30)
-    return gap - 2 * np.sqrt(1 / len(high) + 1 / len(low) + gap**2 / (2 * len(scores)))
+def _least_gaps(scores: NDArray, beyond: NDArray) -> NDArray:
+    """Return the gap between the two sides of each column, less two standard errors."""
+    sides = np.array([~beyond, beyond])
+    sizes = sides.sum(axis=1).clip(1)
+    low, high = np.sum(sides * scores, axis=1) / sizes
+    within = np.mean((scores - np.where(beyond, high, low)) ** 2, axis=0, dtype=float)
+    gap = (high - low) / np.sqrt(within + 1e-30)
+    return gap - 2 * np.sqrt(np.sum(1 / sizes, axis=0) + gap**2 / (2 * len(scores)))

@@ -20,16 +20,16 @@ from numpy.typing import NDArray
 from scipy import linalg
 from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh
 
-from ..._core._blocks import row_blocks
+from ..._core._blocks import CACHE_VALUES, row_blocks
 from ..._core._errors import InputError, warn
 from ..._core._tables import Matrix, dense
 from ..._core._tasks import one_blas_thread, progress
+from .._sampling import dense_blocks
 from ._distances import BLOCK_VALUES, Distances, Metric, undefined_distances, unit_rows
 
 # A cell whose kernel row adds up to no more than this, itself aside, is cut off. It
 # would claim a coordinate for itself, so it is placed as a new cell would be.
 ISOLATED = 1e-6
-CACHE_VALUES = 2**16
 MAX_RESTARTS = 300
 # Eigenpairs of the landmarks' kernel that stand for the whole kernel. Past a quarter
 # of the landmarks they are noise, and inflate the map's trailing eigenvalues.
@@ -212,7 +212,10 @@ def fit_landmarks(
 
 
 def _flat_features(cells: Matrix, centred: bool) -> NDArray:
-    return np.insert(unit_rows(dense(cells), centred), 0, 1, axis=1)
+    features = np.ones((cells.shape[0], 1 + cells.shape[1]), cells.dtype)
+    for block in dense_blocks(cells):
+        features[block, 1:] = unit_rows(dense(cells[block]), centred)
+    return features
 
 
 def _solve(

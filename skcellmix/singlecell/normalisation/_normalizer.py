@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..._core._blocks import as_sparse, row_blocks, row_totals, take_rows
+from ..._core._blocks import as_sparse, entries, row_totals
 from ..._core._errors import InputError, holding_warnings, issue, listing, warn
 from ..._core._estimators import TableTransformerMixin, check_input_features, validate
 from ..._core._parameters import check_flags, check_number
@@ -342,13 +342,9 @@ def _totals(counts: Matrix, table: Table) -> NDArray:
 
 
 def _detections(counts: Matrix, axis: int) -> NDArray:
-    """Count the positive values along an axis, a block of cells at a time."""
-    by_gene, by_cell = np.zeros(counts.shape[1], dtype=int), np.zeros(counts.shape[0], dtype=int)
-    for block in row_blocks(counts.shape[0], 256):
-        found = as_sparse(take_rows(counts, block))
-        found = found if found.data.all() else found > 0
-        if axis:
-            by_cell[block] = np.diff(found.indptr)
-        else:
-            by_gene += np.bincount(found.indices, minlength=len(by_gene))
-    return by_cell if axis else by_gene
+    """Count the positive values along an axis."""
+    found = np.zeros(counts.shape[1 - axis], dtype=int)
+    for part in entries(counts):
+        places = part.spread(np.arange(len(found))) if axis else part.columns
+        np.add.at(found, places, (part.values > 0).astype(int))
+    return found

@@ -20,7 +20,7 @@ from . import _limits
 EMPTY, DYING = "empty droplet", "dying cell"
 # The mitochondrial genes, by symbol in most species, and by Ensembl id in humans and mice.
 _MITOCHONDRIAL = (
-    r"(?i)(?:\w+[_-]+)?mt[-.:].*|ND[1-6]|ND4L|COX[1-3]|ATP[68]|CYTB|nduo-\d|ndfl-4|ctc-\d|ctb-1|atp-6"
+    r"(?i)(?:[\w-]*[_-])?mt[-.:].*|ND[1-6]|ND4L|COX[1-3]|ATP[68]|CYTB|nduo-\d|ndfl-4|ctc-\d|ctb-1|atp-6"
     r"|ENSG00000(?:198(?:695|712|727|763|786|804|840|886|888|899|938)|212907|228253)(?:\.\d+)?"
     r"|ENSMUSG000000(?:643(?:41|45|51|54|56|57|58|60|63|67|68|70)|65947)(?:\.\d+)?"
 )
