@@ -91,7 +91,9 @@ class CellStore:
         return replace(self, parts=parts, var_names=self.var_names[kept])
 
     def take(self, chosen: NDArray, n_jobs: int | None = None) -> sparse.csr_array:
-        """Return the counts of the cells that a mask has chosen, reading only their blocks."""
+        """Return the counts of the cells that a mask has chosen. They must not be written to."""
+        if chosen.all():
+            return self.read()
         tasks = [(b, chosen[b.cells]) for b in self.blocks() if chosen[b.cells].any()]
         parts = list(run_tasks(Block.read, tasks, "Reading", n_jobs))
         return sparse.vstack(parts or [sparse.csr_array((0, len(self.var_names)))], format="csr")

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from ..._core._blocks import CACHE_VALUES, row_blocks
 from ..._core._linear import ROUNDING, LinearModel, moderate
 from .._rows import by_level, depths, measure_content
 
@@ -123,24 +124,36 @@ def fit_mixture(sources: Sources, model: LinearModel) -> Mixture:
     """
     logs, order, amounts, shares, errors, suspect, _ = sources
     spread, sizes = model.residuals(amounts.T), np.exp(amounts.T, dtype=logs.dtype)
-    gram, eye, precision = spread @ spread.T, np.eye(len(spread)), errors**-2
+    gram, precision = spread @ spread.T, errors**-2
+    doubt = np.empty((len(logs), *gram.shape))
     moves, free = np.zeros(shares.shape), np.full(len(logs), model.n_free)
     net = logs - np.log(shares.astype(logs.dtype) @ sizes)
     for _ in range(N_STEPS):
         left = model.residuals(net)
         squares = np.einsum("ij,ij->i", left, left) + ROUNDING**2
         noise = moderate(squares / free, model.n_free, order)[0][:, None]
-        slopes = shares[:, :, None] * (eye - shares[:, None, :])
-        doubt = np.linalg.inv(slopes @ gram @ slopes / noise[:, None] + precision[:, None] * eye)
-        pull = np.einsum("gkl,gl->gk", slopes, left @ spread.T.astype(logs.dtype)) / noise
+        pull = left @ spread.T.astype(logs.dtype)
+        pull = shares * (pull - np.sum(shares * pull, axis=1, keepdims=True)) / noise
+        for b in row_blocks(len(logs), CACHE_VALUES // gram.size):
+            doubt[b] = np.linalg.inv(_curvature(shares[b], gram, noise[b], precision[b]))
         step = np.einsum("gkl,gl->gk", doubt, pull - precision * moves)
         moves += step / np.maximum(np.abs(step).max(axis=1, keepdims=True) / LONGEST_STEP, 1)
         shares = special.softmax(np.log(sources.shares) + moves, axis=1)
         net = logs - np.log(shares.astype(logs.dtype) @ sizes)
-        used = len(eye) - np.einsum("gkk,gk->g", doubt, precision)
+        used = len(gram) - np.einsum("gkk,gk->g", doubt, precision)
         free = np.maximum(model.n_free - used, model.n_free / 2)
     foreign = suspect & (shares[:, :OTHER].sum(axis=1) < (1 - sources.shares[:, BACKGROUND]) / 2)
     return Mixture(shares, doubt, net, noise[:, 0], model.n_free / free, foreign)
+
+
+def _curvature(shares: NDArray, gram: NDArray, noise: NDArray, precision: NDArray) -> NDArray:
+    """Return J·gram·J / noise plus the prior's, where J = diag(s) − s·sᵀ, for each gene."""
+    mixed = shares @ gram
+    mixed -= np.sum(mixed * shares, axis=1, keepdims=True) / 2
+    result = gram - mixed[:, :, None] - mixed[:, None, :]
+    result *= shares[:, :, None] * (shares / noise)[:, None, :]
+    np.einsum("gkk->gk", result)[:] += precision
+    return result
 
 
 def _offsets(values: NDArray, means: NDArray) -> NDArray:

@@ -48,16 +48,14 @@ def _unit(points: NDArray) -> NDArray:
 
 def _mutual_neighbors(points: NDArray, batch: NDArray) -> sparse.csr_array:
     """Return cells × cells: 1 where two, of different batches, are among each other's nearest."""
-    cells, partners = [], []
+    near = np.zeros((len(points), len(points)), dtype=bool)
     for code in np.unique(batch):
-        members, others = np.flatnonzero(batch == code), np.flatnonzero(batch != code)
-        k = min(N_NEIGHBORS, -(-len(members) // 5))
-        nearest = np.argpartition(points[others] @ points[members].T, -k, axis=1)[:, -k:]
-        cells.append(others.repeat(k))
-        partners.append(members[nearest].ravel())
-    ends = np.concatenate(cells), np.concatenate(partners)
-    near = sparse.csr_array((np.ones(len(ends[0])), ends), (len(points), len(points)))
-    return near.multiply(near.T).tocsr()
+        members = np.flatnonzero(batch == code)
+        k, products = min(N_NEIGHBORS, -(-len(members) // 5)), points @ points[members].T
+        near[members] = (products >= np.partition(products, -k, axis=1)[:, [-k]]).T & (
+            batch != code
+        )
+    return sparse.csr_array(near & near.T, dtype=float)
 
 
 @one_blas_thread()
