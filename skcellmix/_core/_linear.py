@@ -24,11 +24,16 @@ class Estimate(NamedTuple):
 
     effects: NDArray
     variances: NDArray
-    degrees: float
+    degrees: NDArray | float
 
     def widened(self, variances: NDArray) -> "Estimate":
-        """Add the variance of an error that the samples do not show."""
-        return self._replace(variances=self.variances + variances)
+        """Add the variance of an error that the samples do not show.
+
+        It does not rest on their few residuals, so the sum has more degrees of freedom, again by
+        Satterthwaite's rule.
+        """
+        total = self.variances + variances
+        return Estimate(self.effects, total, self.degrees * (total / self.variances) ** 2)
 
     def tests(self, confidence: float) -> dict[str, NDArray]:
         """Return the effects in log2, with their intervals, p-values and q-values."""

@@ -148,9 +148,12 @@ def test_the_catalogue_is_the_published_one():
 
 @quiet
 @pytest.mark.usefixtures("library")
-def test_ready_blood_finds_what_is_known_of_tuberculosis(tmp_path):
+@pytest.mark.parametrize(
+    ("more", "higher"), [("", "Neutrophil"), ("--lineages human/blood", "Granulocyte")]
+)
+def test_ready_blood_finds_what_is_known_of_tuberculosis(more, higher, tmp_path):
     folder, out = public("data/studies/tuberculosis"), tmp_path / "out.tsv"
-    options = "--group diagnosis --baseline latent --gene-lengths human --lineages human/blood"
+    options = f"--group diagnosis --baseline latent --gene-lengths human {more}"
     files = [
         folder / "bulk.tsv.gz",
         folder / "samples.tsv",
@@ -161,8 +164,8 @@ def test_ready_blood_finds_what_is_known_of_tuberculosis(tmp_path):
     ]
     assert main(["compare", "human/blood", *map(str, files), *options.split()]) == 0
     types, genes = (pd.read_table(p, index_col=0) for p in (out, tmp_path / "out_genes.tsv"))
-    assert types.loc["Granulocyte", "effect"] > 0
-    assert types.loc["Granulocyte", "q_value"] < 0.05
+    assert types.loc[higher, "effect"] > 0
+    assert types.loc[higher, "q_value"] < 0.05
     assert genes.loc[KNOWN["tuberculosis"]].eval("q_value < 0.05 and effect > 0").sum() >= 7
     assert "Danaher et al. 2022" in (tmp_path / "r.html").read_text(encoding="utf-8")
 
