@@ -127,7 +127,8 @@ def name_sums(
     with holding_warnings():
         as_counted: dict = {"scale": "linear", "joined": False, "gene_lengths": False}
         fit: dict = {"method": "lognormal", "adapt": False, "min_coverage": 0}
-        result = estimate_fractions(signature, sums.T, gene_map=gene_map, **as_counted, **fit)
+        by_number = sums.reset_index(drop=True).T
+        result = estimate_fractions(signature, by_number, gene_map=gene_map, **as_counted, **fit)
     if scant := [name for name, share in result.findings.coverage.items() if share < SCANT]:
         text = f"The counts lack most markers of {listing(scant)}, so the names are less sure."
         warn(f"{text} Give all genes, not only the variable ones.")

@@ -15,6 +15,9 @@ from tests.data import labelled_cells, public, public_table
 from tests.deconvolution import panel
 
 reference = cache(panel.reference)
+LINEAGES = ["B", "Myeloid", "NK", "T"]
+# The types within a lineage that several of the studies label, by a part of those labels.
+TYPES = ["CD4(?!5)", "CD8", "CD14", "CD16|FCGR3A", "DC"]
 WRONG_TISSUES = [
     *product(["human/pancreas", "human/retina"], ["pbmc3k"]),
     *product(["human/blood", "human/immune"], ["baron", "haber_intestine", "snare_cortex"]),
@@ -88,11 +91,22 @@ def accuracy_unknown():
         print(f"  {source}, {name}: {len(types) - len(named)} of {len(types)} unknown; {named}")
 
 
-def _wrongly_named(known, types, lacking, cells, clusters, lacks, lineages=None):
-    """Return the share of the cells that the reference `lacks` which get another type's name."""
+def _wrongly_named(known, types, lacking, cells, clusters, lacks, lineages):
+    """Return the share of the cells that the reference `lacks` which get another type's name.
+
+    At best, a subcluster goes unnamed if most of its cells are of the lacking type.
+    """
     signature = SignatureBuilder().fit(known[~lacking], types[~lacking]).signature_
-    table = name_clusters(cells, clusters, signature, lineages=lineages)
-    return table["cell_type"][np.asarray(clusters)][lacks].isin(signature.columns).mean()
+    # Another lineage's name is as wrong as another type's.
+    wrong = {*signature.columns, *lineages} - {*types[lacking].map(lineages)}
+    lineages = lineages[lineages.index.isin(signature.columns)]
+    shares = {
+        "at best": (pd.Series(lacks).groupby(clusters).transform("mean") <= 0.5)[lacks].mean()
+    }
+    for way, given in {"without lineages": None, "with them": lineages}.items():
+        names = name_clusters(cells, clusters, signature, lineages=given)["cell_type"][clusters]
+        shares[way] = names[lacks].isin(wrong).mean()
+    return shares
 
 
 def accuracy_absent():
@@ -100,10 +114,15 @@ def accuracy_absent():
     rows, lineage = {}, panel.lineages()
     for source, target in permutations(panel.REFERENCES, 2):
         (known, types), (cells, labels) = reference(source), reference(target)
-        for name in ("B", "Myeloid", "NK", "T"):
-            lacking, lacks = ((t.map(lineage) == name).to_numpy() for t in (types, labels))
-            share = _wrongly_named(known, types, lacking, cells, _clusters(target)[1], lacks)
-            rows["blood lineage, by another study", name, (source, target)] = share
+        kinds = {
+            ("blood lineage", n): [t.map(lineage) == n for t in (types, labels)] for n in LINEAGES
+        }
+        kinds |= {("blood type", n): [t.str.contains(n) for t in (types, labels)] for n in TYPES}
+        for (kind, name), (lacking, lacks) in kinds.items():
+            if lacking.any() and lacks.any():
+                study = cells, _clusters(target)[1], lacks.to_numpy()
+                shares = _wrongly_named(known, types, lacking.to_numpy(), *study, lineage)
+                rows[f"{kind}, by another study", name, f"{source} {target}"] = shares
     endocrine = pd.Series("endocrine", ["alpha", "beta", "delta", "gamma"])
     for study in [*panel.REFERENCES, "baron"]:
         cells, labels = reference(study)
@@ -113,16 +132,17 @@ def accuracy_absent():
             own = np.asarray(half == side)
             pipeline = make_clustering_pipeline(random_state=0)
             clusters = find_subclusters(cells[own], pipeline.fit_predict(cells[own]), 0)
-            for name, stated in product(labels.unique(), (False, True)):
+            for name in labels.unique():
                 is_it = (labels == name).to_numpy()
-                given = groups[groups.index.isin(set(labels) - {name})] if stated else None
-                kind = f"{tissue} type, by the study's other half" + ", with lineages" * stated
-                rows[kind, name, (study, side)] = _wrongly_named(
-                    cells[~own], labels[~own], is_it[~own], cells[own], clusters, is_it[own], given
+                kind = f"{tissue} label, by the study's other half"
+                rows[kind, name, f"{study} {side}"] = _wrongly_named(
+                    cells[~own], labels[~own], is_it[~own], cells[own], clusters, is_it[own], groups
                 )
-    shares = pd.Series(list(rows.values()), pd.MultiIndex.from_tuples([key[:2] for key in rows]))
-    print(f"Cells given another type's name\n{shares.groupby(level=0).mean().round(3)}")
-    print(shares["blood lineage, by another study"].groupby(level=0).mean().round(3))
+    table = pd.DataFrame(rows).T
+    print(f"Cells given another type's name\n{table.groupby(level=0).mean().round(3)}")
+    print(
+        table.filter(like="another study", axis=0).groupby(level=[0, 1]).mean().round(3).to_string()
+    )
 
 
 BENCHMARKS = [accuracy_lineages, accuracy_unknown, accuracy_absent]

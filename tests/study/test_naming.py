@@ -77,6 +77,15 @@ def test_faults_are_named(builder, counts, clusters):
         name_clusters(counts.to_numpy(), clusters, builder.signature_)
     with pytest.raises(InputError, match="share 0 genes"):
         name_clusters(counts.add_prefix("x"), clusters, builder.signature_)
+    few = [name.removeprefix("anchor:") for name in builder.signature_.index[[0, *range(-9, -1)]]]
+    with pytest.raises(InputError, match=r"lack .* marker genes"):
+        name_clusters(counts[few], clusters, builder.signature_)
+    with pytest.raises(InputError, match="share 1 genes"):
+        name_clusters(
+            counts.rename(columns=lambda g: g if g == few[0] else f"x{g}"),
+            clusters.map(TYPES.__getitem__),
+            builder.signature_,
+        )
     with pytest.raises(InputError, match="log-normalised"):
         name_clusters(np.log1p(counts), clusters, builder.signature_)
     with pytest.raises(InputError, match="No cell has a cluster"):

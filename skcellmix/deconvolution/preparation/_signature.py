@@ -156,13 +156,14 @@ def marker_coverage(signature: Signature, shared: pd.Index, least: float) -> pd.
         f"The mixtures lack {(~present).sum():,} of the signature's {len(present):,} marker "
         f"genes, such as {listing(owns.index[~present], 3)}. Coverage by cell type: {shares}."
     )
-    if (coverage < least).any() or not present.any():
+    can_fit = present.sum() >= 2
+    if (coverage < least).any() or not can_fit:
         lower = f" To go on with so few, give `min_coverage={100 * coverage.min() // 1 / 100}`."
         raise InputError(
             f"{report} That is too little for {listing(coverage.index[coverage <= least])}"
             f", as the limit is {least:.0%}. Check that the two tables are not swapped. Give "
             "unfiltered mixtures, or build the signature from genes that were measured."
-            + (lower if present.any() else ""),
+            + (lower if can_fit else ""),
             "min_coverage",
         )
     if (coverage < LOW_COVERAGE).any():
