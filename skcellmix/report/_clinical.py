@@ -150,10 +150,8 @@ class Patients:
         self.frame, self.n_rows = cohort.features.iloc[first], len(cohort.y)
         self.events = np.bincount(cohort.patients, cohort.events) > 0
         self.cohort, self.n_short = cohort, int(np.sum(~cohort.scored[first]))
-        self.known, self.competing = (
-            np.ones(len(first), dtype=bool),
-            np.zeros(len(first), dtype=bool),
-        )
+        self.known = np.ones(len(first), dtype=bool)
+        self.competing = ~self.known
         self.sides = {"With the event": self.events, "Without": ~self.events}
         if len(cohort.classes) > 2:
             codes = np.where(self.events, cohort.codes[cohort.events][0], cohort.codes[first])
@@ -164,9 +162,8 @@ class Patients:
     def _follow(self, follow_up: FollowUp, patients: NDArray) -> None:
         """Set apart those who were lost or had a competing event, and find the median follow-up."""
         self.known = np.bincount(patients, follow_up.known) > 0
-        competing = (
-            np.bincount(patients, follow_up.ends_by_horizon == COMPETING) > 0
-        ) & ~self.events
+        competing = np.bincount(patients, follow_up.ends_by_horizon == COMPETING) > 0
+        competing &= ~self.events
         self.competing = competing & (competing.sum() >= FEWEST_PATIENTS)
         others = self.known & ~self.events & ~self.competing
         sides = {

@@ -167,11 +167,8 @@ def _estimates(
     """A few samples can agree by chance, but no effect is surer than its counts' `noise` allows."""
     for estimate, contrast in zip(model.estimate(logs, order), model.contrasts, strict=True):
         # That noise is known and not estimated, so it gives the normal interval, and no wider.
-        least = (
-            noise
-            @ contrast**2
-            * (stats.norm.isf(0.025) / stats.t.isf(0.025, estimate.degrees)) ** 2
-        )
+        narrower = stats.norm.isf(0.025) / stats.t.isf(0.025, estimate.degrees)
+        least = noise @ contrast**2 * narrower**2
         yield estimate._replace(variances=np.maximum(estimate.variances, least))
 
 
@@ -196,9 +193,8 @@ def _compare_genes(
         _test_type(sums[:, i].T, own.to_numpy() < FEWEST_CELLS, design, confidence)
         for i, (_, own) in enumerate(sizes.items())
     ]
-    if untested := [
-        name for name, own in zip(sizes, found, strict=True) if len(own) < len(design.terms)
-    ]:
+    is_untested = np.array([len(own) < len(design.terms) for own in found])
+    if len(untested := sizes.columns[is_untested]):
         warn_of_loss(
             f"The genes of {listing(untested, 10)} are not compared in every group. That takes "
             f"{FEWEST_CELLS} cells of the type in each of two or more subjects of each group."

@@ -230,8 +230,7 @@ def _describe(path: tuple[Cut, ...], terms: list[tuple[Hashable, Any]]) -> str:
         name, level = terms[column]
         side = f"{'over' if is_above else 'at most'} {value:g}"
         if level is not None or value == -np.inf:
-            side = (
-                "=" if is_above == (level is not None) else "other than"
-            ) + f" {level or 'blank'}"
+            relation = "=" if is_above == (level is not None) else "other than"
+            side = f"{relation} {level or 'blank'}"
         words[column, is_above] = f"{name} {side}"
     return " and ".join(words.values())

@@ -130,10 +130,7 @@ def _share_won(answers: Answers, contests: list[tuple[NDArray, NDArray]]) -> tup
     for is_first, groups in contests:
         levels = np.unique(groups * (ranks.max() + 1) + ranks, return_inverse=True)[1]
         for side in (is_first, ~is_first):
-            tied, totals = (
-                np.bincount(levels, weights * ~side),
-                np.bincount(groups, weights * ~side),
-            )
+            tied, totals = (np.bincount(codes, weights * ~side) for codes in (levels, groups))
             below = (tied.cumsum() - tied / 2)[levels] - (totals.cumsum() - totals)[groups]
             wins += side * weights * np.where(is_first, below, totals[groups] - below)
             rivals += side * weights * totals[groups]

@@ -53,9 +53,8 @@ class Cox(NamedTuple):
         (level, plain), (trend, mixed), (_, squared) = moments
         shares = mixed @ np.linalg.pinv(plain)
         variances = np.diagonal(squared - shares @ mixed, axis1=1, axis2=2)
-        return (trend - (shares @ level[..., None])[..., 0]) / np.sqrt(
-            variances.clip(1e-9)
-        ) + 0 * beta
+        excess = trend - (shares @ level[..., None])[..., 0]
+        return np.where(np.isnan(beta), np.nan, excess / np.sqrt(variances.clip(1e-9)))
 
     def _climb(self, precision: float) -> tuple[NDArray, NDArray]:
         """Find the peak by Newton's method. A model that does not settle gets NaN."""
@@ -67,9 +66,8 @@ class Cox(NamedTuple):
             models = self._take(active)
             gradient, information = models._slopes(beta[active])
             inverse = np.linalg.pinv(information + ridge, hermitian=True)
-            step = (inverse @ (gradient - precision * beta[active])[..., None])[..., 0] * tells[
-                active
-            ]
+            gradient -= precision * beta[active]
+            step = (inverse @ gradient[..., None])[..., 0] * tells[active]
             size = np.abs((step[:, None] @ models.X)[:, 0] * (models.weights > 0)).max(axis=1)
             beta[active] += step / np.maximum(size / LONGEST_STEP, 1)[:, None]
             variances[active] = np.diagonal(inverse, axis1=1, axis2=2)
@@ -94,10 +92,8 @@ class Cox(NamedTuple):
         # Efron: a day's events leave those at risk in equal parts, and share their mean weight.
         own, is_used = self.weights[:, events], 1 * (self.weights[:, events] > 0)
         n_tied, before = of_the_day(is_used).clip(1), is_used.cumsum(axis=1) - is_used
-        gone, mean_weights = (
-            (before - before[:, first]) / n_tied,
-            is_used * of_the_day(own) / n_tied,
-        )
+        gone = (before - before[:, first]) / n_tied
+        mean_weights = is_used * of_the_day(own) / n_tied
         hazards = self.weights * np.exp((beta[:, None] @ X)[:, 0].clip(-300, 300))
         values = hazards[:, None] * np.concatenate([np.ones_like(X[:, :1]), X], axis=1)
         sums = values.cumsum(axis=2)[..., events[last]]

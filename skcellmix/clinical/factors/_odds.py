@@ -95,10 +95,8 @@ def odds_ratios(cohort: Cohort, confidence: float = 0.95, random_state: Seed = 0
     contrasts = Contrasts.of(cohort.features, lambda values, low, high: (low, high))
     events, shares, censoring = cohort.events, cohort.shares, cohort.weights
     weights, z = shares * censoring, ndtri((1 + confidence) / 2)
-    fewest, adjusted = (
-        contrasts.fewest(shares * (weights > 0)),
-        np.full((4, len(contrasts.names)), np.nan),
-    )
+    fewest = contrasts.fewest(shares * (weights > 0))
+    adjusted = np.full((4, len(contrasts.names)), np.nan)
     contrasts.require(np.array([events, ~events]) * weights)
     with one_blas_thread():
         rng = check_random_state(random_state)

@@ -30,11 +30,8 @@ IN_WORDS = {
     MEASURED: "shares as in the measured samples",
     UNSTATED: "shares of cells or of RNA, as the signature was scaled",
 }
-_OTHERS, _SIDES, _SCORE = (
-    [*STATISTICS, CONTENT, FLAG, METHOD, SHARES],
-    ("low", "high"),
-    "Absolute score (",
-)
+_OTHERS = [*STATISTICS, CONTENT, FLAG, METHOD, SHARES]
+_SIDES, _SCORE = ("low", "high"), "Absolute score ("
 # The variance of the error that shifts a whole type, as an angle, for each unit of the markers'
 # scatter. No refit of the genes can see that error, so it is taken from real samples.
 SHIFT = 0.115**2
