@@ -24,16 +24,23 @@ class Estimate(NamedTuple):
 
     effects: NDArray
     variances: NDArray
-    degrees: NDArray | float
+    degrees: float
 
     def widened(self, variances: NDArray) -> "Estimate":
-        """Add the variance of an error that the samples do not show.
+        """Add the variance of an error that the samples do not show."""
+        return self._replace(variances=self.variances + self._as_estimated(variances))
 
-        It does not rest on their few residuals, so the sum has more degrees of freedom, again by
-        Satterthwaite's rule.
+    def at_least(self, variances: NDArray) -> "Estimate":
+        """Raise the variances to those of an error that is known to be there."""
+        return self._replace(variances=np.maximum(self.variances, self._as_estimated(variances)))
+
+    def _as_estimated(self, variances: NDArray) -> NDArray:
+        """Scale known variances so that Student's 95% interval gives them the normal one.
+
+        The degrees of freedom stay. Satterthwaite's for the sum would be far too many whenever
+        a few samples agree by chance.
         """
-        total = self.variances + variances
-        return Estimate(self.effects, total, self.degrees * (total / self.variances) ** 2)
+        return variances * (stats.norm.isf(0.025) / stats.t.isf(0.025, self.degrees)) ** 2
 
     def tests(self, confidence: float) -> dict[str, NDArray]:
         """Return the effects in log2, with their intervals, p-values and q-values."""

@@ -166,10 +166,7 @@ def _estimates(
 ) -> Iterator[Estimate]:
     """A few samples can agree by chance, but no effect is surer than its counts' `noise` allows."""
     for estimate, contrast in zip(model.estimate(logs, order), model.contrasts, strict=True):
-        # That noise is known and not estimated, so it gives the normal interval, and no wider.
-        narrower = stats.norm.isf(0.025) / stats.t.isf(0.025, estimate.degrees)
-        least = noise @ contrast**2 * narrower**2
-        yield estimate._replace(variances=np.maximum(estimate.variances, least))
+        yield estimate.at_least(noise @ contrast**2)
 
 
 def _compare_shares(sizes: pd.DataFrame, design: Design, confidence: float) -> pd.DataFrame:

@@ -45,10 +45,11 @@ def test_two_groups_of_one_size_get_students_test(paired):
     assert ours["effect_low"][0] * np.log(2) == pytest.approx(theirs.confidence_interval(0.9).low)
 
 
-def test_a_known_variance_that_is_added_leads_to_the_normal_test():
-    estimate = Estimate(np.array([2.5, 2.5]), np.array([1, 1e-6]), 4)
-    p_values = estimate.widened(np.array([0, 1])).tests(0.95)["p_value"]
-    np.testing.assert_allclose(p_values, [2 * stats.t.sf(2.5, 4), 2 * stats.norm.sf(2.5)], 1e-4)
+def test_a_known_variance_adds_the_normal_interval_to_students_in_squares():
+    tests = Estimate(np.zeros(3), np.array([1, 0, 1]), 4).widened(np.array([0, 1, 1])).tests(0.95)
+    student, normal = stats.t.isf(0.025, 4), stats.norm.isf(0.025)
+    expected = [student, normal, np.hypot(student, normal)]
+    np.testing.assert_allclose(tests["effect_high"] * np.log(2), expected)
 
 
 def test_a_few_pairs_do_not_displace_many_single_samples():
