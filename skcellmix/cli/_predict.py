@@ -14,17 +14,8 @@ from ..io._write import check_outputs, write_outputs
 from ._evaluate import read_cohort, read_table, statements, with_interval
 from ._parser import say, show
 
-_METRICS = [
-    "auc",
-    "concordance",
-    "sensitivity",
-    "specificity",
-    "ppv",
-    "npv",
-    "brier",
-    "brier_skill",
-]
-_METRICS += ["calibration_slope", "observed_expected"]
+_METRICS = ["auc", "concordance", "sensitivity", "specificity", "ppv", "npv"]
+_METRICS += ["brier", "brier_skill", "calibration_slope", "observed_expected"]
 
 
 def run(options: Namespace) -> None:
@@ -93,3 +84,5 @@ def _validate(model: Any, X: pd.DataFrame, y: pd.Series, **stated: Any) -> None:
         show(f"{metric:18} {with_interval(scores, metric).item()}")
     risk, rate = scores.loc["outside", ["mean_risk", "event_rate"]]
     show(f"The mean risk was {risk:.0%}, and {rate:.0%} had the event")
+    if "cohort" not in stated:
+        show("These scores flatter if any of the patients were in the model's own cohort.")

@@ -125,10 +125,16 @@ def prepare_cohort(
     rows, labels = outcome.index.to_numpy(), outcome.to_numpy()
     classes, codes = _outcome.encode_outcome(labels)
     times, frame = None if times is None else times.iloc[rows], frame.iloc[rows]
+    n_asked = len(questions)
     ends = _find_ends(classes, codes, name, stated, times is not None, questions)
     ended, follow_up = ends[codes] == EVENT, None
+    # Until the event is known, its patients cannot be counted against the horizon.
+    is_early = len(questions) > n_asked and times is not None and stated.horizon is not None
+    so_far = replace(stated, horizon=None) if is_early else stated
     with gathering(questions):
-        follow_up = _read_follow_up(times, ends[codes], stated, gaps, needs_horizon)
+        follow_up = _read_follow_up(
+            times, ends[codes], so_far, gaps, needs_horizon and not is_early
+        )
 
     decisions = decide(frame, stated, settled, is_raw=handover.is_foreign)
     groups = None if stated.groups is None else align_labels(stated.groups, table, "groups")[rows]

@@ -198,3 +198,11 @@ def test_what_happens_after_the_horizon_changes_no_risk():
         for cohort in ((X, y), cut)
     )
     assert_allclose(whole, early)
+
+
+def test_the_horizon_is_not_doubted_while_the_event_is_misspelt():
+    X, y = followed.surgery(0, "harms, then helps", n=400)
+    fates = np.where(np.arange(400) < 5, "death", np.where(y, "relapse", "none"))
+    with pytest.raises(InputError, match="Did you mean 'relapse'") as error:
+        fit_classifier(OURS, X, fates, "relaps", time="days", horizon=90, competing="death")
+    assert "Only" not in error.value.text
