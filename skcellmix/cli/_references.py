@@ -23,8 +23,8 @@ def _describe(name: str, download: bool) -> None:
     if download or place_of(name).exists():
         name, profiles, _, study = fetch_profiles(name)
         details = [", ".join(sorted(profiles)), study]
-    entry = catalogue().loc[name]
-    show(f"{name}: {entry['types']} cell types, {int(entry['genes']):,} genes")
+    entry, state = catalogue().loc[name], " (downloaded)" if details else ""
+    show(f"{name}: {entry['types']} cell types, {int(entry['genes']):,} genes{state}")
     for text in filter(None, details or [entry["study"]]):
         show(
             fill(text, 100, initial_indent="    ", subsequent_indent="    ", break_long_words=False)

@@ -71,6 +71,7 @@ def _describe(comparison: Comparison, number: int) -> dict[str, Any]:
     part = {
         "name": name_term(design.terms[number]),
         "types": types,
+        "traded": types.index[types.get("traded", [])],
         "shares": shares,
         "wholes": wholes.fillna(0),
         "disagree": wholes.notna().all() and (shares != wholes).any(),

@@ -11,7 +11,7 @@ from .._core._tables import TableLike, as_table
 from ..deconvolution import Signature, estimate_fractions
 from ..deconvolution._rows import correlate_rows
 from ..deconvolution.preparation._genes import GeneMap
-from ..deconvolution.preparation._reference import read_signature
+from ..deconvolution.preparation._reference import doubt_species, read_signature
 from ..deconvolution.preparation._sources import FilePath, load_lineages
 from ..deconvolution.regressors._lognormal import level, offset
 from ..deconvolution.results._lineages import Lineages, group_members
@@ -122,7 +122,12 @@ def name_sums(
     if len(signature.values) > MOST_MARKERS and not signature.built:
         # Genes that all cells share would match any cluster, so its markers are picked.
         signature = Signature.whole((1e6 * signature.values / signature.values.sum()).fillna(0))
-    lineages = signature.lineages if lineages is None else load_lineages(lineages)
+    doubt_species(signature, sums.columns)
+    if lineages is None and signature.lineages:
+        # A ready reference's group of one type is only another spelling of it.
+        groups = pd.Series(signature.lineages)
+        lineages = groups[groups.duplicated(keep=False)].to_dict() or None
+    lineages = load_lineages(lineages)
     # The warnings are about fractions. Here a poor fit is an answer: "unknown".
     with holding_warnings():
         as_counted: dict = {"scale": "linear", "joined": False, "gene_lengths": False}

@@ -151,9 +151,7 @@ def cluster_cells(
     text = {"encoding": encoding, "decimal": decimal, "sheet": sheet, "sep": sep, "header": header}
     signature = _read_reference(reference, text)
     pairs = load(gene_map, partial(read_pairs, encoding=encoding))
-    groups, citation = load_lineages(lineages, encoding), ""
-    if isinstance(signature, Signature):
-        groups, citation = signature.lineages if groups is None else groups, signature.citation
+    groups, ready = load_lineages(lineages, encoding), isinstance(signature, Signature)
     store = open_counts(counts, layer, cells_in_rows, gene_column, **text)
     samples, design = find_samples(store, sample, batch), _design(store, batch, covariates)
     contaminant_genes = _present(markers, store.var_names)
@@ -207,8 +205,8 @@ def cluster_cells(
         keep_all=keep_all,
         min_total=min_total,
         max_mitochondrial=max_mitochondrial,
-        lineages={} if groups is None else dict(groups),
-        citation=citation,
+        lineages=dict(groups if groups is not None else signature.lineages if ready else {}),
+        citation=signature.citation if ready else "",
         _genes=measured,
         _store=replace(store, files=(*store.files, *map(Path.resolve, sides))),
     )

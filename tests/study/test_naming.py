@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from skcellmix import SignatureBuilder, cluster_cells, name_clusters
+from skcellmix import SignatureBuilder, cluster_cells, fetch_reference, name_clusters
 from skcellmix.exceptions import InputError, RemarkWarning
 from skcellmix.study._naming import name_sums
 from tests.data import labelled_cells, study_cells
@@ -152,6 +152,13 @@ def test_lymphocytes_are_unknown_in_other_tissues():
     assert set(name_clusters(cells, labels, "human/pancreas")["cell_type"]) == {"unknown"}
     names = name_clusters(cells, labels, "human/retina")["cell_type"]
     assert set(names[["B", "NK", "CD8 T", "Naive CD4 T", "Memory CD4 T"]]) == {"unknown"}
+
+
+@pytest.mark.usefixtures("library")
+def test_a_ready_type_without_relatives_has_one_spelling():
+    cells, labels = labelled_cells("baron")
+    names = name_clusters(cells, labels, "human/pancreas")["cell_type"]
+    assert set(names) <= {*fetch_reference("human/pancreas").profiles, "unknown"}
 
 
 @pytest.mark.filterwarnings("ignore:Cell type 'Eryth'")

@@ -23,6 +23,8 @@ from ._mixture import OTHER, Mixture, Sources, find_sources, fit_mixture
 ALL_TYPES, CANNOT_TELL = "all types", "cannot tell"
 # Unexplained RNA is much past this share, or where its cells differ this many fold between groups.
 MUCH, MUCH_MORE = 0.1, 1.4
+# Under this many genes are too few to stand for a larger table.
+FEWEST_KNOWN = 1000
 _DESIGN = "groups", "covariates", "pairs", "interaction", "baseline", "categorical", "numeric"
 
 
@@ -184,10 +186,17 @@ def compare_genes(
     values, lengths = values[tested], np.where(is_odd, np.nan, samples.lengths)[tested]
     expected = profiles.to_numpy()[tested] * lengths[:, None]
     sources = find_sources(values, expected, fractions.to_numpy(), design.model)
-    mixture = fit_mixture(sources, design.model)
+    mixture, known = fit_mixture(sources, design.model), ~np.isnan(expected[:, 0])
+    if is_sparse := are_few(known.sum(), len(known)):
+        warn(
+            f"The profiles have only {known.sum():,} of the {len(known):,} genes that are tested. "
+            "The others are traced to no cell type, and their changes may be due to composition. "
+            "A reference with all genes does better."
+        )
 
     names, tables = np.array([*fractions.columns, ALL_TYPES, CANNOT_TELL], dtype=object), []
     for tests, chances in find_changes(sources, mixture, design.model, confidence):
+        chances[is_sparse & ~known] = np.nan
         chance = chances.max(axis=1)
         types = names[np.where(chance > 0.5, chances.argmax(axis=1), -1)]
         table = pd.DataFrame(tests | {"cell_type": types, "probability": chance}, tested)
@@ -195,6 +204,11 @@ def compare_genes(
         tables.append(table.set_axis(genes))
     rna = pd.Series(values.mean(axis=1) / lengths, genes[tested])
     return design.stack(tables), _find_unexplained(rna, sources, mixture, design.model)
+
+
+def are_few(n_shared: int, n_genes: int) -> bool:
+    """Say whether the genes that two tables share are only a small part of one's `n_genes`."""
+    return n_shared < min(FEWEST_KNOWN, n_genes / 2)
 
 
 def _find_unexplained(

@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..._core._design import Design
-from ..._core._errors import InputError, recording_warnings, warn
+from ..._core._errors import InputError, listing, recording_warnings, warn
+from ..._core._linear import FOUND
 from ..._core._parameters import Seed, check_number
 from ..._core._tables import TableLike
 from .._deconvolve import deconvolve, estimate_fractions
@@ -18,7 +19,7 @@ from ..preparation._preparation import Samples, match_profiles
 from ..preparation._reference import read_signature
 from ..preparation._sources import FilePath
 from ..results._result import Result
-from ._expression import Unexplained, compare_genes, design_study
+from ._expression import Unexplained, are_few, compare_genes, design_study
 from ._mixture import LEAST_FRACTION
 
 # Refits treat genes as independent, but a change of state moves them in programmes. So this many
@@ -44,7 +45,8 @@ class Comparison(NamedTuple):
     confidence: float
     """The level of the intervals."""
     unexplained: Unexplained | None
-    """With profiles, the ``share`` of the RNA that they cannot explain, and its ``genes``."""
+    """With profiles, the ``share`` of the RNA that they cannot explain, and its ``genes``. None
+    if they or the samples have only a panel of genes."""
     warnings: list[Warning]
     """All that was warned of."""
 
@@ -96,6 +98,8 @@ def compare_fractions(
         ``effect_high``, a ``p_value`` and a ``q_value``. ``whole_effect``, with the same four
         columns, is the log2 change of the type's amount in the whole sample, which also has
         cells that the signature lacks. ``shares`` says what the fractions are shares of.
+        Unless `lineages` is given, a ready reference adds each type's ``lineage``, and ``traded``,
+        which flags a finding that the rest of that lineage mostly cancels.
         For a measurement, effects are per unit. With an `interaction`, they are the effect at
         a ``level`` less that at the ``baseline_level``.
 
@@ -196,17 +200,23 @@ def compare_groups(
         result = result._with_content(samples)
         design = design_study(samples, result.fractions, result.flags, arguments)
         differences = _compare_shares(result, design, confidence, n_resamples)
+        if signature.lineages and options.get("lineages") is None:
+            differences = _with_relatives(differences, result, design, signature.lineages)
         genes = unexplained = None
         if profiles is not None and profiles is not False:
             matching = options.get("gene_map"), options.get("joined")
-            profiles = match_profiles(profiles, samples, *matching)
+            reference = read_signature(profiles)
+            profiles = match_profiles(reference, samples, *matching)
             # By type, since a lineage's profile depends on what it is made of.
             shares = np.asarray(result.regressor.fractions_) * result.calibration.factors
             fractions = pd.DataFrame(shares, result.flags.index, result.calibration.members.index)
             genes, unexplained = compare_genes(
                 profiles, samples, fractions, design, options.get("lineages"), confidence
             )
-            if unexplained.is_much:
+            # In a panel, a handful of genes would decide that share.
+            if are_few(profiles.iloc[:, 0].count(), max(len(profiles), len(reference.values))):
+                unexplained = None
+            elif unexplained.is_much:
                 warn(f"{unexplained} If they are another cell type's, add it to the reference.")
     return Comparison(differences, genes, result, design, confidence, unexplained, warnings)
 
@@ -247,6 +257,22 @@ def _compare_shares(
         tests = table.assign(**share.widened(of_odds).tests(confidence), **tests)
         tables.append(tests.assign(shares=result.shares))
     return design.stack(tables)
+
+
+def _with_relatives(
+    differences: pd.DataFrame, result: Result, design: Design, lineages: dict[str, str]
+) -> pd.DataFrame:
+    """Add each type's lineage, and flag the findings that the rest of it mostly cancels."""
+    changes = result.fractions.iloc[design.rows].T @ design.model.contrasts.T
+    kept = (changes.groupby(lineages).transform("sum") / changes).to_numpy().T.ravel()
+    traded = (differences["q_value"] < FOUND) & (kept < 0.5)
+    if traded.any():
+        warn(
+            f"The change in {listing(differences.index[traded].unique(), 10)} is mostly cancelled "
+            "by closely related types, which the fit can confuse with it. To compare whole "
+            "lineages, give the reference's name as `lineages=NAME`."
+        )
+    return differences.assign(lineage=differences.index.map(lineages), traded=traded)
 
 
 def _log(fractions: NDArray) -> NDArray:

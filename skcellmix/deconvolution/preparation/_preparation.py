@@ -16,7 +16,7 @@ from ..._core._parameters import check_choice
 from ..._core._tables import TableLike
 from .._rows import find_gaps
 from . import _genes, _scale
-from ._reference import read_signature
+from ._reference import doubt_species, read_signature
 from ._signature import Signature, marker_coverage, select
 from ._sources import FilePath, Lengths, load, load_frame, load_lengths
 
@@ -151,6 +151,7 @@ class Preparation:
         self.quantile_target: NDArray | None = None
         self.median: float | None = None
         ours, keys, shared = self._match(signature.values, samples, by_name)
+        doubt_species(signature, self.genes)
         matched = select(signature, ours, _some(shared) if signature.is_whole else shared)
         # CIBERSORT's sig.score leaves in the 1 that was added before the logarithm.
         self.keep_one = self.needs_median and not signature.built

@@ -1,11 +1,13 @@
 """Ready references, and the one way from a name, a path or a table to a signature."""
 
 from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from ..._core._errors import InputError, listing
+from ..._core._errors import InputError, MissingFileError, listing, warn
 from ..._core._parameters import check_flags
 from ..._core._tables import TableLike
 from ...io import read_expression
@@ -94,7 +96,28 @@ def load_signature(source: FilePath | TableLike, **reading: Any) -> Signature | 
     source = fetch_reference(source) if names_a_table(source) else source
     if isinstance(source, Reference):
         return source._whole()
+    if isinstance(source, str | PathLike) and not (
+        Path(source).suffix or Path(source).expanduser().exists()
+    ):
+        raise MissingFileError(
+            f"{source} does not exist. Check the path. A ready reference is named like "
+            "human/blood, and the command 'skcellmix references' lists them."
+        )
     return load(source, lambda path: read_expression(path, **reading))
+
+
+def doubt_species(signature: Signature, genes: pd.Index) -> None:
+    """Warn if a ready reference's genes are spelt as another species' would be."""
+    ours, theirs = signature.values.index.astype(str), genes.astype(str)
+    if (
+        signature.citation
+        and 2 * ours.isin(theirs).sum() < ours.str.upper().isin(theirs.str.upper()).sum()
+    ):
+        warn(
+            f"Most genes match those of {signature.citation.partition(',')[0]} only if letter case "
+            "is ignored, as CD3E in humans matches Cd3e in mice. If your samples are of another "
+            "species, take one of its references."
+        )
 
 
 def read_signature(source: FilePath | TableLike) -> Signature:

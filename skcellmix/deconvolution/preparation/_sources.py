@@ -58,7 +58,7 @@ def load_lineages(source: FilePath | TableLike, encoding: str | None = None) -> 
     """Return a ready reference's groups or a file's, and leave any mapping alone."""
     if names_a_table(source):
         return fetch_profiles(source).groups
-    return load(source, lambda path: read_pairs(path, encoding))
+    return load(getattr(source, "lineages", source), lambda path: read_pairs(path, encoding))
 
 
 def read_pairs(path: FilePath, encoding: str | None = None) -> dict[str, str]:

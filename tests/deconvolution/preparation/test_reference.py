@@ -17,8 +17,9 @@ from sklearn.base import clone
 import skcellmix as cm
 from skcellmix.cli import main
 from skcellmix.deconvolution import Signature
-from skcellmix.exceptions import InputError
+from skcellmix.exceptions import InputError, RemarkWarning
 from skcellmix.io import _library
+from skcellmix.report import make_comparison_report
 from tests.clinical.cohort import quiet
 from tests.data import public
 from tests.deconvolution.comparison.cohorts import KNOWN, cohort
@@ -81,7 +82,8 @@ def test_a_reference_is_downloaded_once_and_only_when_it_is_named(host, capsys):
     assert reference.citation.endswith("A simulated lung.")
     assert_allclose(reference.profiles.sum(), 1e6)
     assert main(["references", NAME]) == 0
-    assert "type 0, type 1, type 2, type 3" in capsys.readouterr().out
+    assert "(downloaded)" not in listed
+    assert "(downloaded)\n    type 0, type 1, type 2, type 3" in capsys.readouterr().out
     assert len(host.asked) == 1
     assert host.kept.read_bytes() == host.file.read_bytes()
 
@@ -110,6 +112,8 @@ def test_without_a_network_the_error_gives_the_address_and_the_folder(host):
 def test_a_misspelt_name_is_corrected_and_a_file_comes_first(host, tmp_path):
     with pytest.raises(InputError, match="Did you mean 'human/blood'"):
         cm.deconvolve("human/blod", host.bulk)
+    with pytest.raises(FileNotFoundError, match="A ready reference is named like human/blood"):
+        cm.deconvolve("blood", host.bulk)
     (tmp_path / "human").mkdir()
     host.bulk.iloc[:, :2].to_csv(NAME, sep="\t")
     assert cm.deconvolve(NAME, host.bulk.iloc[:, :1]).iloc[0, 0] == pytest.approx(1, abs=0.01)
@@ -124,7 +128,7 @@ def test_the_name_serves_wherever_a_path_does(host):
     assert_frame_equal(cm.deconvolve(reference, host.bulk), table)
     assert_frame_equal(cm.deconvolve(reference.signature, host.bulk), table, atol=1e-4)
     for source in (NAME, reference):
-        transformer = clone(cm.CellFractionTransformer(source, lineages=NAME))
+        transformer = clone(cm.CellFractionTransformer(source, lineages=source))
         shares = transformer.fit(host.bulk.T).transform(host.bulk.T)
         assert_allclose(shares[:, 0], host.truth.iloc[:, :2].sum(axis=1), atol=0.01)
     assert len(cm.compare_expression(NAME, host.bulk, table, [0, 1] * 3)) == 600
@@ -138,6 +142,25 @@ def test_markers_are_picked_among_the_genes_that_the_samples_have(host):
     with pytest.raises(InputError, match="The mixtures lack"):
         cm.deconvolve(signature, others)
     assert_allclose(cm.deconvolve(NAME, others)[host.truth.columns], host.truth, atol=0.02)
+
+
+def test_another_species_spelling_is_warned_of(host):
+    mice = host.bulk.rename(str.capitalize)
+    with pytest.warns(RemarkWarning, match="human/lung only if letter case is ignored"):
+        assert_frame_equal(cm.deconvolve(NAME, mice), cm.deconvolve(NAME, host.bulk))
+    with pytest.warns(RemarkWarning, match="only if letter case is ignored"):
+        cm.name_clusters(mice.T.round(), range(6), NAME)
+
+
+def test_a_change_that_its_lineage_does_not_share_is_doubted(host):
+    rng, groups = np.random.default_rng(0), np.arange(12) % 2
+    shares = rng.dirichlet([200] * 4, 12) + np.outer(groups, [0.15, -0.15, 0.1, -0.1])
+    bulk = cm.fetch_reference(NAME).profiles.dot(shares.T) * rng.lognormal(0, 0.1, (600, 12))
+    with pytest.warns(RemarkWarning, match="'type 0', 'type 1' is mostly cancelled"):
+        found = cm.compare_groups(NAME, bulk, groups, profiles=False)
+    assert (found.differences["q_value"][:3] < 0.05).all()
+    assert found.differences["traded"].tolist() == [True, True, False, False]
+    assert "Do not rely on the change in type 0, type 1." in make_comparison_report(found)
 
 
 def test_the_catalogue_is_the_published_one():
@@ -184,6 +207,29 @@ def test_ready_blood_works_on_arrays_and_follows_counted_cells():
 def test_a_table_of_profiles_is_not_asked_whether_it_was_joined():
     profiles = cm.fetch_reference("human/tumour").profiles
     assert len(cm.SignatureBuilder().fit(profiles.T, profiles.columns).profiles_) == len(profiles)
+
+
+@quiet
+@pytest.mark.usefixtures("library")
+def test_genes_that_a_short_reference_lacks_are_credited_to_no_type():
+    tumours, known = cohort("colorectal"), cm.fetch_reference("human/tumour").profiles.index
+    with pytest.warns(RemarkWarning, match="The profiles have only"):
+        found = cm.compare_groups(
+            "human/tumour", tumours.bulk, tumours.sheet["subtype"], gene_lengths="human"
+        )
+    named = found.genes.index[found.genes["cell_type"] != "cannot tell"]
+    assert len(named) > 0
+    assert named.str.upper().isin(known.str.upper()).all()
+    assert found.unexplained is None
+
+
+@quiet
+@pytest.mark.usefixtures("library")
+def test_a_panel_of_genes_raises_no_alarm_of_missing_cells():
+    study = cohort("tuberculosis")
+    some = study.bulk[study.bulk.mean(axis=1) > 50].sample(500, random_state=0)
+    found = cm.compare_groups("human/blood", some, study.sheet["diagnosis"], gene_lengths="human")
+    assert found.unexplained is None
 
 
 @pytest.mark.usefixtures("library")
