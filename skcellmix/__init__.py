@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 
 # Names load on first use, so that `skcellmix --help` and joblib's workers do not
 # wait for scikit-learn, pandas and igraph.
