@@ -113,7 +113,8 @@ def make_design(
     labels, subjects = labels[kept], np.arange(kept.sum())
     if pairs is not None:
         pairs = _complete(_one_column(pairs, samples, "pairs")[kept], "The pair", "pairs")
-        subjects = pd.factorize(pairs)[0]
+        subjects, distinct = pd.factorize(pairs)
+        _check_spelling(distinct, "Subjects", "give them clearly different names", "pairs")
     if interaction is not None:
         interaction = _one_column(interaction, samples, "interaction")[kept]
     given = pd.DataFrame(index=samples)
@@ -185,7 +186,7 @@ def _check_names(
         instead = f", but there are for {listing(spare, 3)}" if len(spare) else ""
         raise InputError(
             f"There are no {parameter} for sample {listing(samples[~ours.isin(theirs)], 3)}"
-            f"{instead}. Give each sample of the mixtures a row, under the same name.",
+            f"{instead}. Give each sample a row, under the same name.",
             parameter,
         )
     # A sheet may have a row for each of a sample's sequencing runs.
@@ -195,7 +196,7 @@ def _check_names(
         text = f"Two samples are named {listing(twice.unique())}. Give each a name of its own."
         raise InputError(f"{text} If they are one sample, make its rows agree.", parameter)
     if len(spare) and parameter == "groups":
-        text = f"Sample {listing(spare)} has a group but is not in the mixtures, and is left out."
+        text = f"Sample {listing(spare)} has a group but no data, and is left out."
         warn_of_loss(text, parameter)
     return table, ours
 
@@ -208,6 +209,15 @@ def _one_column(given: TableLike, samples: pd.Index, parameter: str) -> pd.Serie
     column = table.iloc[:, 0].rename(name if isinstance(name, str) else parameter)
     is_text = column.dtype.kind == "O" and not isinstance(column.dtype, pd.CategoricalDtype)
     return as_text(column) if is_text else column
+
+
+def _check_spelling(names: pd.Index, what: str, remedy: str, parameter: str | None = None) -> None:
+    if len(alike := names[pd.Index(map(category_key, names)).duplicated(keep=False)]):
+        raise InputError(
+            f"{what} {listing(alike)} differ only in letter case, spaces or a full stop. If they "
+            f"are the same, spell them alike. If not, {remedy}.",
+            parameter,
+        )
 
 
 class _Kinds(NamedTuple):
@@ -291,13 +301,8 @@ class _Kinds(NamedTuple):
             return column.cat.remove_unused_categories()
         column = as_text(column) if column.dtype.kind == "O" else column
         names = column.astype("category").cat.categories
-        alike = names[pd.Index(map(category_key, names)).duplicated(keep=False)]
-        if len(alike) and column.name not in self.categorical:
-            raise InputError(
-                f"{what} {listing(alike)} differ only in letter case, spaces or a full "
-                "stop. If they are the same, spell them alike. If not, give "
-                f"{self._say('categorical', column)}."
-            )
+        if column.name not in self.categorical:
+            _check_spelling(names, what, f"give {self._say('categorical', column)}")
         order = np.argsort(to_numbers(names.astype(str).tolist()), kind="stable")
         return column.astype(pd.CategoricalDtype(names[order]))
 

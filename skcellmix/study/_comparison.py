@@ -193,7 +193,7 @@ def _compare_genes(
     is_untested = np.array([len(own) < len(design.terms) for own in found])
     if len(untested := sizes.columns[is_untested]):
         warn_of_loss(
-            f"The genes of {listing(untested, 10)} are not compared in every group. That takes "
+            f"In type {listing(untested, 10)}, genes are not compared in every group. That takes "
             f"{FEWEST_CELLS} cells of the type in each of two or more subjects of each group."
         )
     tables, blank = [], pd.DataFrame(columns=_TESTS, dtype=float)

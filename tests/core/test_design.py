@@ -46,7 +46,7 @@ def test_the_baseline_is_stated_or_first():
 
 
 def test_what_is_left_out_is_named():
-    with pytest.warns(DataLossWarning, match="'S9' has a group but is not in the mixtures"):
+    with pytest.warns(DataLossWarning, match="'S9' has a group but no data"):
         make_design(SAMPLES, pd.concat([GROUPS, pd.Series({"S9": "ill"})]))
     with pytest.warns(DataLossWarning, match="'S2' has no group"):
         design = make_design(SAMPLES, GROUPS.mask(GROUPS.index == "S2", ""), SHEET["age"])
@@ -118,6 +118,7 @@ ILL = (GROUPS == "ill").astype(int)
         ({"covariates": pd.Series([*"FFMMfFMM"], name="sex")}, "'sex', 'F', 'f' differ only"),
         ({"covariates": SHEET["age"][1:]}, "no covariates for sample 'S0'"),
         ({"covariates": np.random.default_rng(0).normal(size=(8, 6))}, "too few"),
+        ({"pairs": [*"abcdAbcd"]}, "Subjects 'a', 'A' differ only in letter case"),
         ({"pairs": [*"abababab"]}, "has one subject"),
     ],
 )
