@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ._alignment import align_columns
 from ._columns import FEW_VALUES, is_named_as_id, is_shared
-from ._errors import InputError, ask_all, listing, warn_of_loss
+from ._errors import InputError, ask_all, listing, warn, warn_of_loss
 from ._linear import LinearModel
 from ._parameters import find_name
 from ._spelling import as_text, category_key, split_numbers, to_numbers
@@ -144,6 +144,12 @@ def make_design(
     if model.within and (alone := np.bincount(subjects)[subjects] == 1).any():
         text = f"Sample {listing(labels.index[alone])} has no partner, so it tells nothing."
         warn_of_loss(text, "pairs")
+    elif not model.within and 0 < np.mean(labels.groupby(subjects).nunique() > 1) < 0.5:
+        warn(
+            "Under half of the subjects have samples in several groups, so subjects are not "
+            "compared with themselves. If they should be, check the spelling of their names.",
+            "pairs",
+        )
     return Design(np.flatnonzero(kept), labels, table, pairs, interaction, terms, model)
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from .._core._columns import is_asked
@@ -97,16 +98,24 @@ def _with_groups(
             "name the column that says whose each cell is: `sample=COLUMN`."
         )
     if sheet:
-        file = TableFile(sheet, is_side=True, **pick(options, "encoding decimal"))
+        try:
+            file = TableFile(sheet, is_side=True, **pick(options, "encoding decimal"))
+        except InputError as error:
+            if error.parameter != "sheet":
+                raise
+            text = f"{sheet} holds several tables. Save that of the samples in a file of its own."
+            raise InputError(text) from error
         design = read_samples(file, samples.categories.astype(str), options, None)
     else:
         design = take_samples(facts_of_samples(store.obs, samples), options)
     # Its warnings come with the comparison.
     with holding_warnings():
         groups = make_design(samples.categories, **design).groups
+    by_cell = groups.reindex(samples).array
     if groups.name not in store.obs:
-        obs = store.obs.assign(**{groups.name: groups.reindex(samples).array})
-        store = replace(store, obs=obs)
+        return replace(store, obs=store.obs.assign(**{groups.name: by_cell})), design
+    if pd.Series(by_cell).groupby(store.obs[groups.name].array, observed=True).nunique().max() > 1:
+        warn(f"{sheet} and the cells' own column {groups.name!r} disagree. The sheet is compared.")
     return store, design
 
 

@@ -142,7 +142,7 @@ def _cluster(add: Add) -> None:
     text = "cells with a higher share are left out; 1 keeps all (default: found)"
     add("--max-mitochondrial SHARE", text, **_SHARE)
     _joined(add)
-    add("--sample COLUMN", "the .h5ad column of samples (default: 'sample', or else the batches)")
+    add("--sample COLUMN", "the .h5ad column of samples (default: 'sample', or that of --batch)")
     add("--mitochondrial GENE...", "those genes, if they are not named like MT-CO1")
     _counts(add)
     add("--markers GENE...", "of contaminants; one that the file lacks is skipped", default=[])

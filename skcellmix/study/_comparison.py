@@ -1,6 +1,6 @@
 """Which cell types, and which genes within each, differ between groups of samples."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -123,6 +123,9 @@ def compare_cells(
         sizes, sources.categories.rename("sample"), kinds.categories.rename("cell_type")
     )
 
+    _require_names(
+        sizes.index, groups=groups, covariates=covariates, pairs=pairs, interaction=interaction
+    )
     with recording_warnings() as warnings:
         design = make_design(
             sizes.index,
@@ -146,6 +149,21 @@ def _categories(given: TableLike, values: NDArray) -> pd.Categorical:
     """Keep the order of given categories, and sort any others."""
     order = getattr(getattr(given, "dtype", None), "categories", None)
     return pd.Categorical(pd.Series(values).infer_objects(), order).remove_unused_categories()
+
+
+def _require_names(samples: pd.Index, **columns: TableLike) -> None:
+    """Refuse to pair anything by position, since cells put their samples in no evident order."""
+    for parameter, given in columns.items():
+        is_named = (
+            given is None or isinstance(given, Mapping | str) or as_table(given).has_row_names
+        )
+        if not (is_named or (hasattr(given, "loc") and set(samples) == set(range(len(samples))))):
+            raise InputError(
+                f"The {parameter} do not say whose they are. Give a dict or a Series under the "
+                f"samples' names, such as {listing(samples, 2)}. For a sheet, that is "
+                "sheet.set_index('sample')[...].",
+                parameter,
+            )
 
 
 def _add_up(store: CellStore, codes: NDArray, n_codes: int, n_jobs: int | None) -> NDArray:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pandas.api.typing import SeriesGroupBy
 from sklearn.pipeline import Pipeline
 
-from .._core._errors import InputError, listing, warn, warn_of_loss
+from .._core._errors import InputError, listing, recording_warnings, warn, warn_of_loss
 from .._core._parameters import check_choice
 from .._core._tables import TableLike, made_unique
 from ..io._h5ad import write_h5ad
@@ -127,7 +127,15 @@ class CellStudy:
             kinds = kinds.astype(object).map(lambda name: self.lineages.get(name, name))
         labels, samples = kinds.astype("category").array, self.cells["sample"].array
         store = self._store.with_genes(self._genes)
-        return compare_cells(store, labels, samples, groups, covariates, **design)
+        with recording_warnings() as warnings:
+            if not self.covariates and self.clusters.get("mostly from", pd.Series()).any():
+                warn(
+                    "Some clusters come almost wholly from some of the samples. One type may then "
+                    "have two labels, which passes for a change in its share. Before comparing, "
+                    "cluster with the samples as batches: `batch='sample'`."
+                )
+            found = compare_cells(store, labels, samples, groups, covariates, **design)
+        return found._replace(warnings=warnings)
 
     def _kinds(self, by: str) -> pd.Series:
         check_choice("by", by, ["cell_type", "cluster", "subcluster"])

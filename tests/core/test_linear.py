@@ -54,7 +54,8 @@ def test_a_known_variance_adds_the_normal_interval_to_students_in_squares():
 
 def test_a_few_pairs_do_not_displace_many_single_samples():
     groups, outcome = np.tile([0, 1], 10), np.random.default_rng(0).normal(size=20)
-    found = estimate(outcome, groups, pairs=[0, 0, 1, 1, *range(2, 18)])
+    with pytest.warns(UserWarning, match="Under half of the subjects"):
+        found = estimate(outcome, groups, pairs=[0, 0, 1, 1, *range(2, 18)])
     assert found.effects[0] == pytest.approx(outcome[1::2].mean() - outcome[::2].mean())
     assert found.degrees > 15
 

@@ -43,6 +43,23 @@ def test_samples_are_the_replicates_however_many_cells_they_have(sizes, n_cells)
     assert sum(any(findings(compare(simulate(seed, sizes, n_cells)[0]))) for seed in range(10)) <= 2
 
 
+@pytest.mark.parametrize("form", [list, pd.Series])
+def test_groups_are_never_paired_by_position(form):
+    cells, _ = simulate(0)
+    groups = cells.obs.groupby("sample")["condition"].first().to_numpy()
+    with pytest.raises(InputError, match="do not say whose they are"):
+        cm.compare_cells(cells, cells.obs["label"], cells.obs["sample"], form(groups))
+
+
+@quiet
+def test_a_study_whose_clusters_follow_its_groups_is_told_to_match_batches():
+    cells = study_cells("interferon")
+    groups = cells.obs.groupby("sample", observed=True)["condition"].first()
+    for batch in (None, "sample"):
+        warnings = cm.cluster_cells(cells, batch=batch, random_state=0).compare(groups).warnings
+        assert any("batch='sample'" in str(w) for w in warnings) == (batch is None)
+
+
 def test_blocks_and_cells_without_a_label_change_nothing(monkeypatch):
     cells, _ = simulate(0)
     labelled = cells.obs["label"].where(np.arange(len(cells)) % 7 > 0)
@@ -56,7 +73,7 @@ def test_blocks_and_cells_without_a_label_change_nothing(monkeypatch):
 def test_a_type_that_one_group_lacks_has_a_share_but_no_genes():
     cells, _ = simulate(0)
     cells = cells[~cells.obs.eval("label == 'type 2' and condition == 'ill'")]
-    with pytest.warns(DataLossWarning, match="genes of 'type 2' are not compared"):
+    with pytest.warns(DataLossWarning, match="'type 2', genes are not compared"):
         differences, genes, *_ = compare(cells)
     assert found(differences)["effect"].idxmin() == "type 2"
     assert genes.groupby("cell_type")["effect"].count().eq(0).tolist() == [
@@ -121,6 +138,19 @@ def test_the_command_compares_by_a_sheet_or_by_the_files_own_column(files):
         < text.index("cells fall into")
     )
     assert "For the 6 batches" in text
+
+
+def test_a_sheet_that_disagrees_or_has_several_tabs_is_named(files, capsys):
+    sheet = pd.read_csv("samples.csv").assign(condition=["healthy", "ill"] * 3)
+    sheet.to_csv("other.csv", index=False)
+    command = ["cluster", "cells.h5ad", "--group", "condition", "-o", "out.tsv", "--sheet"]
+    assert main([*command, "other.csv"]) == 0
+    assert "own column 'condition' disagree" in capsys.readouterr().err
+    with pd.ExcelWriter("tabs.xlsx") as book:
+        for name in ("first", "second"):
+            sheet.to_excel(book, sheet_name=name, index=False)
+    assert main([*command, "tabs.xlsx"]) == 1
+    assert "in a file of its own" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

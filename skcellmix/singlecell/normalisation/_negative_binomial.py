@@ -262,8 +262,8 @@ def _regress(model: Model, sums: NDArray, pools: Pools, bounds: NDArray) -> NDAr
     # A faint ridge keeps the slope finite for a gene seen only at one end of a covariate.
     ridge = 1e-3
     active = np.arange(len(overall))
+    model.slopes[:, 0] = model.slopes[:, 0].clip(*bounds)
     for _ in range(MAX_STEPS):
-        model.slopes[:, 0] = model.slopes[:, 0].clip(*bounds)
         now, y = model.take(active), sums.take(active, 1)
         mean, inverse_theta = pools.mean(*now[:2]), (1 / now.theta).astype(np.float32)
         damping = 1 / (1 + mean * inverse_theta)
@@ -277,9 +277,11 @@ def _regress(model: Model, sums: NDArray, pools: Pools, bounds: NDArray) -> NDAr
         coupling = cross / diagonal
         hessian = pools.products @ curvature - np.einsum("ibg,jbg->ijg", coupling, cross)
         gradient = pools.terms.T @ error - ridge * now.slopes.T - np.sum(cross * alone, axis=1)
-        # A slope that presses against its bound is held there.
-        hessian[0, 0, now.slopes[:, 0] == bounds[(gradient[0] > 0).astype(int)]] = 1e30
-        turn = np.linalg.solve(hessian.T + ridge * np.eye(n_terms), gradient.T[..., None])[..., 0]
+        inverse = np.linalg.inv(hessian.T + ridge * np.eye(n_terms))
+        turn = np.einsum("gij,jg->gi", inverse, gradient)
+        # The first slope stops at its bound, and the others make up for that as best they can.
+        reached = now.slopes[:, :1] + turn[:, :1]
+        turn += (reached.clip(*bounds) - reached) * inverse[:, 0] / inverse[:, :1, 0]
         shift = alone - np.einsum("ibg,gi->bg", coupling, turn)
         longest = np.maximum(np.abs(shift).max(axis=0), np.abs(turn).max(axis=1))
         brake = np.maximum(longest, 1)

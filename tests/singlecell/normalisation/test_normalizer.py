@@ -235,6 +235,13 @@ def test_counts_in_half_precision(cells):
     )
 
 
+@pytest.mark.parametrize("scale", [np.asarray, np.log])
+def test_genes_settle_under_a_slope_limit_with_a_covariate_that_follows_the_depth(cells, scale):
+    totals = cells.counts.sum(axis=1)
+    model = NBResidualNormalizer(slope_limit=0.25).fit(cells.counts, covariates=scale(1.0 * totals))
+    assert np.abs(model.coef_[:, 1] / np.log(totals).std() - 1).max() == pytest.approx(0.25)
+
+
 def test_a_slope_limit_keeps_depth_from_explaining_the_markers(cells):
     free, held = (NBResidualNormalizer(slope_limit=s).fit(cells.counts) for s in (None, 0.25))
     spread = np.log(cells.counts.sum(axis=1)).std()
