@@ -154,10 +154,10 @@ def _categories(given: TableLike, values: NDArray) -> pd.Categorical:
 def _require_names(samples: pd.Index, **columns: TableLike) -> None:
     """Refuse to pair anything by position, since cells put their samples in no evident order."""
     for parameter, given in columns.items():
-        is_named = (
-            given is None or isinstance(given, Mapping | str) or as_table(given).has_row_names
-        )
-        if not (is_named or (hasattr(given, "loc") and set(samples) == set(range(len(samples))))):
+        if given is None or isinstance(given, Mapping | str):
+            continue
+        rows = as_table(given).frame().index
+        if rows.equals(pd.RangeIndex(len(rows))) and rows.tolist() != samples.tolist():
             raise InputError(
                 f"The {parameter} do not say whose they are. Give a dict or a Series under the "
                 f"samples' names, such as {listing(samples, 2)}. For a sheet, that is "
