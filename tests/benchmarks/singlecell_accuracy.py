@@ -106,7 +106,7 @@ def subclusters(n_seeds=3):
                 "subclusters": len(set(finer)),
             }
     table = pd.DataFrame(rows).T
-    print(table.groupby(level=0, sort=False).mean().round(1))
+    print(table.groupby(level=0, sort=False).mean().round(1).to_string())
     print(table.loc[SETS].groupby(level=1).sum().rename_axis("seed"))
 
 
