@@ -62,9 +62,8 @@ def entries(counts: Matrix) -> Iterator[Entries]:
         if isinstance(counts, sparse.csr_array):
             ends = counts.indptr[rows.start : rows.stop + 1]
             own = slice(ends[0], ends[-1])
-            yield Entries(
-                rows, np.diff(ends), counts.indices[own].astype(np.intp), counts.data[own]
-            )
+            columns = counts.indices[own].astype(np.intp)
+            yield Entries(rows, np.diff(ends), columns, counts.data[own])
         else:
             found = counts[rows] != 0
             yield Entries(rows, found.sum(axis=1), found.nonzero()[1], counts[rows][found])

@@ -42,9 +42,8 @@ def run(options: Namespace) -> None:
     write_outputs({path: outputs[name] for name, path in paths.items() if path})
 
     show(describe(outputs["fractions"]))
-    brief = differences.drop(columns="shares").filter(
-        regex="^(?!whole_.*(low|high|p_value)|lineage|traded)"
-    )
+    brief = differences.drop(columns=["shares", "lineage", "traded"], errors="ignore")
+    brief = brief.filter(regex="^(?!whole_.*(low|high|p_value))")
     show(brief.to_string(float_format="{:.3g}".format))
     show("An effect is the log2 odds ratio of a type's share among the signature's cells.")
     show("A whole effect is the log2 change of its amount in the whole sample.")

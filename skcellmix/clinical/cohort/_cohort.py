@@ -129,12 +129,11 @@ def prepare_cohort(
     ends = _find_ends(classes, codes, name, stated, times is not None, questions)
     ended, follow_up = ends[codes] == EVENT, None
     # Until the event is known, its patients cannot be counted against the horizon.
-    is_early = len(questions) > n_asked and times is not None and stated.horizon is not None
-    so_far = replace(stated, horizon=None) if is_early else stated
+    so_far, asks_horizon = stated, needs_horizon
+    if len(questions) > n_asked and times is not None and stated.horizon is not None:
+        so_far, asks_horizon = replace(stated, horizon=None), False
     with gathering(questions):
-        follow_up = _read_follow_up(
-            times, ends[codes], so_far, gaps, needs_horizon and not is_early
-        )
+        follow_up = _read_follow_up(times, ends[codes], so_far, gaps, asks_horizon)
 
     decisions = decide(frame, stated, settled, is_raw=handover.is_foreign)
     groups = None if stated.groups is None else align_labels(stated.groups, table, "groups")[rows]

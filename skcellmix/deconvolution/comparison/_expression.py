@@ -23,7 +23,7 @@ from ._mixture import OTHER, Mixture, Sources, find_sources, fit_mixture
 ALL_TYPES, CANNOT_TELL = "all types", "cannot tell"
 # Unexplained RNA is much past this share, or where its cells differ this many fold between groups.
 MUCH, MUCH_MORE = 0.1, 1.4
-# Under this many genes are too few to stand for a larger table.
+# Fewer genes than this cannot stand for a table of twice as many.
 FEWEST_KNOWN = 1000
 _DESIGN = "groups", "covariates", "pairs", "interaction", "baseline", "categorical", "numeric"
 

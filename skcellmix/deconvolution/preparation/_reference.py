@@ -96,9 +96,8 @@ def load_signature(source: FilePath | TableLike, **reading: Any) -> Signature | 
     source = fetch_reference(source) if names_a_table(source) else source
     if isinstance(source, Reference):
         return source._whole()
-    if isinstance(source, str | PathLike) and not (
-        Path(source).suffix or Path(source).expanduser().exists()
-    ):
+    path = Path(source).expanduser() if isinstance(source, str | PathLike) else None
+    if path and not (path.suffix or path.exists()):
         raise MissingFileError(
             f"{source} does not exist. Check the path. A ready reference is named like "
             "human/blood, and the command 'skcellmix references' lists them."
@@ -108,11 +107,10 @@ def load_signature(source: FilePath | TableLike, **reading: Any) -> Signature | 
 
 def doubt_species(signature: Signature, genes: pd.Index) -> None:
     """Warn if a ready reference's genes are spelt as another species' would be."""
+    if not signature.citation:
+        return
     ours, theirs = signature.values.index.astype(str), genes.astype(str)
-    if (
-        signature.citation
-        and 2 * ours.isin(theirs).sum() < ours.str.upper().isin(theirs.str.upper()).sum()
-    ):
+    if 2 * ours.isin(theirs).sum() < ours.str.upper().isin(theirs.str.upper()).sum():
         warn(
             f"Most genes match those of {signature.citation.partition(',')[0]} only if letter case "
             "is ignored, as CD3E in humans matches Cd3e in mice. If your samples are of another "

@@ -169,11 +169,10 @@ def rank_markers(
     outside = (family.sums[parents] - groups.sums) / others + PSEUDOCOUNT
     surely = np.maximum(groups.mean - 2 * np.sqrt(groups.variance / sizes), 0) + PSEUDOCOUNT
     score = np.log(surely / outside) * groups.detected / sizes * (n_outside > 0)
-    best = [np.flatnonzero(row > 0) for row in score]
-    best = [
-        g[np.argsort(-row[g], kind="stable")[:n_markers]]
-        for g, row in zip(best, score, strict=True)
-    ]
+    best = []
+    for row in score:
+        raised = np.flatnonzero(row > 0)
+        best.append(raised[np.argsort(-row[raised], kind="stable")[:n_markers]])
     cluster, gene = np.arange(len(best)).repeat([*map(len, best)]), np.concatenate(best)
     measures = {
         "fold_change": (groups.mean + PSEUDOCOUNT) / outside,

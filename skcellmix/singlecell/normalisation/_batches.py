@@ -52,9 +52,8 @@ def _mutual_neighbors(points: NDArray, batch: NDArray) -> sparse.csr_array:
     for code in np.unique(batch):
         members = np.flatnonzero(batch == code)
         k, products = min(N_NEIGHBORS, -(-len(members) // 5)), points @ points[members].T
-        near[members] = (products >= np.partition(products, -k, axis=1)[:, [-k]]).T & (
-            batch != code
-        )
+        is_nearest = products >= np.partition(products, -k, axis=1)[:, [-k]]
+        near[members] = is_nearest.T & (batch != code)
     return sparse.csr_array(near & near.T, dtype=float)
 
 

@@ -44,7 +44,7 @@ TASK_VALUES = 2**23
 
 
 class Design(NamedTuple):
-    """What is known of each cell, or of each pool, apart from its counts."""
+    """What is known of each cell, apart from its counts."""
 
     terms: NDArray
     """Columns of SD 1 or 0 that get a slope: the log total, other numbers, then indicators."""
@@ -157,10 +157,8 @@ def fit_genes(
         own = genes[block]
         model = _start(sums.take(own, 1), pools, first)
         _regress(model, sums.take(own, 1), pools, UNBOUNDED)
-        mean = pools.mean(*model[:2])
-        return *model[:2], own_theta(
-            mean, sample_sums.take(own, 1), sample_sizes, tally[own], values
-        )
+        mean, found = pools.mean(*model[:2]), sample_sums.take(own, 1)
+        return *model[:2], own_theta(mean, found, sample_sizes, tally[own], values)
 
     intercepts, slopes, own = by_gene(fit_poisson)
     poisson = Model(intercepts, slopes, regularize_theta(sums.sum(axis=0)[genes] / len(codes), own))
